@@ -1,0 +1,3 @@
+# The CPU.
+defaults: [auto, _self_]
+name: cpu

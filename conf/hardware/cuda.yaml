@@ -1,0 +1,3 @@
+# One CUDA GPU.
+defaults: [auto, _self_]
+name: cuda

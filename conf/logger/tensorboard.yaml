@@ -1,0 +1,3 @@
+# TensorBoard event files in the run's tensorboard/ folder.
+name: tensorboard
+_target_: driftwork.runs.trackers.TensorBoard

@@ -1,0 +1,9 @@
+# Bayesian logistic regression on your CSV file, or on the breast cancer data.
+name: logistic
+_target_: driftwork.problems.densities.logistic.Logistic
+path: null       # null: the breast cancer data
+label: label     # the column with the two classes
+ignore: null     # columns to leave out, such as [id,date]
+missing: refuse  # or drop, to leave out rows with a missing value
+decimal: null    # "." or ",", needed only if the file is ambiguous
+prior_std: 1.0

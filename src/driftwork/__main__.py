@@ -1,0 +1,3 @@
+from driftwork.cli.main import main
+
+raise SystemExit(main())

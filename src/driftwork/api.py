@@ -1,0 +1,82 @@
+"""`driftwork.train`, `driftwork.load` and `driftwork.resume`."""
+
+import contextlib
+import signal
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from driftwork.config.compose import compose
+from driftwork.config.overrides import parse
+from driftwork.core.errors import Interrupted
+from driftwork.runs import inputs, launch
+from driftwork.runs.folder import Folder
+from driftwork.runs.run import Run
+from driftwork.runs.wording import UNRELIABLE
+
+__all__ = ["Run", "load", "resume", "train"]
+
+
+def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
+    """Fit a model and write its run folder, as `driftwork train` does.
+
+    Args:
+        overrides: As on the command line, such as "model.lr=0.01".
+        quiet: Show no progress.
+        options: The same as keywords. A group's option may go by its last name (`dim`, `lr`).
+            `target` is a name or a log-density from `(n, d)` to `(n,)`; `energy` may replace it.
+    """
+    settings = parse(overrides) | options
+    if callable(settings.get("target")):
+        settings |= {"target": "python", "target.log_density": settings["target"]}
+    elif "energy" in settings:
+        settings.setdefault("target", "python")
+    with _signals_pass_on():
+        return _announced(launch.start(compose(settings, short_keys=True), quiet))
+
+
+def load(
+    run: str | Path, *, trust: bool = False, target: Callable[..., Any] | str | None = None
+) -> Run:
+    """Open a run folder. Nothing in it is executed.
+
+    Args:
+        trust: Allow importing the Python file that the run names, once a method needs it.
+        target: The run's log-density or energy again, as a function or as FILE.py:NAME.
+    """
+    folder = Folder(run)
+    folder.record()
+    keys = [] if target is None else [*inputs.inputs_of(folder.config())] or ["target"]
+    return Run(run, trust, dict.fromkeys(keys, target))
+
+
+def resume(
+    run: str | Path,
+    steps: int | None = None,
+    *,
+    trust: bool = False,
+    target: Callable[..., Any] | str | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Go on with a run, to its planned length or to `steps` in all."""
+    with _signals_pass_on():
+        return _announced(launch.resume(load(run, trust=trust, target=target), steps, quiet))
+
+
+def _announced(run: Run) -> Run:
+    for warning in run.summary["warnings"]:
+        if warning.startswith(UNRELIABLE):
+            warnings.warn(warning, RuntimeWarning, stacklevel=3)
+    return run
+
+
+@contextlib.contextmanager
+def _signals_pass_on() -> Iterator[None]:
+    """Once the run has saved, a signal does to the caller's program what it usually does."""
+    try:
+        yield
+    except Interrupted as stop:
+        if stop.signal == signal.SIGINT:
+            raise KeyboardInterrupt(*stop.__notes__) from None
+        raise SystemExit(128 + stop.signal) from None

@@ -1,0 +1,64 @@
+"""Help texts and `driftwork list`, all made from the docstrings and from `conf/`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+
+from driftwork.config import catalogue
+from driftwork.config.overrides import parse, require_known
+
+Command = Callable[[list[str]], None]
+
+
+def list_options(arguments: list[str]) -> None:
+    """Show the models, problems and experiments, and which go together.
+
+    usage: driftwork list [GROUP ...]
+    """
+    kinds = catalogue.problem_kinds()
+    groups = dict.fromkeys(["model", *kinds, "experiment", *catalogue.groups()])
+    for group in arguments:
+        require_known(group, groups)
+    for group in arguments or groups:
+        if group == "model":
+            for kind, facts in kinds.items():
+                models = [m for m in catalogue.options(group) if catalogue.problem_kind(m) == kind]
+                _section(f"model=, for any {kind}= (default: {facts['model']})", group, models)
+        else:
+            note = (
+                f", {kinds[group]['what']} (default: {kinds[group]['demo']})"
+                if group in kinds
+                else ""
+            )
+            _section(f"{group}={note}", group, catalogue.options(group))
+    print("`driftwork train model=NAME target=NAME --help` shows their options.")
+
+
+def overview(commands: Mapping[str, Command]) -> str:
+    lines = [f"  {name:8}{(each.__doc__ or '').splitlines()[0]}" for name, each in commands.items()]
+    return "\n".join(
+        [
+            "usage: driftwork COMMAND [key=value ...]\n",
+            *lines,
+            "\nFor example: driftwork train model=pis target=gmm25",
+            "`driftwork COMMAND --help` says more.",
+        ]
+    )
+
+
+def command_help(command: Command, arguments: list[str]) -> str:
+    """The command's docstring, and the options of each model or problem that was named."""
+    text = inspect.getdoc(command) or ""
+    for group, name in parse(each for each in arguments if "=" in each).items():
+        if group in catalogue.groups():
+            lines = catalogue.source(group, name).splitlines()
+            hidden = ("# @package", "_", "name:")
+            shown = [f"  {line}" for line in lines if not line.lstrip().startswith(hidden)]
+            text += "\n".join([f"\n\n{group}={name}", *shown])
+    return text
+
+
+def _section(title: str, group: str, names: list[str]) -> None:
+    print(title)
+    for name in names:
+        print(f"  {name:15}{catalogue.description(group, name)}")
+    print()

@@ -1,0 +1,1 @@
+"""From Hydra overrides to checked settings, and from settings to objects."""

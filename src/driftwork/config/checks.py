@@ -1,0 +1,68 @@
+"""Checking options against the annotations of whatever takes them."""
+
+import contextlib
+import inspect
+import math
+import os
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pydantic
+
+from driftwork.config.overrides import require_known
+from driftwork.core.errors import InputError, nearest
+
+
+def option_types(taker: Callable[..., Any]) -> dict[str, Any]:
+    """The annotation of each keyword-only parameter of a function or a constructor."""
+    parameters = inspect.signature(taker).parameters.values()
+    return {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+def checked(
+    taker: Callable[..., Any], options: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Any]:
+    """`options`, converted to the types that `taker` declares."""
+    types = option_types(taker)
+    for key in options:
+        require_known(prefix + key, [prefix + name for name in types])
+    for name, parameter in inspect.signature(taker).parameters.items():
+        if name in types and name not in options and parameter.default is parameter.empty:
+            raise InputError(f"{prefix}{name}= is needed.")
+    return {key: convert(value, types[key], prefix + key) for key, value in options.items()}
+
+
+def convert(value: Any, annotation: Any, key: str) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    adapter = pydantic.TypeAdapter(annotation)
+    try:
+        result = adapter.validate_python(value)
+    except pydantic.ValidationError as error:
+        # A count may be written 1e6, a choice may be a number, and one name is a list of one.
+        for other in (float, lambda text: [text + ""]):
+            with contextlib.suppress(ValueError, TypeError):
+                if _is_number(result := adapter.validate_python(other(value)), annotation):
+                    return result
+        raise InputError(f"{key}={value}: {_reason(value, annotation, error)}") from error
+    if not _is_number(result, annotation):
+        raise InputError(f"{key}={value}: it should be a finite number.")
+    return result
+
+
+def _is_number(value: Any, annotation: Any) -> bool:
+    """False for NaN, and for an infinity anywhere but in a bound, which is what may be null."""
+    if isinstance(value, list):
+        return all(_is_number(each, annotation) for each in value)
+    if not isinstance(value, float):
+        return True
+    return math.isfinite(value) or (math.isinf(value) and "float | None" in str(annotation))
+
+
+def _reason(value: Any, annotation: Any, error: pydantic.ValidationError) -> str:
+    if typing.get_origin(annotation) is typing.Literal:
+        return "not a choice. " + nearest(str(value), map(str, typing.get_args(annotation)))
+    # Of a union's complaints, the deepest is about the branch that came nearest to fitting.
+    deepest = max(error.errors(), key=lambda each: len(each["loc"]))
+    return deepest["msg"].replace("Input should", "it should") + "."

@@ -1,0 +1,94 @@
+"""From overrides to a plain config. This imports no torch, so mistakes are answered at once."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from driftwork.config import catalogue
+from driftwork.config.overrides import assign, flatten, require_known
+from driftwork.core.errors import InputError
+
+Config = dict[str, Any]
+
+
+def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
+    """The settings of a run, with no trace of code in them: classes are looked up by name.
+
+    With `short_keys`, `dim` stands for `target.dim` wherever only one group has such an option.
+    """
+    groups = catalogue.groups()
+    choices = {
+        key: value for key, value in overrides.items() if key in groups and value is not None
+    }
+    for group, name in choices.items():
+        catalogue.source(group, name)
+    if "experiment" in choices:
+        preset = _hydra(choices)
+        choices |= {group: preset[group]["name"] for group in groups if group in preset}
+    config = _hydra(_paired(choices))
+
+    kind = catalogue.problem_kind(config["model"]["name"])
+    where = f" for model={config['model']['name']} on {kind}={config[kind]['name']}"
+    known = [key for key, _ in flatten(config) if not key.endswith(".name")]
+    for key, value in overrides.items():
+        if key not in groups:
+            longer = [each for each in known if short_keys and each.endswith(f".{key}")]
+            full = longer[0] if len(longer) == 1 and key not in known else key
+            require_known(full, [*known, *groups], where)
+            assign(config, full, value)
+    for key, value in flatten(config):
+        if isinstance(value, str) and value == "???":
+            raise InputError(f"{kind}={config[kind]['name']} needs {key}.")
+    return _interpolated(config)
+
+
+def _paired(choices: dict[str, str]) -> dict[str, str]:
+    """Add the model that suits a lone problem, or the demo problem that suits a lone model."""
+    kinds = catalogue.problem_kinds()
+    named = [kind for kind in kinds if kind in choices]
+    if not named and "model" not in choices:
+        raise InputError(
+            "Name a model or a problem, as in `driftwork train model=pis target=funnel`. "
+            "`driftwork list` shows them all."
+        )
+    model = choices.get("model") or kinds[named[0]]["model"]
+    needed = catalogue.problem_kind(model)
+    for kind in named:
+        if kind != needed:
+            raise InputError(
+                f"model={model} works on {kinds[needed]['what']} ({needed}=), "
+                f"not on {kinds[kind]['what']} ({kind}={choices[kind]})."
+            )
+    return {needed: kinds[needed]["demo"], **choices, "model": model}
+
+
+def _hydra(choices: dict[str, str]) -> Config:
+    # The caller may be a Hydra application itself, so its state is set aside and put back.
+    state = GlobalHydra.instance()
+    callers, state.hydra = state.hydra, None
+    try:
+        with hydra.initialize_config_dir(str(catalogue.CONF), version_base="1.3"):
+            composed = hydra.compose("config", [f"{key}={name}" for key, name in choices.items()])
+    finally:
+        GlobalHydra.instance().hydra = callers
+    return {
+        key: {k: v for k, v in value.items() if k[0] != "_"} if isinstance(value, dict) else value
+        for key, value in cast(Config, OmegaConf.to_container(composed)).items()
+    }
+
+
+def _interpolated(config: Config) -> Config:
+    """Resolve references such as `out=runs/seed-${seed}`."""
+    pending = [key for key, value in flatten(config) if isinstance(value, str) and "${" in value]
+    try:
+        known = OmegaConf.create(config, flags={"allow_objects": True}) if pending else None
+        for key in pending:
+            assign(config, key, OmegaConf.select(cast(Any, known), key))
+    except OmegaConfBaseException as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{pending[0]}: {cause}. Write \\${{ for a literal ${{.") from error
+    return config

@@ -1,0 +1,61 @@
+"""Reading `key=value` arguments."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from driftwork.core.errors import InputError, nearest
+
+
+def parse(arguments: Iterable[str]) -> dict[str, Any]:
+    """Keys and their values, where a value is None, text, or a list of those.
+
+    Hydra's own grammar would refuse a path that holds `=` or an accent, and would read the column
+    name 007 as 7. So text stays text here, until the option's type says what it is.
+    """
+    parsed = {}
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not equals or not key.lstrip("+"):
+            raise InputError(f"Arguments have the form key=value, but one is {argument!r}.")
+        parsed[key.lstrip("+")] = _value(value)
+    return parsed
+
+
+def require_known(key: str, known: Iterable[str], where: str = "") -> None:
+    known = list(known)
+    if key not in known:
+        raise InputError(f"Unknown option {key!r}{where}. {nearest(key, known)}")
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The dotted key and value of every setting."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def assign(config: dict[str, Any], key: str, value: Any) -> None:
+    group, _, leaf = key.rpartition(".")
+    (config[group] if group else config)[leaf] = value
+
+
+def _value(text: str) -> Any:
+    if quoted := re.fullmatch(r"""(['"])(.*)\1""", text):
+        return quoted[2]
+    if text.startswith("[") and text.endswith("]"):
+        try:
+            return _nulls(yaml.load(text, yaml.BaseLoader))
+        except yaml.YAMLError as error:
+            raise InputError(f"{text!r} is not a list, such as [1,2,3].") from error
+    return _nulls(text)
+
+
+def _nulls(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_nulls(each) for each in value]
+    return None if value == "null" else value

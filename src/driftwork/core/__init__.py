@@ -1,0 +1,1 @@
+"""Protocols, result records and errors that every layer shares."""

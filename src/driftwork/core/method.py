@@ -1,0 +1,70 @@
+"""What a method must offer to be trained, stored and evaluated."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.results import Assessment, Draws
+
+
+class Monitor:
+    """Where a method reports its progress. This one listens to nothing."""
+
+    def show(
+        self,
+        phase: str,
+        done: float,
+        values: Mapping[str, float] | None = None,
+        stoppable: bool = True,
+    ) -> None:
+        """Say that `phase` is the fraction `done` complete. If `stoppable`, this may raise."""
+
+    def record(self, step: int, values: Mapping[str, float]) -> None:
+        """Add a row to the run's curves."""
+
+
+SILENT = Monitor()
+
+
+class Method(nn.Module, ABC):
+    """Built from a problem and plain options; all that it finds is in its state dict."""
+
+    @abstractmethod
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        """Do the work that needs no gradient descent. For a solver that is the whole job."""
+
+
+class Solver(Method):
+    """A method that needs no training."""
+
+    @property
+    @abstractmethod
+    def steps_taken(self) -> int:
+        """The iterations of its main loop."""
+
+
+class Learner(Method):
+    """A method trained by gradient descent on one loss. It draws its own batches."""
+
+    lr: float
+
+    @abstractmethod
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss of a fresh batch, and scalars worth plotting."""
+
+    def after_step(self, step: int) -> None:
+        """Called after update number `step`, counted from 1: the place to average weights."""
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """A fitted method for a density."""
+
+    def draw(self, n: int, generator: torch.Generator) -> Draws:
+        """Fresh draws. With log-weights they are independent, and the mean weight is Z."""
+
+    def assess(self, n: int, generator: torch.Generator) -> Assessment:
+        """Estimates and diagnostics, from `n` fresh draws where the method needs any."""

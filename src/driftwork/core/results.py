@@ -1,0 +1,57 @@
+"""The records that samplers return, and their form inside a checkpoint."""
+
+import dataclasses
+import typing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Points `(n, d)`, equally weighted unless they come with log-weights `(n,)`."""
+
+    x: Tensor
+    log_weight: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """An estimate of log Z and its Monte Carlo standard error."""
+
+    log_z: float
+    stderr: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a sampler says of itself: draws, figures, and each reason not to trust them."""
+
+    draws: Draws
+    figures: dict[str, float]
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def reliable(self) -> bool:
+        return not self.doubts
+
+
+def to_plain(record: Any) -> dict[str, Any] | None:
+    """A record as nested dicts of tensors and plain values, which load with `weights_only`."""
+    return None if record is None else dataclasses.asdict(record)
+
+
+def from_plain(kind: type[Record], plain: dict[str, Any], device: torch.device) -> Record:
+    """The inverse of `to_plain`, with the tensors on `device`."""
+    hints = typing.get_type_hints(kind)
+
+    def restore(hint: Any, value: Any) -> Any:
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            return from_plain(hint, value, device)
+        return value.to(device) if isinstance(value, Tensor) else value
+
+    return kind(**{name: restore(hints[name], value) for name, value in plain.items()})

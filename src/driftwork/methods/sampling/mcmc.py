@@ -1,0 +1,101 @@
+"""Many Markov chains side by side: HMC, MALA or unadjusted Langevin."""
+
+from typing import Annotated
+
+import torch
+from annotated_types import Ge
+from torch import Tensor
+
+from driftwork.core.method import Monitor
+from driftwork.core.options import Count, Natural
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.target import Target
+from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
+from driftwork.numerics.kernels import Kernel, Kind, State
+from driftwork.numerics.survey import Survey
+
+_MAX_R_HAT = 1.01
+_MIN_EFFECTIVE = 400
+_MAX_KEPT = 500
+_MAX_BIAS = 0.05
+
+
+class MCMC(ParticleSolver):
+    """The options are described in `conf/model/mcmc.yaml`."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        steps: Count = 2000,
+        chains: Annotated[int, Ge(2)] = 64,
+        warmup: Natural = 200,
+        kernel: Kind = "hmc",
+    ) -> None:
+        super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains")
+        self.steps, self.chains, self.warmup, self.kind = steps, chains, warmup, kernel
+
+    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+        def evaluate(x: Tensor) -> State:
+            return State(x, *self.target.with_score(x))
+
+        # The chains start all over the target, so that R-hat notices if they cannot cross it.
+        state = evaluate(found.x[torch.arange(self.chains) % len(found.x)])
+        kernel = Kernel.shaped_like(found.reference, self.kind, state.x)
+        for step in range(self.warmup):
+            state, acceptance = kernel.move(evaluate, state, generator)
+            kernel = kernel.tuned(acceptance, rate=(1 + step) ** -0.6)
+            monitor.show("warming up", step / self.warmup)
+
+        thinning, every = -(-self.steps // _MAX_KEPT), -(-self.steps // 100)
+        kept, accepted = [], state.x.new_zeros(())
+        for step in range(1, self.steps + 1):
+            state, acceptance = kernel.move(evaluate, state, generator)
+            accepted += acceptance.nanmean()
+            if step % thinning == 0:
+                kept.append(state.x)
+            if step % every == 0:
+                row = {
+                    "log_density": float(state.log_density.mean()),
+                    "acceptance": float(accepted) / step,
+                }
+                monitor.record(step, row)
+                monitor.show("sampling", step / self.steps, row)
+
+        draws = torch.stack(kept)
+        figures, doubts = self._diagnose(draws)
+        figures["acceptance"] = float(accepted) / self.steps
+        assessment = Assessment(Draws(draws.flatten(0, 1)), figures, doubts)
+        return Solution(assessment, found.reference, self.kind, kernel.step_size, self.steps)
+
+    def _diagnose(self, draws: Tensor) -> tuple[dict[str, float], list[str]]:
+        if len(draws) < 8:
+            return {}, [f"steps={self.steps} is too few to judge the chains."]
+        # A few coordinates at a time, which bounds the memory.
+        blocks = draws.split(16, -1)
+        worst = float(torch.cat([r_hat(block) for block in blocks]).max())
+        bulk, tail = (float(torch.cat([f(b) for b in blocks]).min()) for f in (bulk_ess, tail_ess))
+        made = self.steps * self.chains
+        figures = {"r_hat": worst, "ess": bulk / made, "ess_bulk": bulk, "ess_tail": tail}
+        doubts = []
+        if not worst <= _MAX_R_HAT:
+            doubts.append(
+                f"The chains disagree (R-hat = {worst:.3f}, above {_MAX_R_HAT}). Raise steps; "
+                "if the target has separate modes, use model=smc."
+            )
+        if not min(bulk, tail) >= _MIN_EFFECTIVE:
+            doubts.append(
+                f"The chains hold only {min(bulk, tail):.0f} effective draws. Raise steps."
+            )
+        if self.kind == "langevin":
+            # Integration by parts gives E[(x - μ) · score] = -d, which exact draws satisfy.
+            x = draws.flatten(0, 1)
+            virial = ((x - x.mean(0)) * self.target.with_score(x)[1]).double().mean()
+            figures["step_bias"] = bias = -float(virial) - 1
+            if not abs(bias) <= _MAX_BIAS:
+                doubts.append(
+                    f"Unadjusted Langevin steps distort the variance by about {bias:.0%}. "
+                    "Use model.kernel=mala."
+                )
+        return figures, doubts

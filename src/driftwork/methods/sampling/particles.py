@@ -1,0 +1,75 @@
+"""What the samplers that need no training have in common: they leave particles behind."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import RunError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.target import Target
+from driftwork.numerics.kernels import Kernel, Kind
+from driftwork.numerics.mixture import Mixture
+from driftwork.numerics.survey import Survey, survey
+from driftwork.numerics.tempering import rejuvenate
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The assessed particles, and the tuned move with which to make more."""
+
+    assessment: Assessment
+    reference: Mixture
+    kind: Kind
+    step_size: Tensor
+    steps: int
+
+
+class ParticleSolver(Solver):
+    """Surveys the target, then runs `solve` from the reference that the survey fitted."""
+
+    def __init__(self, target: Target, particles: int, option: str) -> None:
+        super().__init__()
+        require_memory(8 * 24 * particles * (target.dim + 4), option)
+        self.target = target
+        self.solution: Solution | None = None
+
+    @abstractmethod
+    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+        """The method itself."""
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        found = survey(self.target, generator, monitor)
+        solution = self.solve(found, generator, monitor)
+        doubts = solution.assessment.doubts + found.doubts
+        self.solution = replace(solution, assessment=replace(solution.assessment, doubts=doubts))
+
+    @property
+    def steps_taken(self) -> int:
+        return self._solved().steps
+
+    def assess(self, n: int, generator: torch.Generator) -> Assessment:
+        return self._solved().assessment
+
+    def draw(self, n: int, generator: torch.Generator) -> Draws:
+        solved = self._solved()
+        like = self.target.origin()
+        kernel = Kernel.shaped_like(solved.reference, solved.kind, like, solved.step_size)
+        return rejuvenate(
+            self.target, solved.reference, kernel, solved.assessment.draws, n, generator
+        )
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(self.solution)
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        self.solution = from_plain(Solution, state, self.target.device) if state else None
+
+    def _solved(self) -> Solution:
+        if self.solution is None:
+            raise RunError(f"{type(self).__name__} has not been run: call prepare() first.")
+        return self.solution

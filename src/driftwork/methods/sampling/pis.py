@@ -1,0 +1,211 @@
+"""The path-integral sampler (Zhang and Chen, 2022).
+
+A control steers Brownian motion from the origin, with unit variance at t = 1, so that its end point
+z follows the whitened target. With x = μ + L z, each path's weight is
+
+    log w = log ρ(x) + log det L - log N(z; 0, I) + log dP⁰/dPᵘ,
+
+whose mean is Z for any control and any time grid. The control is the one that would be exact for
+the survey's mixture, plus a network that learns the rest.
+"""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.options import Count, Positive, Share
+from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.target import Target
+from driftwork.metrics.evidence import disagreement, weight_doubts, weight_figures
+from driftwork.nn.average import update_average
+from driftwork.nn.control import Activation, ControlNetwork
+from driftwork.numerics import sde, weights
+from driftwork.numerics.steering import MAX_STEPS, MixtureControl, fitted_times
+from driftwork.numerics.survey import Survey, survey
+from driftwork.numerics.whitening import Whitened
+
+_BATCH = 2048
+_MAX_SCORE = 100.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is settled before training: the survey, the time grid, and whether to use the score."""
+
+    survey: Survey
+    times: Tensor
+    scored: bool
+
+
+class PIS(Learner):
+    """The options are described in `conf/model/pis.yaml`."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        loss: Literal["log_variance", "kl"] = "log_variance",
+        paths: Count = 256,
+        time_steps: Count | None = None,
+        replay: Share = 0.5,
+        score: bool | None = None,
+        whiten: bool = True,
+        width: Count = 64,
+        depth: Count = 3,
+        activation: Activation = "silu",
+        linear: bool = True,
+        lr: Positive = 0.003,
+    ) -> None:
+        super().__init__()
+        self.replayed = int(replay * paths) if whiten else 0
+        if paths - self.replayed < 2:
+            raise InputError("model.paths must leave at least 2 paths that are not replayed.")
+        floats = target.dim * 6 + (width * depth * 2 if loss == "kl" else 0)
+        require_memory(4 * paths * (time_steps or MAX_STEPS) * floats, "model.paths × time_steps")
+        require_memory(4 * width * depth * (5 * width + 8 * _BATCH), "model.width × depth")
+        self.target, self.objective, self.lr = target, loss, lr
+        self.paths, self.time_steps, self.score, self.whiten = paths, time_steps, score, whiten
+        gated = bool(score) or (score is None and whiten)
+        self.network = ControlNetwork(target.dim, width, depth, activation, linear, gated)
+        self.average = copy.deepcopy(self.network).requires_grad_(False)
+        self._adopt(None)
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        if not self.whiten:
+            return
+        found = survey(self.target, generator, monitor)
+        space = Whitened(self.target, found.reference)
+        mixture = space.mixture(found.reference)
+        # Each component's widths, narrowed by what the target's own curvature says where there
+        # is only one: a single Gaussian says nothing of the wells inside it.
+        variances = torch.linalg.svdvals(mixture.scale).square()
+        if len(variances) == 1:
+            z = space.from_target(found.x)
+            variances = 1 / (space.reward_with_gradient(z)[1] - z).double().square().mean(0)[None]
+        times = fitted_times(variances.clamp(1e-7, 1e7), mixture.log_weight.exp(), self.time_steps)
+        # The score costs a target evaluation at every step. It adds little to a close fit,
+        # or to a mixture with enough components to follow the target's shape by itself.
+        useful = not found.close and len(variances) < 4
+        self._adopt(Layout(found, times, useful if self.score is None else self.score))
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        process, control = self._steer(self.network)
+        start = self._origin(self.paths - self.replayed)
+        paths = sde.simulate(process, control, start, generator, keep=self.objective != "kl")
+        if self.objective == "kl":
+            log_weight = paths.log_ratio + self.space.differentiable_reward(paths.end)
+            loss = -log_weight[log_weight != -torch.inf].mean()
+        else:
+            log_ratio = sde.differentiable_log_ratio(process, control, paths)
+            log_weight = log_ratio + self.space.reward(paths.end)
+            loss = _variance(log_weight, log_ratio)
+        if self.layout and self.replayed:
+            # The forward KL, on paths to the survey's draws, keeps every mode in view.
+            pool = self.layout.survey.x
+            picks = torch.randint(
+                len(pool), (self.replayed,), generator=generator, device=pool.device
+            )
+            reverse = self._reverse(process, control, pool[picks], generator)
+            loss = loss + 2 * (reverse.mean() - self.layout.survey.evidence.log_z)
+        log_weight = log_weight.detach()
+        elbo = log_weight[log_weight != -torch.inf].mean()
+        return loss, {
+            "elbo": elbo,
+            "log_z": weights.log_mean(log_weight),
+            "ess": weights.ess(log_weight),
+        }
+
+    def after_step(self, step: int) -> None:
+        update_average(self.average, self.network, step)
+
+    @torch.no_grad()
+    def draw(self, n: int, generator: torch.Generator) -> Draws:
+        process, control = self._steer(self.average)
+        x = self.target.origin().new_empty(n, self.target.dim)
+        log_weight = x.new_empty(n, dtype=torch.float64)
+        for points, weight in zip(x.split(_BATCH), log_weight.split(_BATCH), strict=True):
+            paths = sde.simulate(process, control, self._origin(len(points)), generator)
+            points.copy_(self.space.to_target(paths.end))
+            weight.copy_(paths.log_ratio + self.space.reward(paths.end))
+        return Draws(x, log_weight)
+
+    @torch.no_grad()
+    def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """Log-weights of paths that end at `x`. Under the target their mean is at least log Z."""
+        process, control = self._steer(self.average)
+        return torch.cat(
+            [self._reverse(process, control, part, generator) for part in x.split(512)]
+        )
+
+    def assess(self, n: int, generator: torch.Generator) -> Assessment:
+        draws = self.draw(n, generator)
+        assert draws.log_weight is not None
+        figures, doubts = weight_figures(draws.log_weight), weight_doubts(draws.log_weight)
+        figures["time_steps"] = len(self.times) - 1
+        if self.layout is None:
+            doubts.append("With model.whiten=false nothing checks that no mode was missed.")
+        else:
+            annealed = self.layout.survey.evidence
+            figures |= {"survey_log_z": annealed.log_z, "survey_log_z_stderr": annealed.stderr}
+            doubts += disagreement(weights.evidence(draws.log_weight), annealed, "annealing")
+            doubts += self.layout.survey.doubts
+        return Assessment(draws, figures, doubts)
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(self.layout)
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        self._adopt(from_plain(Layout, state, self.target.device) if state else None)
+
+    def _adopt(self, layout: Layout | None) -> None:
+        self.layout = layout
+        self.space = Whitened(self.target, layout.survey.reference if layout else None)
+        even = torch.linspace(0, 1, (self.time_steps or 100) + 1, dtype=torch.float64)
+        self.times = layout.times if layout else even
+        self.scored = layout.scored if layout else bool(self.score)
+        self.guide = None
+        if layout and len(layout.survey.reference.mean) > 1:
+            self.guide = MixtureControl(
+                self.space.mixture(layout.survey.reference), self.times[:-1]
+            )
+
+    def _origin(self, n: int) -> Tensor:
+        return self.network.frequencies.new_zeros(n, self.target.dim)
+
+    def _steer(self, network: ControlNetwork) -> tuple[sde.Process, sde.Control]:
+        like, steps = network.frequencies, len(self.times) - 1
+        # The network's clock counts steps, so that it resolves the short ones as well as the long.
+        clock = torch.arange(steps).to(like) / steps
+        control = network.on_grid(clock, self._hint if self.scored or self.guide else None)
+        return sde.Process(self.times.to(like), self.times.diff().to(like)), control
+
+    def _hint(self, step: int, z: Tensor) -> Tensor:
+        """The guide's control and, beside it, what that lacks of the best control at t = 1."""
+        guided = self.guide(step, z) if self.guide else torch.zeros_like(z)
+        if not self.scored:
+            return guided
+        lack = self.space.reward_with_gradient(z)[1].sub_(guided.detach())
+        return torch.cat([guided, lack.clamp_(-_MAX_SCORE, _MAX_SCORE)], -1)
+
+    def _reverse(
+        self, process: sde.Process, control: sde.Control, x: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        start = self._origin(len(x))
+        end = self.space.from_target(x.to(self.space.mean)).to(start)
+        paths = sde.brownian_bridges(process, control, start, end, generator)
+        # Rounding can carry a draw from the very edge of the support across it.
+        reward = self.space.reward(end)
+        return (sde.differentiable_log_ratio(process, control, paths) + reward)[reward.isfinite()]
+
+
+def _variance(log_weight: Tensor, log_ratio: Tensor) -> Tensor:
+    """The variance of the log-weights. A path with no weight counts as worse than the worst."""
+    lost = log_weight == -torch.inf
+    worst = log_weight.detach().masked_fill(lost, torch.inf).min()
+    return torch.where(lost, worst - 1 + (log_ratio - log_ratio.detach()), log_weight).var()

@@ -1,0 +1,77 @@
+"""Sequential Monte Carlo with adaptive tempering (Del Moral, Doucet and Jasra, 2006)."""
+
+import torch
+
+from driftwork.core.errors import InputError
+from driftwork.core.method import Monitor
+from driftwork.core.options import Count, Fraction
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.target import Target
+from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.metrics.evidence import MAX_STDERR, disagreement, pareto_k, weight_doubts
+from driftwork.numerics import weights
+from driftwork.numerics.annealing import Plan, Stage, anneal
+from driftwork.numerics.kernels import ExactKind
+from driftwork.numerics.survey import Survey
+
+_MAX_DRIFT = 4.0
+
+
+class SMC(ParticleSolver):
+    """The options are described in `conf/model/smc.yaml`."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        steps: Count = 500,
+        particles: Count = 8192,
+        islands: Count = 32,
+        ess: Fraction = 0.85,
+        kernel: ExactKind = "hmc",
+        moves: Count = 10,
+    ) -> None:
+        super().__init__(target, particles, "model.particles")
+        if not 2 <= islands <= particles // 2:
+            raise InputError(
+                f"model.islands={islands} must be at least 2, and at most half of "
+                f"model.particles={particles}."
+            )
+        self.plan = Plan(particles, islands, ess, moves, 0.15, steps, kernel, rest=2)
+
+    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+        def report(number: int, stage: Stage) -> None:
+            monitor.record(number, stage)
+            monitor.show("tempering", stage["beta"], stage)
+
+        population = anneal(self.target, found.reference, self.plan, generator, report)
+        estimate, stages = population.evidence, population.stages
+        kept = min(stage["ess"] for stage in stages)
+        figures = {
+            "log_z": estimate.log_z,
+            "log_z_stderr": estimate.stderr,
+            "ess": kept * float(weights.ess(population.log_weight)),
+            "pareto_k": pareto_k(population.last_increment),
+            "acceptance": stages[-1]["acceptance"],
+            "survey_log_z": found.evidence.log_z,
+            "survey_log_z_stderr": found.evidence.stderr,
+        }
+
+        doubts = weight_doubts(population.last_increment)
+        doubts += disagreement(estimate, found.evidence, "the survey's own run")
+        if kept < self.plan.keep / 2:
+            doubts.append(f"Tempering was cut short at steps={len(stages)}: allow more.")
+        if estimate.stderr > MAX_STDERR:
+            doubts.append(
+                f"The islands disagree on log Z (± {estimate.stderr:.2f}), too much for that error "
+                "bar to hold. Raise model.particles or model.moves."
+            )
+        if population.drift > _MAX_DRIFT:
+            doubts.append(
+                "The particles were still spreading into the target's tails when tempering ended, "
+                "so log Z is probably low. Raise model.moves."
+            )
+        assessment = Assessment(Draws(population.x, population.log_weight), figures, doubts)
+        return Solution(
+            assessment, found.reference, self.plan.kernel, population.step_sizes[-1], len(stages)
+        )

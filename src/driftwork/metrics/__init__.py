@@ -1,0 +1,1 @@
+"""Estimates, distances and the diagnostics that say whether to trust them."""

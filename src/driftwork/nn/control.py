@@ -1,0 +1,70 @@
+"""A control network u(t, x) whose dependence on time is computed once for a whole grid."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from driftwork.numerics.sde import Control
+
+Activation = Literal["silu", "gelu"]
+
+
+class ControlNetwork(nn.Module):
+    """An MLP of the point, shifted by a Fourier embedding of time. It starts at u = 0.
+
+    Args:
+        depth: Hidden layers.
+        linear: Add a(t) ⊙ x, which a narrow MLP cannot supply in many dimensions.
+        gated: Add b(t) ⊙ s(x), if the hint has a second `dim` columns that hold s.
+    """
+
+    frequencies: Tensor
+
+    def __init__(
+        self, dim: int, width: int, depth: int, activation: Activation, linear: bool, gated: bool
+    ) -> None:
+        super().__init__()
+        self.activation = getattr(functional, activation)
+        self.linear = linear
+        self.register_buffer("frequencies", torch.linspace(0.1, 100, width), persistent=False)
+        self.time = nn.Linear(2 * width, width)
+        self.shift = nn.Linear(width, width)
+        self.gates = nn.Linear(width, dim * (linear + gated)) if linear or gated else None
+        self.first = nn.Linear(dim, width, bias=False)
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(depth - 1))
+        self.last = nn.Linear(width, dim)
+        for layer in filter(None, [self.last, self.gates]):
+            nn.init.zeros_(layer.weight)
+            nn.init.zeros_(layer.bias)
+
+    def on_grid(
+        self, times: Tensor, hint: Callable[[int, Tensor], Tensor] | None = None
+    ) -> Control:
+        """The control at `times (K,)` in [0, 1]. The hint's first `dim` columns are added to it."""
+        phase = times.unsqueeze(-1) * self.frequencies
+        embedding = self.activation(self.time(torch.cat([phase.sin(), phase.cos()], -1)))
+        table = torch.cat([head(embedding) for head in filter(None, [self.shift, self.gates])], -1)
+
+        # Looked up once: in a loop of small products, going through modules costs a tenth.
+        first, activation, linear = self.first.weight, self.activation, self.linear
+        layers = [
+            (layer.get_parameter("weight"), layer.get_parameter("bias"))
+            for layer in (*self.hidden, self.last)
+        ]
+        width, dim = first.shape
+
+        def field(row: Tensor, x: Tensor, hint: Tensor | None) -> Tensor:
+            h = functional.linear(x, first).add_(row[..., :width])
+            for weight, bias in layers:
+                h = functional.linear(activation(h), weight, bias)
+            if linear:
+                h = h.addcmul(row[..., width : width + dim], x)
+            if hint is None:
+                return h
+            h = h + hint[..., :dim]
+            return h.addcmul(row[..., -dim:], hint[..., dim:]) if hint.shape[-1] > dim else h
+
+        return Control(table, field, [first, *(each for layer in layers for each in layer)], hint)

@@ -1,0 +1,1 @@
+"""The shared mathematics: weights, MCMC kernels, annealing and SDE integration."""

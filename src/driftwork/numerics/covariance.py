@@ -1,0 +1,44 @@
+"""Covariance factors estimated from few particles in many dimensions."""
+
+import torch
+from torch import Tensor
+
+
+def refine_scale(scale: Tensor, centred: Tensor, weight: Tensor) -> Tensor:
+    """Update a lower-triangular factor `(d, d)` towards the weighted covariance of `(n, d)` points.
+
+    The estimate is made in the coordinates that `scale` whitens, and there each kind of entry is
+    shrunk by its own sampling noise (Ledoit and Wolf, 2004). Repeated updates thus reach any
+    conditioning, where shrinking towards a fixed diagonal would wash out the narrow directions.
+    `weight` sums to one, or a little less for points that a robust fit has discounted.
+    """
+    z = torch.linalg.solve_triangular(scale.double(), centred.double().T, upper=False).T
+    weight = weight.double().unsqueeze(-1)
+    z = torch.where(weight > 0, z, 0.0)
+    variance = (weight * z.square()).sum(0).clamp_min(1e-12)
+    z = z * variance.rsqrt()
+    identity = torch.eye(len(scale), dtype=z.dtype, device=z.device)
+    spread = (weight * z.square()).T
+
+    correlation = (weight * z).T @ z * (1 - identity)
+    noise = (spread @ spread.T - weight.square().sum() * correlation.square()) * (1 - identity)
+    correlation = correlation * _signal_share(noise.sum(), correlation.square().sum())
+
+    log_variance = variance.log()
+    deviation = log_variance - log_variance.mean()
+    noise = (spread - weight.T).square().sum()
+    log_variance = log_variance.mean() + deviation * _signal_share(noise, deviation.square().sum())
+
+    factor = torch.linalg.cholesky(identity + correlation)
+    return scale.double() @ ((log_variance / 2).exp().unsqueeze(-1) * factor)
+
+
+def _signal_share(noise: Tensor, total: Tensor) -> Tensor:
+    # The cap keeps the correlation matrix positive definite however few the points.
+    return (1 - noise / total.clamp_min(1e-300)).clamp(0, 0.999)
+
+
+def cholesky_of_rows(rows: Tensor) -> Tensor:
+    """The Cholesky factor of rowsᵀ rows, by QR so that the condition number is not squared."""
+    upper = torch.linalg.qr(rows, mode="r").R
+    return (upper * upper.diagonal().sign().unsqueeze(-1)).T

@@ -1,0 +1,89 @@
+"""Fit a reference mixture to particles, with as many components as held-out particles support."""
+
+import torch
+from torch import Tensor
+
+from driftwork.numerics.mixture import Mixture, floored
+
+_MAX_COMPONENTS = 24
+_LEAST_TO_SPLIT = 64
+
+
+def fit_one(x: Tensor) -> Mixture:
+    """One component around equally weighted points."""
+    x = x.double()
+    centre = x.median(0).values
+    spread = (x - centre).abs().quantile(0.9, dim=0)
+    start = Mixture.diagonal(centre, spread.clamp_min(1e-12 * (1 + centre.abs())))
+    return _refit(start, x, x.new_full((len(x),), 1 / len(x)), 4)
+
+
+def improve(
+    reference: Mixture, x: Tensor, weight: Tensor, height: Tensor, least_gain: float
+) -> Mixture:
+    """Refit `reference` to weighted points, and split its components while that pays.
+
+    Args:
+        x: The last quarter is held out, and should be independent of the rest.
+        height: The target's log-density at each point.
+        least_gain: The gain in held-out log-likelihood for which a split is worth its cost.
+    """
+    x, cut = x.double(), len(x) * 3 // 4
+    fitted, fitted_weight = x[:cut], weight[:cut] / weight[:cut].sum()
+
+    def merit(mixture: Mixture) -> float:
+        return float(mixture.log_density(x[cut:]) @ weight[cut:] / weight[cut:].sum())
+
+    # Gaussians fitted at the peaks can be better than any estimate from a few particles.
+    reweighted = reference.refit(x, weight, reshape=False)
+    best = _refit(reference, fitted, fitted_weight, 2)
+    reshaped = merit(best) > merit(reweighted)
+    best = best if reshaped else reweighted
+    while len(best.mean) < _MAX_COMPONENTS and least_gain < torch.inf:
+        trials = [
+            _refit(_split(best, fitted, fitted_weight, key), fitted, fitted_weight, 5)
+            for key in (height[:cut], None)
+        ]
+        trial = max(trials, key=merit)
+        if not merit(trial) > merit(best) + least_gain:
+            break
+        best, reshaped = trial, True
+    return best.refit(x, weight) if reshaped else best
+
+
+def _refit(mixture: Mixture, x: Tensor, weight: Tensor, steps: int) -> Mixture:
+    for _ in range(steps):
+        mixture = mixture.refit(x, weight)
+    return mixture
+
+
+def _split(mixture: Mixture, x: Tensor, weight: Tensor, key: Tensor | None) -> Mixture:
+    """Halve each large component at the median of `key`, or else across its longest axis.
+
+    Halving by the target's height separates the neck of a funnel from its mouth, and a core
+    from its tails; halving along the axis follows a bend.
+    """
+    owner = mixture.log_shares(x).argmax(0)
+    counts = owner.bincount(minlength=len(mixture.mean))
+    largest = counts.argsort(descending=True)[: _MAX_COMPONENTS - len(counts)].tolist()
+    parts = []
+    for k, count in enumerate(counts.tolist()):
+        whole = Mixture(mixture.log_weight[[k]], mixture.mean[[k]], mixture.scale[[k]])
+        if count < _LEAST_TO_SPLIT or k not in largest:
+            parts.append(whole)
+            continue
+        own, own_weight = x[owner == k], weight[owner == k]
+        order = (_along_longest_axis(own, x) if key is None else key[owner == k]).argsort()
+        for half in order.chunk(2):
+            part = whole.refit(own[half], own_weight[half] / own_weight[half].sum())
+            parts.append(Mixture(whole.log_weight - 0.7, part.mean, part.scale))
+    return Mixture(
+        floored(torch.cat([part.log_weight for part in parts])),
+        torch.cat([part.mean for part in parts]),
+        torch.cat([part.scale for part in parts]),
+    )
+
+
+def _along_longest_axis(own: Tensor, everyone: Tensor) -> Tensor:
+    centred = (own - own.mean(0)) / everyone.std(0).clamp_min(1e-300)
+    return centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]

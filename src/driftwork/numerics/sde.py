@@ -1,0 +1,172 @@
+"""The one SDE loop, with the exact likelihood ratio of its discrete paths.
+
+A control u steers the chain x' = x + f(t, x) Δt + v u + √v ξ, where v = ε Δt is the noise variance
+of a step. Both the passive chain (u = 0) and the steered one have Gaussian steps, so Girsanov's
+formula holds with no discretisation error:
+
+    log dP⁰/dPᵘ = -Σ (u · (x' - x - f Δt) - v |u|² / 2).
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.random import normal
+
+# Points in one piece of the gradient pass: few enough for its activations to stay in cache.
+_PIECE = 4096
+
+
+@dataclass(frozen=True)
+class Process:
+    """The passive chain: `times (K + 1,)`, the `variance (K,)` of each step, and a drift f(t, x).
+
+    The drift must broadcast: it gets a scalar t with `(n, d)`, or `(k, 1, 1)` with `(k, n, d)`.
+    """
+
+    times: Tensor
+    variance: Tensor
+    drift: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def passive_mean(self, steps: int | slice, x: Tensor) -> Tensor:
+        if self.drift is None:
+            return x
+        t, dt = self.times[:-1][steps], self.times.diff()[steps]
+        if isinstance(steps, slice):
+            t, dt = t[:, None, None], dt[:, None, None]
+        return x + self.drift(t, x) * dt
+
+
+@dataclass(frozen=True)
+class Control:
+    """A control laid out on a time grid, so that what depends on time alone is computed once.
+
+    Attributes:
+        table: One row for each step.
+        field: u from rows of the table, points and hints; it broadcasts like a drift.
+        parameters: What `field` depends on, besides the table.
+        hint: A fixed function of the step and the point, such as the target's score.
+            It is computed once for each point of a path.
+    """
+
+    table: Tensor
+    field: Callable[[Tensor, Tensor, Tensor | None], Tensor]
+    parameters: Sequence[Tensor] = ()
+    hint: Callable[[int, Tensor], Tensor] | None = None
+
+
+@dataclass(frozen=True)
+class Paths:
+    """End points and log dP⁰/dPᵘ; if kept, also `states (K + 1, n, d)` and `hints (K, n, ...)`."""
+
+    end: Tensor
+    log_ratio: Tensor
+    states: Tensor | None = None
+    hints: Tensor | None = None
+
+
+def simulate(
+    process: Process,
+    control: Control,
+    start: Tensor,
+    generator: torch.Generator,
+    keep: bool = False,
+) -> Paths:
+    """Run the steered chain. Differentiable through the paths, unless they are kept."""
+    steps = len(process.variance)
+    states = start.new_empty(steps + 1, *start.shape) if keep else None
+    hints = []
+    x, cost = start, torch.zeros_like(start)
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not keep):
+        for k, (row, v) in enumerate(zip(control.table, process.variance.tolist(), strict=True)):
+            hint = control.hint(k, x) if control.hint else None
+            if states is not None:
+                states[k] = x
+            if keep and hint is not None:
+                hints.append(hint)
+            u = control.field(row, x, hint)
+            # The step in units of √v, taken in two halves: the cost needs the first.
+            half = normal(x.shape, x, generator).add_(u, alpha=v**0.5 / 2)
+            cost = cost.addcmul(u, half, value=v**0.5)
+            x = process.passive_mean(k, x).add(half, alpha=v**0.5).add_(u, alpha=v / 2)
+    if states is not None:
+        states[steps] = x
+    return Paths(x, -cost.sum(-1), states, torch.stack(hints) if hints else None)
+
+
+def brownian_bridges(
+    process: Process, control: Control, start: Tensor, end: Tensor, generator: torch.Generator
+) -> Paths:
+    """Paths of a driftless process pinned at both ends, and their ratio under `control`."""
+    if process.drift is not None:
+        raise ValueError("Brownian bridges need a process without drift.")
+    variance = process.variance[:, None, None]
+    states = normal((len(variance) + 1, *end.shape), end, generator)
+    states[0] = start
+    states[1:] *= variance.sqrt()
+    states.cumsum_(0)
+    states[1:].addcmul_(variance.cumsum(0) / variance.sum(), end - states[-1])
+    hints = None
+    if control.hint:
+        hints = torch.stack([control.hint(k, x) for k, x in enumerate(states[:-1])])
+    log_ratio = end.new_zeros(len(end))
+    with torch.no_grad():
+        for u, noise, v in _pieces(process, control.field, control.table, states, hints):
+            log_ratio -= (u * noise.addcmul_(v, u, value=0.5)).sum((0, 2))
+    return Paths(end, log_ratio, states, hints)
+
+
+def differentiable_log_ratio(process: Process, control: Control, paths: Paths) -> Tensor:
+    """The log-ratio of kept paths as a function of the control, with the paths held fixed.
+
+    Its backward pass evaluates the network again, on many steps at once and a piece at a time.
+    That is faster than a graph through the loop, and its activations do not grow with the steps.
+    """
+    if paths.states is None:
+        raise ValueError("The paths were not kept.")
+    return _Replay.apply(process, control, paths, control.table, *control.parameters)
+
+
+def _pieces(
+    process: Process,
+    field: Callable[[Tensor, Tensor, Tensor | None], Tensor],
+    table: Tensor,
+    states: Tensor,
+    hints: Tensor | None,
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For each run of steps: the control, the noise that it implies, and the step variances."""
+    length = max(1, _PIECE // states.shape[1])
+    for first in range(0, len(table), length):
+        steps = slice(first, first + length)
+        x, v = states[:-1][steps], process.variance[steps, None, None]
+        u = field(table[steps, None], x, None if hints is None else hints[steps])
+        noise = (states[1:][steps] - process.passive_mean(steps, x)).addcmul_(
+            v, u.detach(), value=-1
+        )
+        yield u, noise, v
+
+
+class _Replay(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, process: Process, control: Control, paths: Paths, *_: Tensor) -> Tensor:
+        ctx.job = process, control, paths
+        return paths.log_ratio.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+        process, control, paths = ctx.job
+        inputs = [control.table.detach().requires_grad_(), *control.parameters]
+        totals = [torch.zeros_like(each) for each in inputs]
+        weight = -cotangents[0].unsqueeze(-1)
+        with torch.enable_grad():
+            for u, noise, _ in _pieces(
+                process, control.field, inputs[0], paths.states, paths.hints
+            ):
+                # The derivative of the log-ratio in u is minus the noise.
+                parts = torch.autograd.grad(u, inputs, noise.mul_(weight))
+                for total, part in zip(totals, parts, strict=True):
+                    total += part
+        return None, None, None, *totals

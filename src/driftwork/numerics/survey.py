@@ -1,0 +1,181 @@
+"""Find where an unknown target lies, how wide it is and which modes it has.
+
+Every sampler starts from this. Two searches make up for each other's blind spots: climbing finds
+narrow and distant modes, and tempering finds mass that lies far from any peak.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import RunError
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.random import normal
+from driftwork.core.results import Evidence
+from driftwork.core.target import Target
+from driftwork.numerics import weights
+from driftwork.numerics.annealing import Plan, Population, anneal
+from driftwork.numerics.climb import climb
+from driftwork.numerics.fitting import fit_one, improve
+from driftwork.numerics.kernels import Kernel
+from driftwork.numerics.mixture import Mixture, floored
+from driftwork.numerics.modes import NEGLIGIBLE, Mode, find_modes
+from driftwork.numerics.scan import scan_points
+from driftwork.numerics.tempering import Tempered, log_ratio
+
+_PILOT = Plan(particles=512, islands=2, keep=0.5, max_moves=3, memory=0.4, reshape=True)
+_ROUND = Plan(
+    particles=4096, islands=32, keep=0.7, max_moves=5, memory=0.25, max_stages=200, rest=3
+)
+_MAX_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A reference density fitted to the target, equally weighted draws, and a first log Z.
+
+    Attributes:
+        close: Plain importance sampling from the reference is already nearly ideal.
+    """
+
+    reference: Mixture
+    x: Tensor
+    evidence: Evidence
+    close: bool
+    doubts: list[str]
+
+
+def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT) -> Survey:
+    def run(reference: Mixture, plan: Plan, phase: str) -> Population:
+        return anneal(
+            target, reference, plan, generator, lambda _, stage: monitor.show(phase, stage["beta"])
+        )
+
+    monitor.show("locating the target", 0.0)
+    starts = scan_points(target.origin(), generator)
+    starts = starts[target(starts).isfinite()]
+    if not len(starts):
+        raise RunError("The target has zero density at every point tried.")
+    identity = torch.eye(target.dim).to(starts)
+    peaks, heights = climb(target, starts[: max(128, 8192 // target.dim)], identity)
+    pilot = run(_wide(target, starts, peaks, heights, generator), _PILOT, "exploring")
+
+    overall = fit_one(pilot.x)
+    monitor.show("finding modes", 0.0)
+    modes = find_modes(target, torch.cat([peaks, pilot.x[::4]]), overall.scale[0], generator)
+    reference = _combine(modes or [], pilot) or overall
+
+    rounds: list[Population] = []
+    grew = False
+    while (grew or not _settled(rounds)) and len(rounds) < _MAX_ROUNDS:
+        components = len(reference.mean)
+        rounds.append(run(reference, _ROUND, f"fitting the reference, round {len(rounds) + 1}"))
+        reference = _refitted(target, reference, rounds[-1], generator)
+        grew = len(reference.mean) > components
+    last = rounds[-1]
+    x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
+    return Survey(reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds))
+
+
+def _wide(
+    target: Target, starts: Tensor, peaks: Tensor, heights: Tensor, generator: torch.Generator
+) -> Mixture:
+    """A reference that spans the origin and the peaks, narrowed only if it misses the support."""
+    high = peaks[heights >= heights.median()]
+    std = high.abs().quantile(0.9, dim=0).clamp_min(3)
+    mean = torch.zeros_like(std)
+    inside = starts.double().median(0).values
+    for _ in range(40):
+        trial = mean + std * normal((256, target.dim), std, generator)
+        if target(trial).isfinite().float().mean() > 0.15:
+            break
+        mean, std = inside, std / 2
+    return Mixture.diagonal(mean, std)
+
+
+def _combine(modes: list[Mode], pilot: Population) -> Mixture | None:
+    """The modes that hold mass, and one more component for particles that none of them explains."""
+    most = max([pilot.evidence.log_z, *(mode.log_mass for mode in modes)])
+    modes = [mode for mode in modes if mode.log_mass > most + NEGLIGIBLE]
+    if not modes:
+        return None
+    log_mass = pilot.log_weight.new_tensor([mode.log_mass for mode in modes])
+    mean = torch.stack([mode.mean for mode in modes])
+    scale = torch.stack([mode.scale for mode in modes])
+    d = mean.shape[1]
+    r2 = Mixture(floored(log_mass), mean, scale).squared_distance(pilot.x.double()).amin(0)
+    strays = pilot.x[r2 > 2 * (d + 3 * math.sqrt(2 * d))]
+    if len(strays) >= 40:
+        rest = fit_one(strays)
+        rest_mass = pilot.evidence.log_z + math.log(len(strays) / len(pilot.x))
+        log_mass = torch.cat([log_mass, log_mass.new_tensor([rest_mass])])
+        mean, scale = torch.cat([mean, rest.mean]), torch.cat([scale, rest.scale])
+    return Mixture(floored(log_mass), mean, scale)
+
+
+def _refitted(
+    target: Target, reference: Mixture, population: Population, generator: torch.Generator
+) -> Mixture:
+    """The reference fitted again, to particles pushed towards the places where it is too thin.
+
+    Going on past β = 1 favours large ρ/q, which carries the fit out into necks and tails that
+    the particles have barely reached. Islands count equally, so a lucky one does not decide.
+    """
+    density = Tempered(target, reference, 1.0)
+    state = density(population.x)
+    mismatch = max(float(log_ratio(state).mean()) - population.evidence.log_z, 0.0)
+    close = _is_close(population)
+    if not close:
+        capped = log_ratio(state).clamp_max(log_ratio(state).quantile(0.99)).double()
+        beyond = weights.next_increment(capped, 1.0, 0.7)
+        density, state, _ = density.advance(state, 1 + beyond)
+        state = state.take(weights.resample(beyond * capped, len(capped), generator))
+        kernel = Kernel.shaped_like(reference, "hmc", state.x, population.step_sizes[-1])
+        for _ in range(8):
+            state, _ = density.sweep(kernel, state, generator)
+    height = log_ratio(state) + reference.log_density(state.x)
+    weight = weights.normalise(torch.zeros_like(height))
+    return improve(reference, state.x, weight, height, math.inf if close else 0.03 + 0.2 * mismatch)
+
+
+def _is_close(population: Population) -> bool:
+    return len(population.stages) == 1 and population.stages[0]["ess"] > 0.85
+
+
+def _settled(rounds: list[Population]) -> bool:
+    """Whether refitting has stopped changing the answer."""
+    if not rounds:
+        return False
+    last = rounds[-1]
+    if _is_close(last):
+        return True
+    if len(rounds) == 1:
+        return False
+    before = rounds[-2]
+    shorter = len(last.stages) < 0.7 * len(before.stages) and len(last.stages) > 2
+    allowed = 3 * math.hypot(last.evidence.stderr, before.evidence.stderr) + 0.02
+    return (
+        not shorter
+        and last.drift < 3
+        and abs(last.evidence.log_z - before.evidence.log_z) < min(allowed, 0.5)
+    )
+
+
+def _doubts(pilot: Population, rounds: list[Population]) -> list[str]:
+    doubts = []
+    if not _settled(rounds):
+        seen = ", ".join(f"{each.evidence.log_z:.2f}" for each in rounds)
+        doubts.append(
+            f"The survey of the target did not settle (log Z by round: {seen}). "
+            "The density may be improper, or too hard for it."
+        )
+    # An unbiased estimate of Z exceeds 20 Z less than one time in 20.
+    best = max(each.evidence.log_z for each in [pilot, *rounds])
+    if best > rounds[-1].evidence.log_z + math.log(20):
+        doubts.append(
+            f"Exploration saw more mass (log Z about {best:.1f}) than the survey kept "
+            f"({rounds[-1].evidence.log_z:.1f}): a mode may have been lost."
+        )
+    return doubts

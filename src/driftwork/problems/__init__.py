@@ -1,0 +1,1 @@
+"""What users bring: densities and the files that define them."""

@@ -1,0 +1,1 @@
+"""Unnormalised densities, with their exact answers where those are known."""

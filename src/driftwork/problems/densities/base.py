@@ -1,0 +1,69 @@
+"""A sampling problem: the density, the user's names and units, and the exact answers if known."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.errors import InputError
+from driftwork.core.target import Target
+
+
+class Density(nn.Module, ABC):
+    """Methods get only `target()`; exact samples and `log_z` are for the evaluation.
+
+    Attributes:
+        log_z: The exact log normalising constant, where it is known.
+        notes: What was assumed or left out in reading the user's input.
+        batch: The most points to evaluate at once.
+    """
+
+    log_z: float | None = None
+    batch = 4096
+
+    def __init__(self, dim: int, names: list[str] | None = None) -> None:
+        super().__init__()
+        self.dim = dim
+        self.names = names or [f"x{i}" for i in range(dim)]
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def forward(self, x: Tensor) -> Tensor:
+        """The unnormalised log-density of `(n, d)` points in the coordinates of `target()`."""
+
+    def sample(self, n: int, generator: torch.Generator) -> Tensor | None:
+        """Exact draws on the CPU, where they can be had."""
+        return None
+
+    def to_user(self, x: Tensor) -> Tensor:
+        """From the coordinates of `target()` to the user's own."""
+        return x
+
+    def in_user_units(self, x: Tensor) -> Tensor:
+        """The log-density at points in the user's own coordinates."""
+        return self(x)
+
+    def target(
+        self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None
+    ) -> Target:
+        """The density as methods see it. With no `dtype`, the density chooses."""
+        dtype = dtype or torch.float32
+        self.to(device, dtype)
+        # A subclass defines `with_score` where a formula beats autograd.
+        with_score = getattr(self, "with_score", None)
+        return Target(
+            self.forward,
+            self.dim,
+            with_score=with_score,
+            dtype=dtype,
+            device=device,
+            batch=self.batch,
+        )
+
+
+def per_coordinate(value: float | list[float], dim: int, option: str) -> Tensor:
+    """An option given once for all coordinates or once for each, as a `(dim,)` tensor."""
+    values = torch.tensor(value, dtype=torch.float64).reshape(-1)
+    if len(values) not in (1, dim):
+        raise InputError(f"{option} has {len(values)} entries, but target.dim is {dim}.")
+    return values.expand(dim).clone()

@@ -1,0 +1,144 @@
+"""The user's own log-density or energy."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.options import Dimension, Input, Positive
+from driftwork.core.random import normal, stream
+from driftwork.core.target import Target
+from driftwork.numerics.scan import scan_points
+from driftwork.problems.densities.base import Density, per_coordinate
+from driftwork.problems.densities.support import Box, find_walls
+from driftwork.problems.densities.user_function import UserFunction
+from driftwork.problems.user_code import load_callable
+
+Function = Annotated[str | Callable[..., Any] | None, Input.CODE]
+Bound = float | list[float | None] | None
+
+
+class PythonDensity(Density):
+    """log ρ is `log_density(x)`, or `-energy(x) / temperature`.
+
+    Methods work on all of R^d: bounded coordinates are mapped there, with the Jacobian included.
+    """
+
+    function: UserFunction
+
+    def __init__(
+        self,
+        *,
+        dim: Dimension,
+        log_density: Function = None,
+        energy: Function = None,
+        temperature: Positive = 1.0,
+        lower: Bound = None,
+        upper: Bound = None,
+        names: list[str] | None = None,
+    ) -> None:
+        source = energy if log_density is None else log_density
+        if source is None or (log_density is not None and energy is not None):
+            raise InputError("Give one of target.log_density and target.energy, as FILE.py:NAME.")
+        if energy is None and temperature != 1:
+            raise InputError("target.temperature goes with target.energy, not target.log_density.")
+        if names is not None and not len(names) == len(set(names)) == dim:
+            raise InputError(f"target.names must be {dim} different names, as target.dim is {dim}.")
+        super().__init__(dim, names)
+        self.box = Box(_bound(lower, dim, "lower"), _bound(upper, dim, "upper"))
+        if not (self.box.lower < self.box.upper).all():
+            raise InputError("target.lower must be below target.upper in every coordinate.")
+        self.label = (
+            source if isinstance(source, str) else getattr(source, "__name__", "The target")
+        )
+        given = load_callable(source) if isinstance(source, str) else source
+        # In a tuple, so that a user's own module is not converted along with this one.
+        self.given = (given,)
+        self.factor = 1.0 if energy is None else -1 / temperature
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, log_jacobian = self.box(x.nan_to_num(0.0, 0.0, 0.0))
+        return self.in_user_units(x) + log_jacobian
+
+    def to_user(self, x: Tensor) -> Tensor:
+        return self.box(x)[0]
+
+    def in_user_units(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+    def target(
+        self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None
+    ) -> Target:
+        """Check the function and wrap it; by default in float64, if it takes that."""
+        self.box.to(device)
+        origin = torch.zeros(self.dim, dtype=torch.float64, device=device)
+        generator = stream(0, "check", device=device)
+        # More rows than columns, so that a sum over the wrong axis cannot pass as the right shape.
+        test = self.to_user(normal((self.dim + 31, self.dim), origin, generator))
+        dtypes = [torch.float32, torch.float64][:: 1 if dtype == torch.float32 else -1]
+        self.function = UserFunction.probe(self.given[0], self.label, self.factor, test, dtypes)
+        self.function.check(test)
+
+        self._find_support(self.to_user(scan_points(origin, generator)))
+        scanned = torch.cat([test, scan_points(origin, generator)])
+        inside = scanned[self(scanned).isfinite()][:64]
+        if not len(inside):
+            raise InputError(
+                f"{self.label} gave zero density at all {len(scanned):,} points tried, up to "
+                "1,000 from the origin. Say where it lies with target.lower and target.upper."
+            )
+        self._require_every_coordinate(inside)
+        differentiable = self.function.is_differentiable(self.to_user(inside))
+        if not differentiable:
+            self.notes.append(
+                f"{self.label} has no torch gradient, so finite differences stand in: "
+                f"{self.dim + 1} calls for each counted evaluation. Results are still exact."
+            )
+        with_score = None if differentiable else self._by_differences
+        dtype = dtype or self.function.dtype
+        return Target(self.forward, self.dim, with_score=with_score, dtype=dtype, device=device)
+
+    def _find_support(self, scanned: Tensor) -> None:
+        declared = self.box
+        self.box = find_walls(self.function, declared, scanned, stream(0, "walls"))
+        changed = (self.box.lower != declared.lower) | (self.box.upper != declared.upper)
+        found = [
+            f"{self.names[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"
+            for i in changed.nonzero()[:, 0].tolist()
+        ]
+        if found:
+            shown = ", ".join(found[:6]) + (", ..." if len(found) > 6 else "")
+            self.notes.append(f"Sampling only where the density was found to be nonzero: {shown}.")
+
+    def _require_every_coordinate(self, inside: Tensor) -> None:
+        """A coordinate that is unbounded and has no effect makes Z infinite."""
+        x = self.to_user(inside[:4])
+        values = self.function(x)
+        for axis in (self.box.upper - self.box.lower).isinf().nonzero()[:, 0].tolist():
+            moved = x.repeat(2, 1)
+            moved[:, axis] += torch.tensor([1e12, 1.7]).to(x).repeat_interleave(len(x)) * (
+                -1 if self.box.upper[axis].isfinite() else 1
+            )
+            if torch.equal(self.function(moved), values.repeat(2)):
+                raise InputError(
+                    f"{self.label} does not depend on coordinate {axis}, so it has no finite "
+                    f"integral. Check target.dim={self.dim}, or bound that coordinate."
+                )
+
+    def _by_differences(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        # Any fixed function of x serves as a gradient: the weights and Metropolis stay exact.
+        value, score = self.forward(x), torch.empty_like(x)
+        step = 1e-5 if x.dtype == self.function.dtype == torch.float64 else 1e-2
+        for axis in range(self.dim):
+            moved = x.clone()
+            moved[:, axis] += step * (0.1 + 0.01 * x[:, axis].abs())
+            score[:, axis] = (self.forward(moved) - value) / (moved[:, axis] - x[:, axis])
+        return value, score
+
+
+def _bound(value: Bound, dim: int, side: str) -> Tensor:
+    free = -torch.inf if side == "lower" else torch.inf
+    entries = value if isinstance(value, list) else [value]
+    return per_coordinate([free if v is None else v for v in entries], dim, f"target.{side}")

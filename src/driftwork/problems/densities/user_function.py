@@ -1,0 +1,114 @@
+"""A user's function, checked on a small batch and made safe to call anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError, RunError
+from driftwork.problems.user_code import describe
+
+# What a model raises at a point where it is undefined, as when a scale underflows to zero.
+_AT_A_POINT = (ValueError, ArithmeticError, torch.linalg.LinAlgError)
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A function from `(n, d)` to `(n,)`, its factor to a log-density, and what it takes."""
+
+    function: Callable[[Any], Any]
+    name: str
+    factor: float
+    dtype: torch.dtype
+    numpy: bool = False
+
+    @staticmethod
+    def probe(
+        function: Callable[[Any], Any],
+        name: str,
+        factor: float,
+        x: Tensor,
+        dtypes: list[torch.dtype],
+    ) -> "UserFunction":
+        """Find the first way of calling `function` that works on the points `x`."""
+        ways = [UserFunction(function, name, factor, dtype) for dtype in dtypes]
+        errors = []
+        for way in [*ways, UserFunction(function, name, factor, torch.float64, numpy=True)]:
+            try:
+                way._call(x)
+            except InputError:
+                raise
+            except Exception as error:
+                errors.append(error)
+            else:
+                return way
+        # A complaint about the dtype only says that this was the wrong way to call it.
+        cause = next((e for e in errors if "Double" not in str(e).title()), errors[0])
+        advice = (
+            " If it is defined on part of the space only, set target.lower and target.upper."
+            if isinstance(cause, ValueError)
+            else f" It must take a torch tensor of shape (n, {x.shape[1]}); check target.dim."
+        )
+        raise InputError(f"{name} failed on a test batch: {describe(cause)}.{advice}") from cause
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """The values at `x`. A point at which the function raises gets NaN."""
+        try:
+            return self._call(x)
+        except InputError:
+            raise
+        except _AT_A_POINT:
+            if len(x) == 1:
+                return x[:, 0] * torch.nan
+            return torch.cat([self(half) for half in x.chunk(2)])
+        except Exception as error:
+            raise RunError(f"{self.name} failed: {describe(error)}.") from error
+
+    def check(self, x: Tensor) -> None:
+        """Refuse a function whose values at the points `x` cannot be those of a log-density."""
+        values = self(x)
+        for bad, what in [(values.isnan(), "NaN"), (values.isposinf(), "an infinite density")]:
+            if bad.any():
+                point = [float(f"{v:.3g}") for v in x[bad][0, :8].tolist()]
+                raise InputError(
+                    f"{self.name} gave {what} at {int(bad.sum())} of {len(x)} test points, such as "
+                    f"{point}. Where the density is zero, return a log-density of -inf or set "
+                    "target.lower and target.upper."
+                )
+        again = torch.cat([self(x[-7:]), self(x[:1])])
+        if not torch.allclose(again, torch.cat([values[-7:], values[:1]]), rtol=1e-3, atol=1e-3):
+            raise InputError(
+                f"{self.name} gave other values for the same points in a smaller batch. Each "
+                "row's value must depend on that row alone: look for randomness, or for a sum, "
+                "mean or softmax over the first axis."
+            )
+
+    def is_differentiable(self, x: Tensor) -> bool:
+        with torch.enable_grad():
+            x = x.detach().requires_grad_()
+            try:
+                return torch.autograd.grad(self._call(x).sum(), x)[0] is not None
+            except (RuntimeError, TypeError):
+                return False
+
+    def _call(self, x: Tensor) -> Tensor:
+        # A copy, so that a function that writes to its argument cannot move the particles.
+        argument = x.to(self.dtype, copy=True)
+        with np.errstate(all="ignore"):
+            result = self.function(argument.detach().cpu().numpy() if self.numpy else argument)
+        if not isinstance(result, Tensor | np.ndarray):
+            raise InputError(
+                f"{self.name} must return a tensor of shape (n,), not {type(result).__name__}."
+            )
+        values = torch.as_tensor(result.copy() if isinstance(result, np.ndarray) else result)
+        if values.shape not in [(len(x),), (len(x), 1)] and not (len(x) == 1 == values.numel()):
+            raise InputError(
+                f"{self.name} must return one value for each row: given shape {tuple(x.shape)}, "
+                f"it returned shape {tuple(values.shape)}, not ({len(x)},)."
+            )
+        if values.is_complex() or values.dtype == torch.bool:
+            raise InputError(f"{self.name} must return real numbers, not {values.dtype}.")
+        return values.reshape(-1).to(x) * self.factor

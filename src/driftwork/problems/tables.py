@@ -1,0 +1,196 @@
+"""The one reader of users' tables."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pandas as pd
+
+from driftwork.core.errors import InputError, nearest
+
+MAX_BYTES = 500_000_000
+_MISSING = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-"]
+# A number with "." or "," as its decimal mark, and any of the usual marks between thousands.
+_NUMBER = {
+    mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    r"(?:e[-+]?\d+)?"
+    for mark, group in (".,", ",.")
+}
+_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " "})
+
+
+@dataclass
+class Table:
+    """Cells as trimmed text, indexed by their line in the file.
+
+    Attributes:
+        decimal: The decimal mark, if the user named it; otherwise the cells must show it.
+        notes: What was left out or assumed, for the run to report.
+    """
+
+    path: Path
+    cells: pd.DataFrame
+    decimal: str | None
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, name: str, option: str) -> str:
+        """The column called `name`, in any letter case."""
+        names = list(self.cells.columns)
+        found = [name] if name in names else [n for n in names if _fold(n) == _fold(name)]
+        if len(found) != 1:
+            raise InputError(
+                f"{option}: {self.path} has no column {name!r}. {nearest(name, names)}"
+            )
+        return found[0]
+
+    def leave_out(self, names: list[str]) -> None:
+        self.cells = self.cells.drop(columns=names)
+
+    def require_complete(self, drop: bool, option: str) -> None:
+        """Refuse rows with missing cells, or drop them and say so."""
+        absent = pd.DataFrame({name: _is_missing(column) for name, column in self.cells.items()})
+        lines = absent.index[absent.any(axis=1)]
+        if len(lines) and (not drop or len(lines) == len(absent)):
+            name = str(absent.loc[lines[0]].idxmax())
+            raise InputError(
+                f"{self._where(lines[0], name)} is missing; {len(lines)} of {len(absent)} rows "
+                f"have a missing value (NaN). Fill them in, or leave those rows out with {option}."
+            )
+        if len(lines):
+            shown = ", ".join(map(str, lines[:10])) + (", ..." if len(lines) > 10 else "")
+            self.notes.append(f"Left out {len(lines)} rows with missing values (lines {shown}).")
+            self.cells = self.cells.drop(index=lines)
+
+    def values(self, name: str) -> pd.Series:
+        """A column as floats or, if it holds no numbers, as lower-case text."""
+        column = self.cells[name]
+        numbers = pd.to_numeric(column, errors="coerce").astype(float)
+        if self.decimal == "," or numbers.isna().any() or _only_thousands(column):
+            text = column.str.translate(_SPELLING).str.lower()
+            fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
+            if (fits["."] | fits[","]).mean() <= 0.5:
+                return text
+            mark = self.decimal or self._decimal_mark(name, text, fits)
+            numbers = _parse(text.where(fits[mark]), mark)
+        if not (finite := np.isfinite(numbers)).all():
+            line = numbers.index[~finite][0]
+            raise InputError(
+                f"{self._where(line, name)} is not a finite number, unlike the rest of its column."
+            )
+        return numbers
+
+    def _decimal_mark(self, name: str, text: pd.Series, fits: dict[str, pd.Series]) -> str:
+        """The mark that this column shows or, failing that, the one that the whole table shows."""
+        if fits["."].sum() != fits[","].sum():
+            return max(fits, key=lambda mark: fits[mark].sum())
+        unclear = text[fits["."] & text.str.contains("[.,]")]
+        if unclear.empty:
+            return "."
+        sample = self.cells.head(1000).stack().str.translate(_SPELLING).str.lower()
+        point, comma = (sample.str.fullmatch(_NUMBER[mark]) for mark in ".,")
+        if (comma & ~point).any() != (point & ~comma).any():
+            return "," if (comma & ~point).any() else "."
+        if not unclear.str.contains(",").any():
+            return "."
+        raise InputError(
+            f"{self._where(unclear.index[0], name)} could be a decimal or a number in the "
+            "thousands. Name the decimal mark with target.decimal=. or target.decimal=,"
+        )
+
+    def _where(self, line: object, name: str) -> str:
+        return f"{self.path}, line {line}, column {name!r}: {self.cells[name].loc[line]!r}"
+
+
+def read_table(path: Path, decimal: str | None = None, header_holds: str = "") -> Table:
+    """Read delimited text with a header. `header_holds` names a column, to tell it from a title."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB for a table.")
+    text = charset_normalizer.from_path(path).best()
+    if text is None:
+        raise InputError(f"{path} is not a text file. Save the table as CSV.")
+    rows = _rows(path, str(text))
+    if not rows:
+        raise InputError(f"{path} is empty.")
+
+    start = _header_line(rows, header_holds)
+    header = rows[start]
+    body = {line: row for line, row in rows.items() if line > start and row != header}
+    if not body:
+        raise InputError(f"{path} has no rows below its header on line {start}.")
+    if all(re.fullmatch(_NUMBER["."], name) for name in header) and header_holds not in header:
+        raise InputError(f"{path} needs a header: line {start} holds numbers, not column names.")
+    for line, row in body.items():
+        if len(row) > len(header):
+            raise InputError(
+                f"{path}, line {line} has {len(row)} cells, but the header has {len(header)}."
+            )
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{path} has more than one column named {twice[0]!r}.")
+
+    cells = pd.DataFrame(list(body.values()), index=list(body), dtype="str")
+    cells = cells.reindex(columns=range(len(header))).fillna("").astype("str")
+    table = Table(path, cells.set_axis(header, axis=1).loc[:, [bool(n) for n in header]], decimal)
+    if any(line < start for line in rows):
+        table.notes.append(f"Skipped the text above the header on line {start}.")
+    for index, name in enumerate(header):
+        if not name and (cells[index] != "").any():
+            table.notes.append(f"Left out column {index + 1}, which has no name.")
+    return table
+
+
+def _rows(path: Path, text: str) -> dict[int, list[str]]:
+    """The rows that hold anything, by line number, trimmed and without empty cells at the end."""
+    lines = io.StringIO(text, newline=None).readlines()
+    # Detection is slow, so it sees some lines from the middle, clear of titles and footnotes.
+    filled = [line for line in lines if line.strip()]
+    middle = filled[len(filled) // 2 :][: max(3, 20_000 // (len(filled[-1]) if filled else 1))]
+    dialect = clevercsv.Detector().detect("".join(middle[:50]), delimiters=list(",;\t| "))
+    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = {}
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows[reader.line_num] = cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    return rows
+
+
+def _header_line(rows: dict[int, list[str]], holds: str) -> int:
+    """The first row as wide as the table, preferring one that names the expected column."""
+    width = Counter(map(len, rows.values())).most_common(1)[0][0]
+    wide = [line for line, row in rows.items() if len(row) >= width][:50]
+    named = (line for line in list(rows)[:50] if _fold(holds) in map(_fold, rows[line]))
+    return min(named, key=lambda line: (line not in wide, line), default=wide[0])
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def _is_missing(column: pd.Series) -> pd.Series:
+    return column.isin([value for value in column.unique() if value.lower() in _MISSING])
+
+
+def _only_thousands(column: pd.Series) -> bool:
+    """Whether every point in the column could stand between thousands, as in 1.250."""
+    return all(re.fullmatch(_NUMBER[","], cell) for cell in column) and any(
+        "." in c for c in column
+    )
+
+
+def _parse(text: pd.Series, mark: str) -> pd.Series:
+    digits = text.str.replace(rf"[^\de+\-{mark}]", "", regex=True).str.replace(",", ".")
+    return pd.to_numeric(digits).astype(float)

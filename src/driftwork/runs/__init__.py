@@ -1,0 +1,1 @@
+"""Run folders: making, opening, evaluating and reporting them."""

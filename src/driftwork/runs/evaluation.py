@@ -1,0 +1,78 @@
+"""Judging a sampler: its own diagnostics, and whatever the problem knows that it was not told."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import RunError
+from driftwork.core.method import Sampler
+from driftwork.core.random import stream
+from driftwork.core.results import Draws, Evidence
+from driftwork.core.target import Target
+from driftwork.metrics.distances import sliced_wasserstein
+from driftwork.metrics.evidence import disagreement
+from driftwork.numerics import weights
+from driftwork.problems.densities.base import Density
+
+_COMPARED = 4096
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`draws` and `exact` are in the user's coordinates, on the CPU."""
+
+    figures: dict[str, float]
+    doubts: list[str]
+    draws: Draws
+    exact: Tensor | None
+
+
+def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: int) -> Evaluation:
+    generator = stream(seed, "evaluation", device=target.device)
+    assessment = sampler.assess(n, generator)
+    figures, doubts = dict(assessment.figures), list(assessment.doubts)
+    x, log_weight = assessment.draws.x, assessment.draws.log_weight
+    if log_weight is not None and not (
+        log_weight.isfinite().any() and (log_weight < torch.inf).all()
+    ):
+        raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
+    flat = torch.zeros_like(x[:, 0]) if log_weight is None else log_weight
+    even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
+    doubts += _numerical_doubts(target, even)
+
+    if density.log_z is not None and "log_z" in figures:
+        figures["log_z_exact"] = density.log_z
+        ours = Evidence(figures["log_z"], figures["log_z_stderr"])
+        doubts += disagreement(ours, Evidence(density.log_z, 0.0), "the exact value")
+    exact = density.sample(2 * len(even), stream(seed, "exact"))
+    if exact is not None:
+        exact, other = exact.chunk(2)
+        for name, points in [
+            ("sliced_w2", density.to_user(even).cpu()),
+            ("sliced_w2_floor", other),
+        ]:
+            figures[name] = sliced_wasserstein(exact, points, stream(seed, "slices"))
+        if reverse := getattr(sampler, "reverse_log_weight", None):
+            figures["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
+    draws = Draws(density.to_user(x).cpu(), None if log_weight is None else log_weight.cpu())
+    return Evaluation(figures, doubts, draws, exact)
+
+
+def _numerical_doubts(target: Target, x: Tensor) -> list[str]:
+    """Faults of the density itself where the mass is, which no sampler can notice."""
+    doubts = []
+    before = target.undefined
+    target(x + 0.3 * (x.roll(1, 0) - x.roll(2, 0)))
+    if (undefined := target.undefined - before) > 0.002 * len(x):
+        doubts.append(
+            f"The density gave NaN at {undefined} of {len(x)} points right beside the draws. They "
+            "count as zero density; if that is meant, return -inf there."
+        )
+    resolution = torch.finfo(x.dtype).eps
+    width = (x - x.median(0).values).abs().median(0).values
+    coarse_x = ((resolution * x.abs().median(0).values > 0.02 * width) & (width > 0)).any()
+    if coarse_x or resolution * float(target(x).abs().median()) > 0.05:
+        fix = "Use hardware.precision=64." if x.dtype != torch.float64 else "Centre and rescale it."
+        doubts.append(f"The target's numbers are too large for {x.dtype} to resolve. {fix}")
+    return doubts

@@ -1,0 +1,130 @@
+"""The files of a run folder. Nothing in one depends on where it is."""
+
+import contextlib
+import datetime
+import itertools
+import json
+import math
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from driftwork.config.compose import Config
+from driftwork.core.errors import InputError
+from driftwork.core.files import write_text
+
+FORMAT_VERSION = 1
+_PACKAGES = ("driftwork", "torch", "lightning", "hydra-core", "numpy")
+
+
+class Folder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoint = self.path / "checkpoints" / "last.ckpt"
+        self.metrics = self.path / "metrics.csv"
+        self.plots = self.path / "plots"
+        self.report = self.path / "report.html"
+
+    @staticmethod
+    def fresh(label: str) -> "Folder":
+        """A new folder under `runs/`. Making it is what claims its name."""
+        stem = f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{label}"
+        Folder("runs").make()
+        for attempt in itertools.count(1):
+            folder = Folder(Path("runs", stem if attempt == 1 else f"{stem}-{attempt}"))
+            with contextlib.suppress(FileExistsError):
+                folder.path.mkdir()
+                break
+        return folder
+
+    @property
+    def holds_run(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    def require_free(self) -> None:
+        """Refuse a path where a new run would mix with the user's own files."""
+        if self.path.exists() and (
+            not self.path.is_dir() or any(each.name != ".lock" for each in self.path.iterdir())
+        ):
+            raise InputError(f"out={self.path} already holds other files. Choose a new folder.")
+
+    def make(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {self.path}: {error.strerror}.") from error
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(f"Another process is writing to {self.path}.") from error
+        with held:
+            yield
+
+    def create(self, config: Config, inputs: dict[str, Any]) -> None:
+        self.write_config(config)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "seed": config["seed"],
+            "versions": {
+                "python": platform.python_version(),
+                **{name: metadata.version(name) for name in _PACKAGES},
+            },
+            **inputs,
+        }
+        self._write_json("run.json", record)
+
+    def record(self) -> dict[str, Any]:
+        if not self.holds_run:
+            problem = "it has no run.json" if self.path.is_dir() else "there is no such folder"
+            raise InputError(f"{self.path} is not a run: {problem}.")
+        record = self._read("run.json", json.loads)
+        if record.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {record.get('format_version')}, and this "
+                f"driftwork reads version {FORMAT_VERSION}. Upgrade driftwork."
+            )
+        return record
+
+    def config(self) -> Config:
+        # Plain YAML: read through OmegaConf, a stored `${oc.env:...}` would be resolved.
+        return self._read("config.yaml", yaml.safe_load)
+
+    def write_config(self, config: Config) -> None:
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_text(self.path / "config.yaml", text)
+
+    def summary(self) -> dict[str, Any]:
+        return self._read("summary.json", json.loads)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._write_json("summary.json", summary)
+
+    def _read(self, name: str, parse: Any) -> dict[str, Any]:
+        try:
+            content = parse((self.path / name).read_text("utf-8"))
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"{self.path / name} is missing or damaged.") from error
+        if not isinstance(content, dict):
+            raise InputError(f"{self.path / name} is damaged.")
+        return content
+
+    def _write_json(self, name: str, content: dict[str, Any]) -> None:
+        text = json.dumps(_strict(content), indent=2, allow_nan=False, ensure_ascii=False)
+        write_text(self.path / name, text + "\n")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_strict(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

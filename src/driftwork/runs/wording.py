@@ -1,0 +1,52 @@
+"""A run's results as rows of text, for the terminal and the report alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+UNRELIABLE = "Unreliable: "
+
+_LABELS = {
+    "log_z": "log Z",
+    "log_z_exact": "log Z, exact",
+    "survey_log_z": "log Z, by the survey",
+    "log_z_ti": "log Z, by integration",
+    "elbo": "ELBO",
+    "eubo": "EUBO",
+    "ess": "ESS, as a fraction",
+    "ess_bulk": "effective draws, bulk",
+    "ess_tail": "effective draws, tails",
+    "r_hat": "R-hat",
+    "pareto_k": "Pareto k",
+    "acceptance": "acceptance",
+    "step_bias": "step-size bias",
+    "sliced_w2": "sliced W2",
+    "steps": "steps",
+    "target_evaluations": "target evaluations",
+    "train_seconds": "seconds to fit",
+    "reliable": "reliable",
+}
+
+
+def result_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    for key, label in _LABELS.items():
+        if key in summary:
+            text = number(summary[key])
+            if stderr := summary.get(f"{key}_stderr"):
+                digits = min(max(1 - math.floor(math.log10(stderr)), 0), 6)
+                text = f"{summary[key]:.{digits}f} ± {stderr:.{digits}f}"
+            if f"{key}_floor" in summary:
+                text += f" (floor {number(summary[f'{key}_floor'])})"
+            rows.append((label, text))
+    return rows
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "NO"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.2g}"

@@ -1,0 +1,1 @@
+"""The Lightning side: the module that wraps a learner, the trainer and its callbacks."""

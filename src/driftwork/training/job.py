@@ -1,0 +1,59 @@
+"""One stretch of fitting, for a solver or a learner alike."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from driftwork.core.method import Learner, Method, Monitor, Solver
+from driftwork.core.random import stream
+from driftwork.training.checkpoints import save_checkpoint
+from driftwork.training.signals import StopRequest
+
+
+@dataclass
+class Job:
+    """What the trainer needs to know.
+
+    Attributes:
+        counters: The problem's running totals, such as evaluations of the target.
+        earlier: The totals and seconds of the stretches before this one.
+    """
+
+    method: Method
+    device: torch.device
+    seed: int
+    steps: int | None
+    checkpoint: Path
+    checkpoint_every: int | None
+    log_every: int
+    monitor: Monitor
+    stop: StopRequest
+    counters: Callable[[], dict[str, float]]
+    earlier: dict[str, float]
+    _started: float = 0.0
+
+    def totals(self) -> dict[str, float]:
+        """The cost of fitting so far, which every checkpoint records."""
+        now = {"train_seconds": time.perf_counter() - self._started, **self.counters()}
+        return {key: self.earlier.get(key, 0) + value for key, value in now.items()}
+
+    def run(self) -> None:
+        """Fit the method, going on from the checkpoint if there is one, and save it."""
+        if isinstance(self.method, Learner):
+            # Lightning takes seconds to import, and solvers do without it.
+            from driftwork.training.trainer import fit
+
+            self._started = time.perf_counter()
+            fit(self, self.method)
+        elif isinstance(self.method, Solver):
+            self._started = time.perf_counter()
+            self.method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
+            content = {
+                "state_dict": self.method.state_dict(prefix="method."),
+                "global_step": self.method.steps_taken,
+                "totals": self.totals(),
+            }
+            save_checkpoint(content, self.checkpoint)

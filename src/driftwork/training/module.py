@@ -1,0 +1,87 @@
+"""The Lightning module for a learner with one loss."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from driftwork.core.errors import RunError
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.random import stream
+
+_WARMUP, _DECAY = 20, 1000
+_BLOWN_UP, _PATIENCE = 1e5, 10
+
+
+class LearnerModule(LightningModule):
+    """Trains a `Learner` under any `Trainer` that has `max_steps`. It needs no data loader.
+
+    Noise and learning rate depend on the seed and the step alone, so resuming is exact.
+
+    Attributes:
+        latest: The loss and curves of the last step. `self.log` would cost 0.4 ms for each.
+        unstable: For how many steps in a row the loss has been far above its first value.
+    """
+
+    def __init__(self, method: Learner, seed: int = 0, monitor: Monitor = SILENT) -> None:
+        super().__init__()
+        self.method, self.seed, self.monitor = method, seed, monitor
+        self.latest: dict[str, Tensor] = {}
+        self.unstable = 0
+        self._prepared = False
+        self._first_loss: float | None = None
+
+    def train_dataloader(self) -> Iterator[int]:
+        return itertools.count()
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        trained = [each for each in self.method.parameters() if each.requires_grad]
+        return torch.optim.Adam(trained, self.method.lr, betas=(0.9, 0.99), fused=True)
+
+    def on_fit_start(self) -> None:
+        if not self._prepared:
+            self.method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
+            self._prepared = True
+
+    def training_step(self, batch: int, batch_idx: int) -> Tensor:
+        generator = stream(
+            self.seed, "step", self.global_rank, self.global_step, device=self.device
+        )
+        loss, curves = self.method.loss(generator)
+        self.latest = {"loss": loss.detach(), **curves}
+        return loss
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        (group,) = optimizer.param_groups
+        step = self.global_step + 1
+        group["lr"] = self.method.lr * min(step / _WARMUP, 1) / (1 + step / _DECAY) ** 0.5
+        self.latest["gradient_norm"] = torch.nn.utils.clip_grad_norm_(group["params"], 1.0)
+        self._stop_if_diverging(step)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        step = self.global_step + 1
+        super().optimizer_step(*args, **kwargs)
+        self.method.after_step(step)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["first_loss"] = self._first_loss
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._prepared, self._first_loss = True, checkpoint["first_loss"]
+
+    def _stop_if_diverging(self, step: int) -> None:
+        loss = float(self.latest["loss"])
+        if self._first_loss is None:
+            self._first_loss = loss
+        self.unstable = self.unstable + 1 if loss > _BLOWN_UP * (1 + abs(self._first_loss)) else 0
+        # One wild batch is survived, thanks to clipping; a run may not end in a spell of them.
+        patience = 2 if step == self.trainer.max_steps else _PATIENCE
+        if self.unstable >= patience or not (loss + self.latest["gradient_norm"]).isfinite():
+            raise RunError(
+                f"Training diverged at step {step}: the loss went from {self._first_loss:.3g} to "
+                f"{loss:.3g}, with a gradient norm of {self.latest['gradient_norm']:.3g}. "
+                "Try a lower model.lr."
+            )
