@@ -29,16 +29,22 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
     if "experiment" in choices:
         preset = _hydra(choices)
         choices |= {group: preset[group]["name"] for group in groups if group in preset}
+    if not {"model", *catalogue.problem_kinds()} & set(choices):
+        _ask_for_a_model(overrides)
     config = _hydra(_paired(choices))
 
     kind = catalogue.problem_kind(config["model"]["name"])
-    where = f" for model={config['model']['name']} on {kind}={config[kind]['name']}"
+    what = catalogue.problem_kinds()[kind]["what"]
+    where = (
+        f" for model={config['model']['name']}, which works on {what} "
+        f"({kind}={config[kind]['name']})"
+    )
     known = [key for key, _ in flatten(config) if not key.endswith(".name")]
     for key, value in overrides.items():
         if key not in groups:
             longer = [each for each in known if short_keys and each.endswith(f".{key}")]
             full = longer[0] if len(longer) == 1 and key not in known else key
-            require_known(full, [*known, *groups], where)
+            require_known(full, [*groups, *known], where)
             assign(config, full, value)
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
@@ -46,15 +52,20 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
     return _interpolated(config)
 
 
+def _ask_for_a_model(overrides: Mapping[str, Any]) -> None:
+    known = [*catalogue.groups(), *_hydra({})]
+    for key in overrides:
+        require_known(key.partition(".")[0], known)
+    raise InputError(
+        "Name a model or a problem, as in `driftwork train model=pis target=funnel`. "
+        "`driftwork list` shows them all."
+    )
+
+
 def _paired(choices: dict[str, str]) -> dict[str, str]:
     """Add the model that suits a lone problem, or the demo problem that suits a lone model."""
     kinds = catalogue.problem_kinds()
     named = [kind for kind in kinds if kind in choices]
-    if not named and "model" not in choices:
-        raise InputError(
-            "Name a model or a problem, as in `driftwork train model=pis target=funnel`. "
-            "`driftwork list` shows them all."
-        )
     model = choices.get("model") or kinds[named[0]]["model"]
     needed = catalogue.problem_kind(model)
     for kind in named:

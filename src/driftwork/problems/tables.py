@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +23,6 @@ _NUMBER = {
     r"(?:e[-+]?\d+)?"
     for mark, group in (".,", ",.")
 }
-_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " "})
 
 
 @dataclass
@@ -55,6 +55,10 @@ class Table:
     def require_complete(self, drop: bool, option: str) -> None:
         """Refuse rows with missing cells, or drop them and say so."""
         absent = pd.DataFrame({name: _is_missing(column) for name, column in self.cells.items()})
+        for name in absent.columns[absent.all()]:
+            self.notes.append(f"Left out column {name!r}, which is empty.")
+            self.leave_out([name])
+            del absent[name]
         lines = absent.index[absent.any(axis=1)]
         if len(lines) and (not drop or len(lines) == len(absent)):
             name = str(absent.loc[lines[0]].idxmax())
@@ -72,10 +76,10 @@ class Table:
         column = self.cells[name]
         numbers = pd.to_numeric(column, errors="coerce").astype(float)
         if self.decimal == "," or numbers.isna().any() or _only_thousands(column):
-            text = column.str.translate(_SPELLING).str.lower()
+            text = _respelled(column)
             fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-            if (fits["."] | fits[","]).mean() <= 0.5:
-                return text
+            if (fits["."] | fits[","]).mean() < 0.1:
+                return text.str.rstrip(".")
             mark = self.decimal or self._decimal_mark(name, text, fits)
             numbers = _parse(text.where(fits[mark]), mark)
         if not (finite := np.isfinite(numbers)).all():
@@ -92,7 +96,7 @@ class Table:
         unclear = text[fits["."] & text.str.contains("[.,]")]
         if unclear.empty:
             return "."
-        sample = self.cells.head(1000).stack().str.translate(_SPELLING).str.lower()
+        sample = _respelled(self.cells.head(1000).stack())
         point, comma = (sample.str.fullmatch(_NUMBER[mark]) for mark in ".,")
         if (comma & ~point).any() != (point & ~comma).any():
             return "," if (comma & ~point).any() else "."
@@ -177,7 +181,17 @@ def _header_line(rows: dict[int, list[str]], holds: str) -> int:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return _respell(name.replace("_", " "))
+
+
+def _respell(text: str) -> str:
+    """One spelling for text that differs only in case, spacing or Unicode form."""
+    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return " ".join(plain.split()).lower()
+
+
+def _respelled(column: pd.Series) -> pd.Series:
+    return column.map({value: _respell(value) for value in column.unique()})
 
 
 def _is_missing(column: pd.Series) -> pd.Series:

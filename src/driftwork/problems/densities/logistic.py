@@ -41,9 +41,9 @@ class Logistic(Density):
         table = read_table(source, decimal, header_holds=label)
         outcome = table.find(label, "target.label")
         table.leave_out([table.find(name, "target.ignore") for name in ignore or []])
-        if outcome not in table.cells:
-            raise InputError(f"The label {outcome!r} is also listed in target.ignore.")
         table.require_complete(drop=missing == "drop", option="target.missing=drop")
+        if outcome not in table.cells:
+            raise InputError(f"The label column {outcome!r} is empty, or listed in target.ignore.")
 
         sign = _signs(table, outcome)
         columns = {"intercept": np.ones(len(sign))}
@@ -102,5 +102,6 @@ def _features(table: Table, name: str) -> dict[str, np.ndarray]:
             f"Column {name!r} of {table.path} is text with {len(levels) + 1} different values, "
             f"such as {first!r}: too many for a category. Leave it out with target.ignore=[{name}]."
         )
-    table.notes.append(f"Column {name!r} is text: each level is compared with {first!r}.")
+    counts = ", ".join(f"{level!r} ({n})" for level, n in values.value_counts().items())
+    table.notes.append(f"Column {name!r} is text, with the levels {counts}; the base is {first!r}.")
     return {f"{name}={level}": (values == level).to_numpy(float) for level in levels}
