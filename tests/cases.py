@@ -1,0 +1,45 @@
+"""Densities with closed forms, and small settings, that several tests share."""
+
+import math
+from pathlib import Path
+
+import torch
+from scipy.special import digamma
+
+from driftwork.core.target import Target
+
+ROOT = Path(__file__).parents[1]
+TINY_PIS = ["model=pis", "model.paths=32", "model.time_steps=8", "model.width=16", "eval_draws=500"]
+
+# The logs of Gamma(2) and Gamma(5) variables, sheared and shifted: skewed and correlated.
+SKEWED_LOG_Z = math.lgamma(2) + math.lgamma(5)
+SKEWED_MEAN = torch.tensor([digamma(2) + 3, digamma(5) + 2 * digamma(2)])
+
+
+def skewed(x):
+    a = x[:, 0] - 3
+    b = x[:, 1] - 2 * a
+    return 2 * a - a.exp() + 5 * b - b.exp()
+
+
+def skewed_target(dtype=torch.float64):
+    return Target(skewed, 2, dtype=dtype)
+
+
+def skewed_draws(n, generator):
+    exponentials = -torch.rand(n, 7, generator=generator, dtype=torch.float64).log()
+    a, b = exponentials[:, :2].sum(-1).log(), exponentials[:, 2:].sum(-1).log()
+    return torch.stack([a + 3, b + 2 * a], -1)
+
+
+def close_to(summary, truth, most):
+    """The run vouches for its log Z, which is right within its own error, and that is small."""
+    assert summary["reliable"], summary["warnings"]
+    assert summary["log_z_stderr"] < most
+    assert abs(summary["log_z"] - truth) < 4 * summary["log_z_stderr"] + 0.005
+
+
+def same_mean(x, expected):
+    """Independent draws have the expected mean, within four standard errors."""
+    x = x.double()
+    assert ((x.mean(0) - expected).abs() < 4 * x.std(0) / len(x) ** 0.5).all(), x.mean(0)

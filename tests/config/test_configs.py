@@ -1,0 +1,97 @@
+import inspect
+import json
+from pathlib import Path
+
+import hydra
+import pytest
+import torch
+from cases import TINY_PIS
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftwork import InputError
+from driftwork.config import catalogue
+from driftwork.config.build import class_of
+from driftwork.config.checks import convert
+from driftwork.config.compose import compose
+from driftwork.config.overrides import parse
+from driftwork.core.options import Count
+
+SHIPPED = [(group, name) for group in catalogue.groups() for name in catalogue.options(group)]
+
+
+@pytest.mark.parametrize(("group", "name"), SHIPPED)
+def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
+    Path("model.py").write_text("def f(x): return -(x * x).sum(-1)")
+    others = {"model": ["target=gaussian"], "target": TINY_PIS, "experiment": ["eval_draws=100"]}
+    extra = ["target.log_density=model.py:f", "target.dim=3"] if name == "python" else []
+    arguments = [*others.get(group, [*TINY_PIS, "target=gaussian"]), f"{group}={name}", *extra]
+    status, printed = cli("train", *arguments, "steps=3", "out=run")
+    if name == "cuda" and not torch.cuda.is_available():
+        assert (status, "needs a GPU" in printed) == (2, True)
+        return
+    assert status == 0, printed
+    summary = json.loads(Path("run/summary.json").read_text(), parse_constant=pytest.fail)
+    assert summary["status"] == "finished"
+    assert 1 <= summary["steps"] <= 3
+    assert summary["train_seconds"] > 0
+    assert isinstance(summary["reliable"], bool)
+    assert not any(isinstance(value, dict) for value in summary.values())
+    for file in [
+        "config.yaml",
+        "metrics.csv",
+        "checkpoints/last.ckpt",
+        "plots/curves.png",
+        "report.html",
+    ]:
+        assert Path("run", file).stat().st_size
+    assert cli("sample", "run=run", "n=7", "out=x.csv", "trust=true")[0] == 0
+    assert len(Path("x.csv").read_text().splitlines()) == 8
+
+
+@pytest.mark.parametrize(
+    ("group", "name"), [each for each in SHIPPED if each[0] in ("model", "target")]
+)
+def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name):
+    config = compose({group: name, **({"target.dim": 1} if name == "python" else {})})
+    options = {**config[group], **({"steps": config["steps"]} if group == "model" else {})}
+    parameters = inspect.signature(class_of(config, group)).parameters
+    assert options.pop("name") == name
+    assert set(options) - {"steps"} == set(parameters) - {"target", "steps"}
+    # These two are presets of a more general class.
+    if name not in ("importance", "mixture"):
+        for key, parameter in parameters.items():
+            assert parameter.default is parameter.empty or parameter.default == options[key], key
+
+
+def test_a_lone_model_or_problem_gets_a_partner():
+    assert compose({"model": "pis"})["target"]["name"] == "logistic"
+    assert compose({"target": "funnel"})["model"]["name"] == "smc"
+    config = compose({"experiment": "pis_yardstick", "target": "funnel"})
+    assert (config["target"]["name"], config["model"]["paths"]) == ("funnel", 300)
+
+
+def test_a_model_that_does_not_fit_the_problem(monkeypatch):
+    kinds = catalogue.problem_kinds() | {"data": {"what": "samples"}}
+    monkeypatch.setattr(catalogue, "problem_kinds", lambda: kinds)
+    monkeypatch.setattr(catalogue, "problem_kind", lambda model: "data")
+    with pytest.raises(InputError, match="works on samples .* not on a density"):
+        compose({"model": "pis", "target": "funnel"})
+
+
+@given(st.text("aé =,:/007.(){}", min_size=1))
+def test_text_stays_text(text):
+    assert convert(parse([f"out={text}"])["out"], str | None, "out") == text
+
+
+def test_values_take_the_type_of_their_option():
+    assert convert("1e3", Count, "n") == 1000
+    assert convert(parse(["k=[007,null]"])["k"], list[str | None], "k") == ["007", None]
+    assert compose(parse(["model=smc", "+seed=3", "out=s${seed}"]))["out"] == "s3"
+
+
+def test_a_callers_own_hydra_is_left_alone(tmp_path):
+    (tmp_path / "mine.yaml").write_text("answer: 42")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert compose({"model": "smc"})["seed"] == 0
+        assert hydra.compose("mine").answer == 42

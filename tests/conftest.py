@@ -1,0 +1,41 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+import driftwork
+from driftwork.cli.main import main
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def generator():
+    return torch.Generator().manual_seed(0)
+
+
+@pytest.fixture
+def train():
+    return lambda *args, **options: driftwork.train(*args, quiet=True, **options)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process; gives its status and all that it printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(each) for each in arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run

@@ -1,0 +1,128 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from cases import SKEWED_LOG_Z, close_to, skewed
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftwork import InputError
+from driftwork.problems.densities.python import PythonDensity
+from driftwork.problems.densities.support import Box
+from driftwork.problems.user_code import load_callable
+
+
+def writes_to_its_argument(x):
+    x[:, 0] -= 3
+    return skewed(x + torch.tensor([3.0, 0.0]))
+
+
+def only_numpy(x):
+    a = x.astype(float)[:, 0] - 3
+    return 2 * a - np.exp(a) + 5 * (x[:, 1] - 2 * a) - np.exp(x[:, 1] - 2 * a)
+
+
+def raises_far_away(x):
+    if (x.abs() > 200).any():
+        raise ValueError("scale underflowed")
+    return skewed(x)
+
+
+FORMS = {
+    "column": lambda x: skewed(x)[:, None],
+    "array": lambda x: skewed(x).detach().numpy(),
+    "no gradient": lambda x: skewed(x.detach()),
+    "float32 only": lambda x: skewed(x @ torch.eye(2)),
+    "numpy only": only_numpy,
+    "in place": writes_to_its_argument,
+    "raises": raises_far_away,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_density_works_in_any_sound_form(form, train):
+    close_to(train(model="smc", target=FORMS[form], dim=2).summary, SKEWED_LOG_Z, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: -x.square(), r"returned shape \(33, 2\)"),
+        (lambda x: -x.square().sum(), r"returned shape \(\)"),
+        (lambda x: -x.square().sum(0), r"returned shape \(2,\)"),
+        (lambda x: x[:, :1] - x[:, 1], r"returned shape \(33, 33\)"),
+        (lambda x: None, "not NoneType"),
+        (lambda x: x[:, 5], "IndexError.*target.dim"),
+        (lambda x: x.sum(-1) * torch.nan, "NaN at 33 of 33"),
+        (lambda x: x.log().sum(-1), "NaN at .* target.lower"),
+        (lambda x: x.sum(-1) + torch.inf, "infinite density"),
+        (lambda x: x.sum(-1) - torch.inf, "zero density at all"),
+        (lambda x: -(x - x.mean(0)).square().sum(-1), "that row alone"),
+        (lambda x: -x[:, 0].square(), "does not depend on coordinate 1"),
+    ],
+)
+def test_an_unsound_density_is_refused_before_any_work(function, cause, train):
+    with pytest.raises(InputError, match=cause):
+        train(model="pis", target=function, dim=2)
+    assert not Path("runs").exists()
+
+
+def test_an_energy_and_its_temperature(train):
+    run = train(model="smc", energy=lambda x: x.pow(4).sum(-1), temperature=3.0, dim=1)
+    close_to(run.summary, math.log(2 * math.gamma(1.25) * 3**0.25), 0.01)
+
+
+@given(st.lists(st.floats(-12, 12), min_size=4, max_size=4))
+def test_the_box_has_the_jacobian_of_autograd(point):
+    inf = torch.inf
+    box = Box(torch.tensor([-inf, 2, -inf, -1]).double(), torch.tensor([inf, inf, 3, 4]).double())
+    z = torch.tensor([point], dtype=torch.float64)
+    jacobian = torch.autograd.functional.jacobian(lambda z: box(z)[0], z)[0, :, 0]
+    assert float(box(z)[1]) == pytest.approx(float(jacobian.slogdet()[1]), abs=1e-6)
+    for x in (box(z)[0], box(z * 1e3)[0]):
+        assert ((box.lower < x) & (x < box.upper)).all()
+
+
+def walls(inside):
+    density = PythonDensity(
+        dim=2, log_density=lambda x: torch.where(inside(x), -x.square().sum(-1), -torch.inf)
+    )
+    density.target()
+    return density.box.lower.tolist(), density.box.upper.tolist()
+
+
+def test_only_true_walls_are_adopted():
+    inf = math.inf
+    assert walls(lambda x: (x[:, 0] > 0.3) & (x[:, 1] <= 2)) == ([0.3, -inf], [inf, 2])
+    assert walls(lambda x: x.norm(dim=-1) < 1) == ([-inf, -inf], [inf, inf])
+    assert walls(lambda x: (x > 0).all(-1) & (x.sum(-1) < 1)) == ([0, 0], [inf, inf])
+    # A gap is not a wall: there is mass behind it.
+    _, upper = walls(lambda x: (x[:, 0].abs() < 1) | ((x[:, 0] - 2.5).abs() < 0.5))
+    assert upper[0] >= 3
+
+
+def test_a_file_imports_its_own_neighbours(tmp_path):
+    for value in (1, 2):
+        folder = tmp_path / str(value)
+        folder.mkdir()
+        (folder / "neighbour.py").write_text(f"VALUE = {value}")
+        (folder / "model.py").write_text("import neighbour\ndef f(): return neighbour.VALUE")
+        assert load_callable(f"{folder}/model.py:f")() == value
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"),
+    [
+        ("model.py", "FILE.py:NAME"),
+        ("absent.py:f", "no such file"),
+        ("model.py:log_densty", "Did you mean 'log_density'"),
+        ("broken.py:f", r"ZeroDivisionError.*broken.py, line 2"),
+    ],
+)
+def test_a_bad_reference_names_its_cause(reference, cause):
+    Path("model.py").write_text("def log_density(x): ...")
+    Path("broken.py").write_text("\n1 / 0")
+    with pytest.raises(InputError, match=cause):
+        load_callable(reference)
