@@ -75,7 +75,7 @@ def test_a_model_that_does_not_fit_the_problem(monkeypatch):
     kinds = catalogue.problem_kinds() | {"data": {"what": "samples"}}
     monkeypatch.setattr(catalogue, "problem_kinds", lambda: kinds)
     monkeypatch.setattr(catalogue, "problem_kind", lambda model: "data")
-    with pytest.raises(InputError, match="works on samples .* not on a density"):
+    with pytest.raises(InputError, match=r"works on samples .* not on a density"):
         compose({"model": "pis", "target": "funnel"})
 
 

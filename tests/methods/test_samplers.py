@@ -53,7 +53,7 @@ def test_modes_of_unequal_weight_and_width_far_from_the_origin(model, train):
 
     run = train(*QUICK[model], target=log_density, dim=2)
     close_to(run.summary, math.log(math.tau), 0.02)
-    share = (run.sample(8000, seed=0, resample=True)[:, 0] > 108).double().mean()
+    share = (run.sample(8000, seed=0)[:, 0] > 108).double().mean()
     assert share == pytest.approx(0.8, abs=0.025)
 
 
@@ -64,7 +64,7 @@ def test_minus_infinity_is_zero_weight(model, train):
 
     run = train(*QUICK[model], target=half, dim=1)
     close_to(run.summary, -math.log(2), 0.02)
-    x = run.sample(2000, seed=0)
+    x = run.draw(2000, seed=0).x
     assert 0 < x.min() < x.max() < 1
 
 
@@ -72,7 +72,7 @@ def test_minus_infinity_is_zero_weight(model, train):
 def test_a_support_that_is_not_a_box(model, train):
     run = train(*QUICK[model], target=lambda x: (x.norm(dim=-1) < 2).double().log(), dim=2)
     close_to(run.summary, math.log(4 * math.pi), 0.03)
-    assert run.sample(2000, seed=0, resample=True).norm(dim=-1).max() < 2
+    assert run.sample(2000, seed=0).norm(dim=-1).max() < 2
 
 
 @every_estimator
@@ -97,8 +97,8 @@ def test_mass_piled_against_a_bound(model, declared, train):
 
     run = train(*QUICK[model], target=log_density, dim=2, lower=0 if declared else None)
     close_to(run.summary, math.log(math.pi / 20), 0.03)
-    assert run.sample(2000, seed=0).min() > 0
-    assert run.sample(8000, seed=0, resample=True).mean() == pytest.approx(0.025, rel=0.08)
+    assert run.draw(2000, seed=0).x.min() > 0
+    assert run.sample(8000, seed=0).mean() == pytest.approx(0.025, rel=0.08)
 
 
 def test_nan_beside_the_mass_is_counted_named_and_doubted(train):
@@ -149,9 +149,10 @@ def test_mcmc_agrees_with_the_closed_form(kernel, train):
     assert ((x.mean(0) - SKEWED_MEAN).abs() < 4 * x.std(0) / summary["ess_bulk"] ** 0.5).all()
 
 
-def test_mcmc_stuck_in_separate_modes_says_so(train):
+@pytest.mark.parametrize("weights", [[1, 1], [0.995, 0.005]])
+def test_mcmc_that_cannot_cross_between_modes_says_so(weights, train):
     with pytest.warns(RuntimeWarning) as caught:
-        train(model="mcmc", target="mixture", means=[[-30], [30]], std=1, weights=1, steps=200)
+        train(model="mcmc", target="mixture", means=[[0], [30]], std=1, weights=weights, steps=400)
     assert any("R-hat" in str(each.message) for each in caught)
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 from cases import same_mean
@@ -29,7 +31,7 @@ def hint(step, x):
 def textbook_log_ratio(process, control, states):
     """The ratio of the two chains' Gaussian densities, a step at a time, with plain autograd."""
     total = 0
-    for k, (x, after) in enumerate(zip(states[:-1], states[1:], strict=True)):
+    for k, (x, after) in enumerate(itertools.pairwise(states)):
         t, dt, v = process.times[k], process.times[k + 1] - process.times[k], process.variance[k]
         mean = x + (process.drift(t, x) * dt if process.drift else 0)
         u = control.field(control.table[k], x, control.hint(k, x) if control.hint else None)

@@ -1,3 +1,4 @@
+import contextlib
 import math
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftwork import InputError
+from driftwork.problems.densities.box import Box
 from driftwork.problems.densities.python import PythonDensity
-from driftwork.problems.densities.support import Box
 from driftwork.problems.user_code import load_callable
 
 
@@ -126,3 +127,57 @@ def test_a_bad_reference_names_its_cause(reference, cause):
     Path("broken.py").write_text("\n1 / 0")
     with pytest.raises(InputError, match=cause):
         load_callable(reference)
+
+
+@given(st.floats(-6, 6), st.floats(-6, 6))
+def test_a_chord_of_a_disc_is_never_a_wall(a, b):
+    density = PythonDensity(dim=2, log_density=disc(a, b))
+    with contextlib.suppress(InputError):
+        density.target()
+    assert not density.box.bounded
+
+
+def disc(a, b):
+    return lambda x: ((x - torch.tensor([a, b])).norm(dim=-1) < 1).double().log()
+
+
+def test_a_small_support_far_from_the_origin(train):
+    close_to(train(model="smc", target=disc(8.0, -3.0), dim=2).summary, math.log(math.pi), 0.02)
+
+
+def test_a_wall_with_mass_behind_it_is_doubted(generator):
+    density = PythonDensity(dim=2, log_density=disc(0.0, 0.0))
+    density.target()
+    density.box = Box(
+        torch.tensor([-0.5, -torch.inf]).double(), torch.full((2,), torch.inf).double()
+    )
+    z = 0.3 * torch.randn(500, 2, generator=generator).double() - torch.tensor([1.0, 0])
+    assert "not zero behind" in density.doubts(z)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "bounds"),
+    [
+        (lambda x: -x.log() - 1 / x, {"lower": 0}),
+        (lambda x: -x.log() - x, {"lower": 0}),
+        (lambda x: -0.95 * (x.log() + (-x).log1p()), {"lower": 0, "upper": 1}),
+        (lambda x: -x.square().log1p() / 2, {}),
+        (lambda x: 3e7 - x.float().square() / 2, {}),
+    ],
+)
+def test_mass_beyond_the_reach_of_floating_point_is_doubted(function, bounds, train):
+    with pytest.warns(RuntimeWarning, match="improper|precision"):
+        train(model="smc", particles=4096, target=function, dim=1, **bounds)
+
+
+def test_a_masked_density_takes_a_batch_wholly_outside_its_support():
+    def masked(x):
+        value, inside = x.new_full((len(x),), -torch.inf), x.norm(dim=-1) < 2
+        if inside.any():
+            value[inside] = -x[inside].square().sum(-1)
+        return value
+
+    value, score = (
+        PythonDensity(dim=2, log_density=masked).target().with_score(torch.full((1, 2), 9.0))
+    )
+    assert (value.tolist(), score.tolist()) == ([-math.inf], [[0, 0]])

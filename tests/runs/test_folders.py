@@ -13,6 +13,8 @@ from cases import TINY_PIS, skewed
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import driftwork
+from driftwork.runs.folder import Folder
+from driftwork.runs.trackers import CsvFile
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 MODEL = """
@@ -30,7 +32,7 @@ def own_run(cli):
     Path("model.py").write_text(MODEL)
     Path("width.py").write_text("WIDTH = 2.0")
     status, printed = cli("train", *OWN, "out=run")
-    assert (status, printed.rstrip().endswith("trust=true")) == (0, True)
+    assert (status, "out=samples.npz trust=true" in printed) == (0, True)
     Path("imported").unlink()
 
 
@@ -142,3 +144,30 @@ def test_wandb_records_offline_and_keeps_its_id(train):
     stored = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert str(run.summary["log_z"])[:10] in stored
     assert "gradient_norm" in stored
+
+
+def test_a_change_that_shows_only_where_the_mass_is(train):
+    def far(shift):
+        return lambda x: shift - ((x[:, 0] - 1000) / 0.01) ** 2
+
+    train(model="importance", target=far(0), dim=1, out="run")
+    with pytest.raises(driftwork.InputError, match="has changed"):
+        train(model="importance", target=far(0.5), dim=1, out="run")
+
+
+def test_going_on_keeps_the_users_own_files(train):
+    run = train(*TINY_PIS, target="gaussian", steps=2)
+    (run.folder.plots / "mine.png").write_text("mine")
+    driftwork.resume(run.path, 4, quiet=True)
+    assert (run.folder.plots / "mine.png").read_text() == "mine"
+
+
+def test_rows_with_different_curves_land_in_their_own_columns():
+    folder, file = Folder("."), CsvFile()
+    file.open(folder, {}, 0)
+    for step, values in enumerate([{"a": 1}, {"b": 2}, {"b": 3, "a": 4}], 1):
+        file.record(step, values)
+    assert folder.metrics.read_text() == "step,a,b\n1,1,\n2,,2\n3,4,3\n"
+    folder.metrics.write_text(folder.metrics.read_text() + "1")
+    file.open(folder, {}, 2)
+    assert folder.metrics.read_text() == "step,a,b\n1,1,\n2,,2\n"

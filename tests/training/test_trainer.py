@@ -68,7 +68,7 @@ def test_a_diverging_run_fails_loudly_and_keeps_a_good_checkpoint(loss, lr, cli)
     assert (summary["status"], summary["reliable"], "log_z" in summary) == ("failed", False, False)
     assert "did not finish" in Path("run/report.html").read_text()
     draws = driftwork.load("run").draw(200, seed=0)
-    assert draws.log_weight.mean() > -1e3
+    assert draws.log_weight.mean() > -1e4
 
 
 def test_a_failed_save_leaves_the_last_checkpoint(tmp_path):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftwork.config import catalogue
 from driftwork.config.overrides import parse, require_known
 from driftwork.core.errors import InputError
 from driftwork.runs.wording import UNRELIABLE, result_rows
@@ -134,10 +135,12 @@ def _conclude(run: "Run") -> None:
     summary = run.summary
     rows = result_rows(summary)
     width = max(len(label) for label, _ in rows)
-    print(f"\n{summary['model']} on {summary['target']}, {summary['dim']}-D")
+    print(f"\n{summary['model']} on {summary[catalogue.problem_kind(summary['model'])]}")
     print(*(f"  {label:{width}}  {text}" for label, text in rows), sep="\n")
     for warning in summary["warnings"]:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
+    if summary["reliable"]:
+        print(run.caveat)
     path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
     has_code = any(mark is Input.CODE for mark, _ in inputs_of(run.config).values())
     print(f"\nRun folder: {path}")

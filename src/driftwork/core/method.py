@@ -61,7 +61,9 @@ class Learner(Method):
 
 @runtime_checkable
 class Sampler(Protocol):
-    """A fitted method for a density."""
+    """A fitted method for a density. `weighted` says whether its draws come with log-weights."""
+
+    weighted: bool
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         """Fresh draws. With log-weights they are independent, and the mean weight is Z."""

@@ -67,6 +67,9 @@ class Target:
         with torch.enable_grad():
             x = x.detach().requires_grad_()
             value = self._log_density(x)
+            if not value.requires_grad:
+                # A function may skip its formula when no point of the batch is in its support.
+                return value, torch.zeros_like(x)
             (score,) = torch.autograd.grad(value.sum(), x)
         return value.detach(), score
 

@@ -18,4 +18,8 @@ def scan_points(like: Tensor, generator: torch.Generator, n: int = 2048) -> Tens
     # Most problems are posed at scales from 1 to 100, so those get the most points.
     exponent = torch.tensor([-2.0, -1, 0, 0, 0.5, 1, 1, 1.5, 1.5, 2, 2.5, 3]).to(like)
     pick = torch.randint(len(exponent), (n, 1), generator=generator, device=like.device)
-    return x * 10 ** exponent[pick]
+    x = x * 10 ** exponent[pick]
+    # Exchangeable coordinates put modes on the diagonal, which random points miss just as surely.
+    line = torch.logspace(-0.5, 2.5, 32).to(like)
+    x[:64] = torch.cat([line, -line]).unsqueeze(-1) + 0.05 * normal((64, d), like, generator)
+    return x

@@ -59,7 +59,7 @@ def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT
     if not len(starts):
         raise RunError("The target has zero density at every point tried.")
     identity = torch.eye(target.dim).to(starts)
-    peaks, heights = climb(target, starts[: max(128, 8192 // target.dim)], identity)
+    peaks, heights = climb(target, starts[: max(192, 8192 // target.dim)], identity)
     pilot = run(_wide(target, starts, peaks, heights, generator), _PILOT, "exploring")
 
     overall = fit_one(pilot.x)

@@ -34,6 +34,14 @@ def evidence(log_weight: Tensor) -> Evidence:
     return Evidence(float(log_mean(log_weight)), stderr)
 
 
+def balance(first: Tensor, second: Tensor, share: float) -> Tensor:
+    """Log-weights against a mixture of two proposals, from those against each of them.
+
+    `share` of the points came from the second. No weight exceeds the second's own by 1 / `share`.
+    """
+    return -torch.logaddexp(math.log1p(-share) - first, math.log(share) - second)
+
+
 def weighted_mean(values: Tensor, log_weight: Tensor) -> Tensor:
     """The self-normalised mean over the first axis. A value with no weight may be infinite."""
     weight = normalise(log_weight).reshape(-1, *[1] * (values.ndim - 1))

@@ -29,6 +29,7 @@ class Folder:
         self.metrics = self.path / "metrics.csv"
         self.plots = self.path / "plots"
         self.report = self.path / "report.html"
+        self.lock = self.path / ".driftwork-lock"
 
     @staticmethod
     def fresh(label: str) -> "Folder":
@@ -48,8 +49,11 @@ class Folder:
 
     def require_free(self) -> None:
         """Refuse a path where a new run would mix with the user's own files."""
-        if self.path.exists() and (
-            not self.path.is_dir() or any(each.name != ".lock" for each in self.path.iterdir())
+        # A lock with no run is left by a process that was killed as it began.
+        if (
+            self.path.exists()
+            and not self.lock.exists()
+            and (not self.path.is_dir() or any(self.path.iterdir()))
         ):
             raise InputError(f"out={self.path} already holds other files. Choose a new folder.")
 
@@ -62,13 +66,13 @@ class Folder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         try:
-            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+            held = filelock.FileLock(self.lock).acquire(blocking=False)
         except filelock.Timeout as error:
             raise InputError(f"Another process is writing to {self.path}.") from error
         with held:
             yield
 
-    def create(self, config: Config, inputs: dict[str, Any]) -> None:
+    def create(self, config: Config, files: dict[str, str]) -> None:
         self.write_config(config)
         record = {
             "format_version": FORMAT_VERSION,
@@ -77,7 +81,7 @@ class Folder:
                 "python": platform.python_version(),
                 **{name: metadata.version(name) for name in _PACKAGES},
             },
-            **inputs,
+            "files": files,
         }
         self._write_json("run.json", record)
 
@@ -95,7 +99,11 @@ class Folder:
 
     def config(self) -> Config:
         # Plain YAML: read through OmegaConf, a stored `${oc.env:...}` would be resolved.
-        return self._read("config.yaml", yaml.safe_load)
+        config = self._read("config.yaml", yaml.safe_load)
+        groups = [config.get(group) for group in ("model", "hardware", "logger")]
+        if "steps" not in config or not all(isinstance(g, dict) and "name" in g for g in groups):
+            raise InputError(f"{self.path / 'config.yaml'} is damaged: some settings are missing.")
+        return config
 
     def write_config(self, config: Config) -> None:
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
@@ -107,6 +115,12 @@ class Folder:
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._write_json("summary.json", summary)
 
+    def fingerprint(self) -> dict[str, Any]:
+        return self._read("fingerprint.json", json.loads)
+
+    def write_fingerprint(self, fingerprint: dict[str, Any]) -> None:
+        self._write_json("fingerprint.json", fingerprint, indent=None)
+
     def _read(self, name: str, parse: Any) -> dict[str, Any]:
         try:
             content = parse((self.path / name).read_text("utf-8"))
@@ -116,8 +130,8 @@ class Folder:
             raise InputError(f"{self.path / name} is damaged.")
         return content
 
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps(_strict(content), indent=2, allow_nan=False, ensure_ascii=False)
+    def _write_json(self, name: str, content: dict[str, Any], indent: int | None = 2) -> None:
+        text = json.dumps(_strict(content), indent=indent, allow_nan=False, ensure_ascii=False)
         write_text(self.path / name, text + "\n")
 
 

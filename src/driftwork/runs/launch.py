@@ -1,7 +1,7 @@
 """Starting a run, or going on with one, and leaving its folder truthful however that ends."""
 
 import contextlib
-import shutil
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,12 +13,13 @@ from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.method import Learner
 from driftwork.core.options import Count
 from driftwork.runs import inputs
+from driftwork.runs.case import Findings
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.progress import RunMonitor
 from driftwork.runs.results import summary_of, write_pictures, write_results
 from driftwork.runs.run import Run
-from driftwork.runs.trackers import CsvFile, Tracker
+from driftwork.runs.trackers import CsvFile, Tracker, Wandb
 from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
@@ -31,13 +32,10 @@ def start(config: Config, quiet: bool) -> Run:
     """Train into a new folder, or go on with the same run if `out` already holds it."""
     parts = Parts.build(config)
     tracker = factory(config, "logger")()
-    stored, files, fingerprint = (
-        inputs.storable(config),
-        inputs.digests(config),
-        parts.fingerprint(),
-    )
+    stored, files = inputs.storable(config), inputs.digests(config)
+    fingerprint = parts.case.fingerprint()
     if parts.settings.out is None:
-        folder = Folder.fresh(f"{config['model']['name']}-{config['target']['name']}")
+        folder = Folder.fresh("-".join(parts.choices.values()))
     else:
         folder = Folder(parts.settings.out)
         if not folder.holds_run:
@@ -47,10 +45,13 @@ def start(config: Config, quiet: bool) -> Run:
         notes = []
         if folder.holds_run:
             notes = _require_same(folder, parts, stored, files)
+            for note in notes:
+                warnings.warn(note, stacklevel=2)
         else:
             inputs.copy_tables(config, folder)
             folder.write_summary(summary_of(folder, parts, "interrupted", []))
-            folder.create(stored, {"files": files, "fingerprint": fingerprint})
+            folder.write_fingerprint(fingerprint)
+            folder.create(stored, files)
         _fit(folder, parts, stored, tracker, notes, quiet)
     return Run(folder.path, parts=parts)
 
@@ -65,15 +66,12 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
             f"model={stored['model']['name']} is a solver, which cannot be given more steps "
             "afterwards. Train it again, into a new folder."
         )
+    tracker = factory(parts.config, "logger")()
+    if isinstance(tracker, Wandb):
+        # The folder says where to upload, and it may be someone else's.
+        tracker.may_upload = run.trusted
     with folder.locked():
-        _fit(
-            folder,
-            parts,
-            stored | {"steps": steps},
-            factory(parts.config, "logger")(),
-            notes,
-            quiet,
-        )
+        _fit(folder, parts, stored | {"steps": steps}, tracker, notes, quiet)
     return Run(folder.path, parts=parts)
 
 
@@ -89,11 +87,12 @@ def _require_same(
     tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is inputs.Input.TABLE]
     if different:
         reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
-    elif tables or not parts.matches(record["fingerprint"]):
-        reason = f"{new[changed[0]] if changed else 'the density'} has changed since"
+    elif tables or not parts.case.matches(folder.fingerprint()):
+        reason = f"{new[changed[0]] if changed else 'the problem'} has changed since"
     else:
         return [
-            f"{new[key]} has changed since training began; its values have not." for key in changed
+            f"{new[key]} has changed since training, though not its values where checked."
+            for key in changed
         ]
     raise InputError(f"{folder.path} holds a different run: {reason}. Choose another out=.")
 
@@ -124,7 +123,6 @@ def _fit(
     folder.write_config(stored)
     folder.write_summary(summary_of(folder, parts, "interrupted", notes))
     folder.report.unlink(missing_ok=True)
-    shutil.rmtree(folder.plots, ignore_errors=True)
     trackers = [CsvFile(), *filter(None, [tracker])]
     plots: list[Any] = []
     with contextlib.ExitStack() as stack:
@@ -135,15 +133,15 @@ def _fit(
         stop = stack.enter_context(StopRequest())
         monitor = stack.enter_context(RunMonitor(trackers, stop, quiet))
         job = Job(
-            parts.method, parts.target.device, settings.seed, settings.steps, folder.checkpoint,
-            settings.checkpoint_every, settings.log_every, monitor, stop, parts.counters,
+            parts.method, parts.device, settings.seed, settings.steps, folder.checkpoint,
+            settings.checkpoint_every, settings.log_every, monitor, stop, parts.case.counters,
             saved.get("totals", {}),
         )  # fmt: skip
         try:
             if not fitted:
                 job.run()
             # Lightning leaves the module on the CPU.
-            parts.method.to(parts.target.device)
+            parts.method.to(parts.device)
             monitor.show("evaluating", 0.0)
             plots += write_results(
                 folder, parts, "finished", notes, settings.eval_draws, settings.seed
@@ -153,7 +151,7 @@ def _fit(
             summary = summary_of(folder, parts, status, [str(error), *notes])
             folder.write_summary(summary)
             if status == "failed":
-                plots += write_pictures(folder, parts, None)
+                plots += write_pictures(folder, parts, Findings())
             kept = f"its checkpoint is from step {summary['steps']}"
             error.add_note(
                 f"The run is in {folder.path}; "

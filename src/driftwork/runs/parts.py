@@ -1,12 +1,12 @@
 """The objects of a run, built from its config."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from hydra.utils import get_class
 
 from driftwork.config import catalogue
 from driftwork.config.build import factory
@@ -14,9 +14,8 @@ from driftwork.config.compose import Config
 from driftwork.config.settings import Hardware, Settings, read_settings
 from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method
-from driftwork.core.random import derive_seed, stream
-from driftwork.core.target import Target
-from driftwork.problems.densities.base import Density
+from driftwork.core.random import derive_seed
+from driftwork.runs.case import Case
 
 
 @dataclass(frozen=True)
@@ -24,59 +23,41 @@ class Parts:
     config: Config
     settings: Settings
     hardware: Hardware
-    density: Density
-    target: Target
+    device: torch.device
+    case: Case
     method: Method
 
     @staticmethod
     def build(config: Config) -> "Parts":
         """Check every option and read every input. Nothing is written."""
         settings, hardware = read_settings(config)
-        device = _device(hardware)
-        make_problem = factory(config, catalogue.problem_kind(config["model"]["name"]))
-        make_method = factory(config, "model")
+        device, kind = _device(hardware), catalogue.problem_kind(config["model"]["name"])
+        make_problem, make_method = factory(config, kind), factory(config, "model")
+        make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
         dtype = {"auto": None, 32: torch.float32, 64: torch.float64}[hardware.precision]
         # Initial weights come from torch's global generator, which is left as it was found.
-        # A user's file that draws its data at import gets the same data every time.
+        # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            density = make_problem()
-            target = density.target(device, dtype)
+            case = make_case(make_problem(), device, dtype)
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-            method = make_method(target).to(device, dtype or torch.float32)
+            method = make_method(case.given).to(device, dtype or torch.float32)
         if isinstance(method, Learner) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
-        return Parts(config, settings, hardware, density, target, method)
+        return Parts(config, settings, hardware, device, case, method)
 
-    def counters(self) -> dict[str, float]:
-        return {
-            "target_evaluations": self.target.evaluations,
-            "nan_evaluations": self.target.undefined,
-        }
+    @property
+    def choices(self) -> dict[str, str]:
+        """The names of the model and of the problem, by group."""
+        groups = ["model", catalogue.problem_kind(self.config["model"]["name"])]
+        return {group: self.config[group]["name"] for group in groups}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        state = {key.removeprefix("method."): v for key, v in checkpoint["state_dict"].items()}
         try:
+            state = {key.removeprefix("method."): v for key, v in checkpoint["state_dict"].items()}
             self.method.load_state_dict(state)
         except (RuntimeError, TypeError, KeyError) as error:
             raise InputError("The run's checkpoint does not fit its config.yaml.") from error
-
-    def fingerprint(self) -> list[float]:
-        """The density at fixed points. It shows a change in any file that the density reads."""
-        x = torch.randn(
-            24, self.target.dim, generator=stream(0, "fingerprint"), dtype=torch.float32
-        )
-        x = x * torch.logspace(-1, 1, len(x), dtype=x.dtype).unsqueeze(-1)
-        with torch.no_grad():
-            return self.density(x.to(self.target.origin())).tolist()
-
-    def matches(self, fingerprint: list[float | None]) -> bool:
-        return all(
-            not math.isfinite(now)
-            if then is None
-            else math.isclose(now, then, rel_tol=1e-4, abs_tol=1e-4)
-            for now, then in zip(self.fingerprint(), fingerprint, strict=True)
-        )
 
     @contextlib.contextmanager
     def threads(self) -> Iterator[None]:

@@ -13,12 +13,10 @@ from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
-from driftwork.core.method import Method, Sampler
+from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
-from driftwork.numerics import weights
 from driftwork.runs import inputs
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
@@ -43,7 +41,7 @@ class Run:
     ) -> None:
         self.folder = Folder(path)
         self.folder.record()
-        self._trust, self._replacements, self._parts = trust, dict(replacements or {}), parts
+        self.trusted, self._replacements, self._parts = trust, dict(replacements or {}), parts
         self._notes: list[str] = []
 
     def __repr__(self) -> str:
@@ -64,7 +62,12 @@ class Run:
     @property
     def names(self) -> list[str]:
         """The names of the coordinates."""
-        return self._fitted().density.names
+        return self._fitted().case.names
+
+    @property
+    def caveat(self) -> str:
+        """What even a reliable run of this kind cannot promise."""
+        return self._fitted().case.caveat
 
     @property
     def model(self) -> Method:
@@ -72,34 +75,26 @@ class Run:
         return self._fitted().method
 
     def draw(self, n: int, seed: int | None = None, resample: bool = False) -> Draws:
-        """`n` fresh draws in the user's coordinates, with log-weights if the model is learned.
+        """`n` fresh draws in the user's coordinates; from a learned sampler, with log-weights.
 
-        With `resample`, weighted draws are resampled to equal weights, so some of them repeat.
+        With `resample` those are resampled to equal weights, from a pool four times as large.
         """
         n, parts = convert(n, Count, "n"), self._fitted()
         seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
-        require_memory(n * 8 * (3 * parts.target.dim + 4), f"n={n}")
-        assert isinstance(parts.method, Sampler)
-        generator = stream(seed, "sample", device=parts.target.device)
         with parts.threads():
-            draws = parts.method.draw(n, generator)
-        x, log_weight = draws.x, draws.log_weight
-        if resample and log_weight is not None:
-            x, log_weight = weights.equalise(x, log_weight, n, generator), None
-        for part in x.split(2**16):
-            part.copy_(parts.density.to_user(part))
-        return Draws(x.cpu(), None if log_weight is None else log_weight.cpu())
+            return parts.case.draw(
+                parts.method, n, stream(seed, "sample", device=parts.device), resample
+            )
 
-    def sample(self, n: int, seed: int | None = None, resample: bool = False) -> Tensor:
-        """The points of `draw`, as an `(n, d)` tensor."""
-        return self.draw(n, seed, resample).x
+    def sample(self, n: int, seed: int | None = None) -> Tensor:
+        """`n` equally weighted draws, as an `(n, d)` tensor."""
+        return self.draw(n, seed, resample=True).x
 
     def evaluate(self, n: int | None = None, seed: int | None = None) -> dict[str, Any]:
         """Evaluate again, rewrite the summary, plots and report, and return the summary."""
         parts = self._fitted()
         n = parts.settings.eval_draws if n is None else convert(n, EvalDraws, "n")
         seed = parts.settings.seed if seed is None else convert(seed, Seed, "seed")
-        require_memory(n * 8 * (6 * parts.target.dim + 4), f"n={n}")
         with self.folder.locked(), parts.threads():
             before = self.summary
             causes = before["warnings"][:1] if before["status"] == "failed" else []
@@ -109,7 +104,7 @@ class Run:
     def rebuild(self, changes: Config | None = None) -> tuple[Parts, list[str]]:
         """Unfitted objects from the stored config, and notes on the inputs that have changed."""
         try:
-            config, notes = inputs.reconnect(self.folder, self._trust, self._replacements)
+            config, notes = inputs.reconnect(self.folder, self.trusted, self._replacements)
             config |= changes or {}
             # A run opens wherever it is taken.
             if not torch.cuda.is_available():
@@ -117,8 +112,8 @@ class Run:
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'config.yaml'} is damaged: {error!r}.") from error
         parts = Parts.build(config)
-        if not parts.matches(self.folder.record()["fingerprint"]):
-            advice = "The density's values have changed since training. Restore it, or train again."
+        if not parts.case.matches(self.folder.fingerprint()):
+            advice = "The problem's values have changed since training. Restore it, or train again."
             raise InputError(" ".join([*notes, advice]))
         for note in notes:
             warnings.warn(note, stacklevel=2)

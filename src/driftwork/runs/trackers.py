@@ -4,6 +4,7 @@ import csv
 import netrc
 import os
 import uuid
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,24 +25,34 @@ class Tracker(Protocol):
 
 
 class CsvFile:
+    """A row has an empty cell for each curve that it has no value of."""
+
     def open(self, folder: Folder, config: Config, step: int) -> None:
+        self.path = folder.metrics
         # Rows past the checkpoint are about to be computed again, and the last may be cut short.
-        lines = (
-            folder.metrics.read_text().splitlines(True) if step and folder.metrics.exists() else []
+        lines = self.path.read_text().splitlines() if step and self.path.exists() else []
+        whole = bool(lines) and self.path.read_text().endswith("\n")
+        reader = csv.DictReader(lines if whole else lines[:-1])
+        self._rewrite(
+            [row for row in reader if int(row["step"]) <= step], [*(reader.fieldnames or [])]
         )
-        rows = [row for row in lines[1:] if row.endswith("\n") and int(row.split(",")[0]) <= step]
-        write_text(folder.metrics, "".join(lines[:1] + rows))
-        self.file = folder.metrics.open("a", newline="")
 
     def record(self, step: int, values: Mapping[str, float]) -> None:
-        writer = csv.writer(self.file, lineterminator="\n")
-        if not self.file.tell():
-            writer.writerow(["step", *values])
-        writer.writerow([step, *(f"{value:.9g}" for value in values.values())])
-        self.file.flush()
+        row = {"step": str(step), **{name: f"{value:.9g}" for name, value in values.items()}}
+        if new := [name for name in row if name not in self.columns]:
+            self._rewrite([*csv.DictReader(self.path.read_text().splitlines())], self.columns + new)
+        with self.path.open("a", newline="") as file:
+            file.write(self._line(row))
 
     def close(self, summary: Mapping[str, Any], plots: list[Path]) -> None:
-        self.file.close()
+        pass
+
+    def _rewrite(self, rows: list[dict[str, str]], columns: list[str]) -> None:
+        self.columns = columns or ["step"]
+        write_text(self.path, ",".join(self.columns) + "\n" + "".join(map(self._line, rows)))
+
+    def _line(self, row: dict[str, str]) -> str:
+        return ",".join(row.get(name, "") for name in self.columns) + "\n"
 
 
 class TensorBoard:
@@ -72,6 +83,7 @@ class TensorBoard:
 class Wandb:
     def __init__(self, *, project: str = "driftwork", entity: str | None = None) -> None:
         self.project, self.entity = project, entity
+        self.may_upload = True
 
     def open(self, folder: Folder, config: Config, step: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
@@ -81,6 +93,11 @@ class Wandb:
         if not id_file.exists():
             write_text(id_file, uuid.uuid4().hex[:12])
         mode: Any = os.environ.get("WANDB_MODE", "online") if _logged_in() else "offline"
+        if mode == "online" and not self.may_upload:
+            warnings.warn(
+                "Logging offline: add trust=true to upload where the run says.", stacklevel=2
+            )
+            mode = "offline"
         self.run = wandb.init(
             project=self.project,
             entity=self.entity,

@@ -21,6 +21,7 @@ _LABELS = {
     "acceptance": "acceptance",
     "step_bias": "step-size bias",
     "sliced_w2": "sliced W2",
+    "dim": "dimension",
     "steps": "steps",
     "target_evaluations": "target evaluations",
     "train_seconds": "seconds to fit",

@@ -1,7 +1,8 @@
 """One stretch of fitting, for a solver or a learner alike."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,14 @@ class Job:
         now = {"train_seconds": time.perf_counter() - self._started, **self.counters()}
         return {key: self.earlier.get(key, 0) + value for key, value in now.items()}
 
+    @contextlib.contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Keep work out of the counters, which then do not depend on how often a run was saved."""
+        before = self.counters()
+        yield
+        for key, value in self.counters().items():
+            self.earlier[key] = self.earlier.get(key, 0) - (value - before[key])
+
     def run(self) -> None:
         """Fit the method, going on from the checkpoint if there is one, and save it."""
         if isinstance(self.method, Learner):
@@ -48,7 +57,8 @@ class Job:
 
             self._started = time.perf_counter()
             fit(self, self.method)
-        elif isinstance(self.method, Solver):
+        else:
+            assert isinstance(self.method, Solver)
             self._started = time.perf_counter()
             self.method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
             content = {

@@ -23,14 +23,13 @@ class LearnerModule(LightningModule):
 
     Attributes:
         latest: The loss and curves of the last step. `self.log` would cost 0.4 ms for each.
-        unstable: For how many steps in a row the loss has been far above its first value.
     """
 
     def __init__(self, method: Learner, seed: int = 0, monitor: Monitor = SILENT) -> None:
         super().__init__()
         self.method, self.seed, self.monitor = method, seed, monitor
         self.latest: dict[str, Tensor] = {}
-        self.unstable = 0
+        self._wild_steps = 0
         self._prepared = False
         self._first_loss: float | None = None
 
@@ -72,16 +71,31 @@ class LearnerModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._prepared, self._first_loss = True, checkpoint["first_loss"]
 
+    def require_sound(self) -> None:
+        """Raise unless the weights as they now are give a sane loss. Call it before saving them."""
+        with torch.no_grad():
+            for attempt in range(3):
+                generator = stream(
+                    self.seed, "check", self.global_step, attempt, device=self.device
+                )
+                if not self._is_wild(loss := float(self.method.loss(generator)[0])):
+                    return
+        raise self._diverged(self.global_step, loss)
+
     def _stop_if_diverging(self, step: int) -> None:
         loss = float(self.latest["loss"])
         if self._first_loss is None:
             self._first_loss = loss
-        self.unstable = self.unstable + 1 if loss > _BLOWN_UP * (1 + abs(self._first_loss)) else 0
-        # One wild batch is survived, thanks to clipping; a run may not end in a spell of them.
-        patience = 2 if step == self.trainer.max_steps else _PATIENCE
-        if self.unstable >= patience or not (loss + self.latest["gradient_norm"]).isfinite():
-            raise RunError(
-                f"Training diverged at step {step}: the loss went from {self._first_loss:.3g} to "
-                f"{loss:.3g}, with a gradient norm of {self.latest['gradient_norm']:.3g}. "
-                "Try a lower model.lr."
-            )
+        # One wild batch is survived, thanks to clipping.
+        self._wild_steps = self._wild_steps + 1 if self._is_wild(loss) else 0
+        if self._wild_steps >= _PATIENCE or not (loss + self.latest["gradient_norm"]).isfinite():
+            raise self._diverged(step, loss)
+
+    def _is_wild(self, loss: float) -> bool:
+        return not abs(loss) < _BLOWN_UP * (1 + abs(self._first_loss or 0))
+
+    def _diverged(self, step: int, loss: float) -> RunError:
+        return RunError(
+            f"Training diverged at step {step}: the loss went from {self._first_loss:.3g} to "
+            f"{loss:.3g}. Try a lower model.lr."
+        )

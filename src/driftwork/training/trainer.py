@@ -67,8 +67,9 @@ class _Keeper(Callback):
         due = time.monotonic() - self.saved > _SECONDS_BETWEEN_SAVES or (
             job.checkpoint_every and step % job.checkpoint_every == 0
         )
-        # While the loss is blowing up, the checkpoint on disk is the better one.
-        if last or ((stopping or due) and not self.module.unstable):
+        if last or stopping or due:
+            with job.uncounted():
+                self.module.require_sound()
             self._save(trainer)
         if stopping:
             job.stop.honour()

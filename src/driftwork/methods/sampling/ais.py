@@ -15,7 +15,7 @@ from driftwork.core.options import Count, Natural
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.metrics.evidence import disagreement, weight_doubts, weight_figures
+from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.kernels import ExactKind, Kernel
@@ -74,10 +74,7 @@ class AIS(ParticleSolver):
             monitor.show("annealing", level / levels, row)
 
         figures = weight_figures(log_weight) | ({"log_z_ti": integral} if levels > 1 else {})
-        figures |= {
-            "survey_log_z": found.evidence.log_z,
-            "survey_log_z_stderr": found.evidence.stderr,
-        }
+        figures |= evidence_figures(found.evidence, "survey_")
         doubts = weight_doubts(log_weight)
         doubts += disagreement(weights.evidence(log_weight), found.evidence, "the survey's SMC")
         assessment = Assessment(Draws(state.x, log_weight), figures, doubts)

@@ -40,8 +40,10 @@ class MCMC(ParticleSolver):
         def evaluate(x: Tensor) -> State:
             return State(x, *self.target.with_score(x))
 
-        # The chains start all over the target, so that R-hat notices if they cannot cross it.
-        state = evaluate(found.x[torch.arange(self.chains) % len(found.x)])
+        # Each mode gets a chain, however light, so that R-hat notices if they cannot cross.
+        peaks = found.x[found.reference.log_shares(found.x).argmax(-1)][: self.chains // 2 + 1]
+        rest = found.x[torch.arange(self.chains - len(peaks)) % len(found.x)]
+        state = evaluate(torch.cat([peaks, rest]))
         kernel = Kernel.shaped_like(found.reference, self.kind, state.x)
         for step in range(self.warmup):
             state, acceptance = kernel.move(evaluate, state, generator)

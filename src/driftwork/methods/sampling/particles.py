@@ -32,6 +32,8 @@ class Solution:
 class ParticleSolver(Solver):
     """Surveys the target, then runs `solve` from the reference that the survey fitted."""
 
+    weighted = False
+
     def __init__(self, target: Target, particles: int, option: str) -> None:
         super().__init__()
         require_memory(8 * 24 * particles * (target.dim + 4), option)

@@ -10,6 +10,7 @@ the survey's mixture, plus a network that learns the rest.
 """
 
 import copy
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,7 +23,7 @@ from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
-from driftwork.metrics.evidence import disagreement, weight_doubts, weight_figures
+from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
@@ -45,6 +46,8 @@ class Layout:
 
 class PIS(Learner):
     """The options are described in `conf/model/pis.yaml`."""
+
+    weighted = True
 
     def __init__(
         self,
@@ -112,6 +115,8 @@ class PIS(Learner):
                 len(pool), (self.replayed,), generator=generator, device=pool.device
             )
             reverse = self._reverse(process, control, pool[picks], generator)
+            # Rounding can carry a draw from the very edge of the support across it.
+            reverse = reverse[reverse != -torch.inf]
             loss = loss + 2 * (reverse.mean() - self.layout.survey.evidence.log_z)
         log_weight = log_weight.detach()
         elbo = log_weight[log_weight != -torch.inf].mean()
@@ -146,15 +151,27 @@ class PIS(Learner):
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws = self.draw(n, generator)
         assert draws.log_weight is not None
-        figures, doubts = weight_figures(draws.log_weight), weight_doubts(draws.log_weight)
-        figures["time_steps"] = len(self.times) - 1
+        figures = weight_figures(draws.log_weight) | {"time_steps": len(self.times) - 1}
         if self.layout is None:
-            doubts.append("With model.whiten=false nothing checks that no mode was missed.")
-        else:
-            annealed = self.layout.survey.evidence
-            figures |= {"survey_log_z": annealed.log_z, "survey_log_z_stderr": annealed.stderr}
-            doubts += disagreement(weights.evidence(draws.log_weight), annealed, "annealing")
-            doubts += self.layout.survey.doubts
+            unchecked = "With model.whiten=false nothing checks that no mode was missed."
+            return Assessment(draws, figures, [*weight_doubts(draws.log_weight), unchecked])
+
+        # The sampler's tails are Gaussian, so alone its error bar is too small for most targets.
+        # A few more paths, to draws from the heavy-tailed reference, bound the weights.
+        found = self.layout.survey
+        extra = found.reference.sample(n // 4 + 1, draws.x, generator)
+        x = torch.cat([draws.x, extra])
+        # A path so far out that the network overflows is one that the sampler never takes.
+        own = torch.cat([draws.log_weight, self.reverse_log_weight(extra, generator)])
+        own = own.nan_to_num(torch.inf, torch.inf, -torch.inf)
+        other = self.target(x).double() - found.reference.log_density(x.double())
+        guarded = weights.balance(own, other, len(extra) / len(x))
+        estimate = weights.evidence(guarded)
+        tail_mass = float(weights.weighted_mean(own > estimate.log_z + math.log(n) / 2, guarded))
+
+        figures |= evidence_figures(estimate) | evidence_figures(found.evidence, "survey_")
+        doubts = weight_doubts(draws.log_weight, tail_mass) + found.doubts
+        doubts += disagreement(weights.evidence(draws.log_weight), found.evidence, "annealing")
         return Assessment(draws, figures, doubts)
 
     def get_extra_state(self) -> dict[str, Any] | None:
@@ -199,9 +216,7 @@ class PIS(Learner):
         start = self._origin(len(x))
         end = self.space.from_target(x.to(self.space.mean)).to(start)
         paths = sde.brownian_bridges(process, control, start, end, generator)
-        # Rounding can carry a draw from the very edge of the support across it.
-        reward = self.space.reward(end)
-        return (sde.differentiable_log_ratio(process, control, paths) + reward)[reward.isfinite()]
+        return sde.differentiable_log_ratio(process, control, paths) + self.space.reward(end)
 
 
 def _variance(log_weight: Tensor, log_ratio: Tensor) -> Tensor:

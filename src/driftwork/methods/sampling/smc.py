@@ -8,7 +8,13 @@ from driftwork.core.options import Count, Fraction
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.metrics.evidence import MAX_STDERR, disagreement, pareto_k, weight_doubts
+from driftwork.metrics.evidence import (
+    MAX_STDERR,
+    disagreement,
+    evidence_figures,
+    pareto_k,
+    weight_doubts,
+)
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Stage, anneal
 from driftwork.numerics.kernels import ExactKind
@@ -48,13 +54,11 @@ class SMC(ParticleSolver):
         estimate, stages = population.evidence, population.stages
         kept = min(stage["ess"] for stage in stages)
         figures = {
-            "log_z": estimate.log_z,
-            "log_z_stderr": estimate.stderr,
+            **evidence_figures(estimate),
             "ess": kept * float(weights.ess(population.log_weight)),
             "pareto_k": pareto_k(population.last_increment),
             "acceptance": stages[-1]["acceptance"],
-            "survey_log_z": found.evidence.log_z,
-            "survey_log_z_stderr": found.evidence.stderr,
+            **evidence_figures(found.evidence, "survey_"),
         }
 
         doubts = weight_doubts(population.last_increment)

@@ -16,10 +16,12 @@ class Density(nn.Module, ABC):
         log_z: The exact log normalising constant, where it is known.
         notes: What was assumed or left out in reading the user's input.
         batch: The most points to evaluate at once.
+        resolution: The rounding error of its values, if coarser than that of its argument.
     """
 
     log_z: float | None = None
     batch = 4096
+    resolution = 0.0
 
     def __init__(self, dim: int, names: list[str] | None = None) -> None:
         super().__init__()
@@ -42,6 +44,10 @@ class Density(nn.Module, ABC):
     def in_user_units(self, x: Tensor) -> Tensor:
         """The log-density at points in the user's own coordinates."""
         return self(x)
+
+    def doubts(self, x: Tensor) -> list[str]:
+        """What equally weighted draws `x` show to be wrong with the way the problem is posed."""
+        return []
 
     def target(
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None

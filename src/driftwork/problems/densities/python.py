@@ -6,13 +6,14 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor
 
-from driftwork.core.errors import InputError
+from driftwork.core.errors import InputError, RunError
 from driftwork.core.options import Dimension, Input, Positive
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.numerics.scan import scan_points
 from driftwork.problems.densities.base import Density, per_coordinate
-from driftwork.problems.densities.support import Box, find_walls
+from driftwork.problems.densities.box import Box
+from driftwork.problems.densities.support import find_walls, leaks
 from driftwork.problems.densities.user_function import UserFunction
 from driftwork.problems.user_code import load_callable
 
@@ -47,7 +48,8 @@ class PythonDensity(Density):
         if names is not None and not len(names) == len(set(names)) == dim:
             raise InputError(f"target.names must be {dim} different names, as target.dim is {dim}.")
         super().__init__(dim, names)
-        self.box = Box(_bound(lower, dim, "lower"), _bound(upper, dim, "upper"))
+        self.bounds_given = lower is not None and upper is not None
+        self.declared = self.box = Box(_bound(lower, dim, "lower"), _bound(upper, dim, "upper"))
         if not (self.box.lower < self.box.upper).all():
             raise InputError("target.lower must be below target.upper in every coordinate.")
         self.label = (
@@ -68,22 +70,41 @@ class PythonDensity(Density):
     def in_user_units(self, x: Tensor) -> Tensor:
         return self.function(x)
 
+    def doubts(self, x: Tensor) -> list[str]:
+        doubts = []
+        if (share := self.box.saturated(x, self.function.dtype).double().mean()) > 0.002:
+            doubts.append(
+                f"{share:.1%} of the draws are closer to a bound, or farther from it, than "
+                "floats can express. The density may be improper there; if not, write it in terms "
+                "of the logarithm of the distance to the bound."
+            )
+        if leaks(self.function, self.declared, self.box, self.to_user(x)):
+            doubts.append(
+                "The density is not zero behind one of the bounds found for it. "
+                "Give target.lower and target.upper, with -inf and inf where there is no bound."
+            )
+        return doubts
+
     def target(
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None
     ) -> Target:
         """Check the function and wrap it; by default in float64, if it takes that."""
-        self.box.to(device)
+        self.box = self.declared.to(device)
         origin = torch.zeros(self.dim, dtype=torch.float64, device=device)
         generator = stream(0, "check", device=device)
         # More rows than columns, so that a sum over the wrong axis cannot pass as the right shape.
         test = self.to_user(normal((self.dim + 31, self.dim), origin, generator))
         dtypes = [torch.float32, torch.float64][:: 1 if dtype == torch.float32 else -1]
         self.function = UserFunction.probe(self.given[0], self.label, self.factor, test, dtypes)
-        self.function.check(test)
-
-        self._find_support(self.to_user(scan_points(origin, generator)))
-        scanned = torch.cat([test, scan_points(origin, generator)])
-        inside = scanned[self(scanned).isfinite()][:64]
+        self.resolution = self.function.resolution(test)
+        try:
+            self.function.check(test)
+            self._find_support(self.to_user(scan_points(origin, generator)))
+            scanned = scan_points(origin, generator)
+            inside = scanned[self(scanned).isfinite()][:64]
+        except RunError as error:
+            advice = "It must take any point; set target.lower and target.upper if it cannot."
+            raise InputError(f"{error} {advice}") from error
         if not len(inside):
             raise InputError(
                 f"{self.label} gave zero density at all {len(scanned):,} points tried, up to "
@@ -101,8 +122,12 @@ class PythonDensity(Density):
         return Target(self.forward, self.dim, with_score=with_score, dtype=dtype, device=device)
 
     def _find_support(self, scanned: Tensor) -> None:
-        declared = self.box
-        self.box = find_walls(self.function, declared, scanned, stream(0, "walls"))
+        declared = self.declared
+        if self.bounds_given:
+            return
+        self.box = find_walls(
+            self.function, declared, scanned, stream(0, "walls", device=scanned.device)
+        )
         changed = (self.box.lower != declared.lower) | (self.box.upper != declared.upper)
         found = [
             f"{self.names[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"

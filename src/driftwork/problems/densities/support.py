@@ -1,42 +1,14 @@
-"""Box-shaped supports: the map from all of R^d onto one, and finding one that was not declared."""
+"""Finding bounds that a user's density has but was not declared with."""
 
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
+
+from driftwork.core.random import normal, uniform
+from driftwork.problems.densities.box import Box
 
 _FAR = 1e7
-
-
-class Box(nn.Module):
-    """Bounds for each coordinate, either of which may be infinite."""
-
-    lower: Tensor
-    upper: Tensor
-
-    def __init__(self, lower: Tensor, upper: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("lower", lower)
-        self.register_buffer("upper", upper)
-        self.bounded = bool((lower.isfinite() | upper.isfinite()).any())
-
-    def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """Points strictly inside, by exp or sigmoid, and the log-Jacobian of each."""
-        if not self.bounded:
-            return z, z.new_zeros(len(z))
-        lower, upper = self.lower.to(z), self.upper.to(z)
-        below, above = lower.isfinite(), upper.isfinite()
-        both, one = below & above, below ^ above
-        # Unused branches get harmless values: torch.where passes on a NaN gradient from either.
-        width = torch.where(both, upper - lower, 1.0)
-        edge = torch.where(below, lower, upper.nan_to_num(posinf=0.0))
-        exponent = z.clamp_max(80)
-        x = torch.where(one, edge + torch.where(below, 1.0, -1.0) * exponent.exp(), z)
-        x = torch.where(both, edge + width * z.sigmoid(), x)
-        in_interval = width.log() + functional.logsigmoid(z) + functional.logsigmoid(-z)
-        log_jacobian = torch.where(both, in_interval, torch.where(z > 80, -z, z) * one).sum(-1)
-        return x.clamp(lower.nextafter(upper), upper.nextafter(lower)), log_jacobian
 
 
 def find_walls(
@@ -48,15 +20,18 @@ def find_walls(
     near it, and has zero density at every point tried behind it.
     """
     values = log_density(scanned)
-    inside = scanned[values.isfinite()]
-    if not len(inside) or values.isfinite().all():
+    if not values.isfinite().any() or not values.isneginf().any():
         return box
-    anchors = inside[values[values.isfinite()].argsort(descending=True)[:24:6]]
+    inside = _spread(log_density, box, scanned[values.isfinite()], generator)
+    # A single chord of a ball would pass for a wall.
+    anchors = inside[log_density(inside).argsort(descending=True)[:24:6]]
+    if len(anchors) < 4:
+        return box
     bounds = torch.stack([box.lower, box.upper])
     for side, direction in enumerate((-1.0, 1.0)):
         axes = bounds[side].isinf().nonzero()[:, 0]
         far = _moved(anchors[:1], axes, anchors.new_full((1, len(axes)), direction * _FAR))
-        axes = axes[~log_density(far).isfinite()] if len(axes) else axes
+        axes = axes[log_density(far).isneginf()] if len(axes) else axes
         if len(axes):
             wall, sound = _bisect(log_density, anchors, axes, direction)
             sound &= (direction * (inside[:, axes] - wall) <= 0).all(0)
@@ -66,6 +41,37 @@ def find_walls(
                 ):
                     bounds[side, axes[index]] = wall[index]
     return Box(*bounds)
+
+
+def leaks(log_density: Callable[[Tensor], Tensor], declared: Box, box: Box, x: Tensor) -> bool:
+    """Whether any of the points `x`, moved to just behind a wall that was found, has density."""
+    x = x[: max(64, 8192 // x.shape[1])]
+    for walls, given, direction in [
+        (box.lower, declared.lower, -1),
+        (box.upper, declared.upper, 1),
+    ]:
+        for axis in (walls != given).nonzero()[:, 0].tolist():
+            moved = x.clone()
+            moved[:, axis] = walls[axis] + direction * (
+                0.02 * x[:, axis].std() + 1e-6 * walls[axis].abs()
+            )
+            if log_density(moved).isfinite().any():
+                return True
+    return False
+
+
+def _spread(
+    log_density: Callable[[Tensor], Tensor], box: Box, inside: Tensor, generator: torch.Generator
+) -> Tensor:
+    """More points of the support, by random steps of every size from the few that are known."""
+    for _ in range(6):
+        if len(inside) >= 256:
+            break
+        x = inside[torch.randint(len(inside), (512,), generator=generator, device=inside.device)]
+        x = x + normal(x.shape, x, generator) * 10 ** (5 * uniform((512, 1), x, generator) - 3)
+        x = x[((box.lower < x) & (x < box.upper)).all(-1)]
+        inside = torch.cat([inside, x[log_density(x).isfinite()]]) if len(x) else inside
+    return inside
 
 
 def _moved(anchors: Tensor, axes: Tensor, positions: Tensor) -> Tensor:
@@ -87,7 +93,7 @@ def _bisect(
     inner, outer = start, torch.full_like(start, direction * _FAR)
     for _ in range(80):
         middle = (inner + outer) / 2
-        finite = at(middle).isfinite()
+        finite = ~at(middle).isneginf()
         inner, outer = torch.where(finite, middle, inner), torch.where(finite, outer, middle)
     walls = inner.round(decimals=12) + 0.0
     # A density that only underflows has already fallen to nothing well before its end.
@@ -104,6 +110,6 @@ def _nothing_behind(
     generator: torch.Generator,
 ) -> bool:
     n = max(256, 8192 // inside.shape[1])
-    points = inside[torch.randint(len(inside), (n,), generator=generator).to(inside.device)]
+    points = inside[torch.randint(len(inside), (n,), generator=generator, device=inside.device)]
     points[:, axis] = wall + direction * torch.logspace(-5, 5, n).to(points)
-    return not log_density(points).isfinite().any()
+    return bool(log_density(points).isneginf().all())

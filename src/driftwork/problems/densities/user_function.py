@@ -12,7 +12,7 @@ from driftwork.core.errors import InputError, RunError
 from driftwork.problems.user_code import describe
 
 # What a model raises at a point where it is undefined, as when a scale underflows to zero.
-_AT_A_POINT = (ValueError, ArithmeticError, torch.linalg.LinAlgError)
+_AT_A_POINT = (ValueError, ArithmeticError, AssertionError, torch.linalg.LinAlgError)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,16 @@ class UserFunction:
             except (RuntimeError, TypeError):
                 return False
 
+    def resolution(self, x: Tensor) -> float:
+        """The relative rounding error, in whichever is coarser of the argument and the result."""
+        result = self._result(x)
+        kinds = [self.dtype, *([result.dtype] if result.is_floating_point() else [])]
+        return max(torch.finfo(kind).eps for kind in kinds)
+
     def _call(self, x: Tensor) -> Tensor:
+        return self._result(x).to(x) * self.factor
+
+    def _result(self, x: Tensor) -> Tensor:
         # A copy, so that a function that writes to its argument cannot move the particles.
         argument = x.to(self.dtype, copy=True)
         with np.errstate(all="ignore"):
@@ -111,4 +120,4 @@ class UserFunction:
             )
         if values.is_complex() or values.dtype == torch.bool:
             raise InputError(f"{self.name} must return real numbers, not {values.dtype}.")
-        return values.reshape(-1).to(x) * self.factor
+        return values.reshape(-1)

@@ -20,12 +20,13 @@ _COMPARED = 4096
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`draws` and `exact` are in the user's coordinates, on the CPU."""
+    """`draws` and `exact` are in the user's coordinates, on the CPU; `even` is in the target's."""
 
     figures: dict[str, float]
     doubts: list[str]
     draws: Draws
     exact: Tensor | None
+    even: Tensor
 
 
 def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: int) -> Evaluation:
@@ -39,7 +40,7 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
         raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
     flat = torch.zeros_like(x[:, 0]) if log_weight is None else log_weight
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
-    doubts += _numerical_doubts(target, even)
+    doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
 
     if density.log_z is not None and "log_z" in figures:
         figures["log_z_exact"] = density.log_z
@@ -56,10 +57,10 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
         if reverse := getattr(sampler, "reverse_log_weight", None):
             figures["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
     draws = Draws(density.to_user(x).cpu(), None if log_weight is None else log_weight.cpu())
-    return Evaluation(figures, doubts, draws, exact)
+    return Evaluation(figures, doubts, draws, exact, even)
 
 
-def _numerical_doubts(target: Target, x: Tensor) -> list[str]:
+def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]:
     """Faults of the density itself where the mass is, which no sampler can notice."""
     doubts = []
     before = target.undefined
@@ -69,10 +70,16 @@ def _numerical_doubts(target: Target, x: Tensor) -> list[str]:
             f"The density gave NaN at {undefined} of {len(x)} points right beside the draws. They "
             "count as zero density; if that is meant, return -inf there."
         )
-    resolution = torch.finfo(x.dtype).eps
+    if (x.abs().amax(-1) > 1e12).double().mean() > 0.002:
+        doubts.append(
+            "The draws reach beyond 1e12: the density may be improper. If not, rescale it."
+        )
+    resolution = max(torch.finfo(x.dtype).eps, resolution)
     width = (x - x.median(0).values).abs().median(0).values
     coarse_x = ((resolution * x.abs().median(0).values > 0.02 * width) & (width > 0)).any()
     if coarse_x or resolution * float(target(x).abs().median()) > 0.05:
-        fix = "Use hardware.precision=64." if x.dtype != torch.float64 else "Centre and rescale it."
-        doubts.append(f"The target's numbers are too large for {x.dtype} to resolve. {fix}")
+        doubts.append(
+            "The target's numbers are too large for its precision to resolve. Compute it in "
+            "float64, with hardware.precision=64, or centre and rescale it."
+        )
     return doubts

@@ -1,0 +1,55 @@
+"""Time a step of experiment=pis_yardstick through the real trainer, and see how its memory grows."""
+
+import json
+import subprocess
+import sys
+import tempfile
+
+from common import arguments, row, run_command, spread, yardstick_step
+
+# A process of its own for each size, since a peak can only rise.
+_MEMORY = """
+import json, resource, sys, torch
+from driftwork.methods.sampling.pis import PIS
+from driftwork.problems.densities.wells import ManyWell
+
+def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+def step(time_steps, loss):
+    sampler = PIS(ManyWell().target(), loss=loss, paths=300, time_steps=time_steps, whiten=False)
+    sampler.loss(torch.Generator())[0].backward()
+
+step(1, sys.argv[2])
+before = peak()
+step(int(sys.argv[1]), sys.argv[2])
+print(json.dumps(peak() - before))
+"""
+
+
+def extra_megabytes(time_steps: int, loss: str) -> float:
+    command = [sys.executable, "-c", _MEMORY, str(time_steps), loss]
+    return json.loads(subprocess.check_output(command, cwd=tempfile.gettempdir()))
+
+
+def main() -> None:
+    options = arguments(__doc__).parse_args()
+    theirs, ours = [], []
+    # Interleaved, so that a slow spell of the machine falls on both.
+    for seed in range(options.seeds):
+        theirs.append(1000 * yardstick_step(options))
+        summary = run_command("experiment=pis_yardstick", "hardware=cpu", f"seed={seed}")
+        ours.append(1000 * summary["train_seconds"] / summary["steps"])
+    row("Yardstick, ms a step", spread(theirs, ".1f"))
+    row("driftwork, ms a step", spread(ours, ".1f"))
+    row("Ratio", spread(a / b for a, b in zip(theirs, ours, strict=True)))
+
+    print()
+    row("Time steps", "Stored path, MB", "Log-variance, MB beyond it", "KL, MB in all")
+    for time_steps in (100, 1000):
+        path = (time_steps + 1) * 300 * 32 * 4 / 2**20
+        fast, plain = (extra_megabytes(time_steps, loss) for loss in ("log_variance", "kl"))
+        row(time_steps, f"{path:.0f}", f"{fast - path:.0f}", f"{plain:.0f}")
+
+
+if __name__ == "__main__":
+    main()

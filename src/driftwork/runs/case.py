@@ -1,0 +1,64 @@
+"""What runs need from a kind of problem. `conf/problems.yaml` names each one's class."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import torch
+
+from driftwork.core.method import Method
+from driftwork.core.results import Draws
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Rows = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """An evaluation: figures for the summary, reasons to doubt them, and material for the report.
+
+    Attributes:
+        tables: By title; the first row of each is its header.
+        pictures: Makes the plots, by file name.
+        fingerprint: Takes the place of the run's, now that it is known where the problem matters.
+    """
+
+    figures: dict[str, float] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    tables: dict[str, Rows] = field(default_factory=dict)
+    pictures: Callable[[], dict[str, "Figure"]] = dict
+    fingerprint: dict[str, Any] | None = None
+
+
+class Case(Protocol):
+    """A problem, checked and placed on a device. Its class takes (problem, device, dtype).
+
+    Attributes:
+        given: All that the method is shown.
+        names: Of the columns of a draw.
+        facts: For the summary, such as the dimension.
+        caveat: What even a run that passes every check cannot promise.
+    """
+
+    given: Any
+    names: list[str]
+    facts: dict[str, Any]
+    caveat: str
+
+    def counters(self) -> dict[str, float]:
+        """Running totals of the work done on the problem."""
+
+    def notes(self, totals: Mapping[str, float]) -> list[str]:
+        """What the user should know about how their input was treated."""
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Plain values by which a later process can tell whether the problem has changed."""
+
+    def matches(self, fingerprint: Mapping[str, Any]) -> bool: ...
+
+    def draw(self, method: Method, n: int, generator: torch.Generator, resample: bool) -> Draws:
+        """Draws in the user's units, on the CPU."""
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings: ...

@@ -1,0 +1,71 @@
+"""The look of every plot, and the curves. No pyplot, so no display is needed and no state left."""
+
+import csv
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from driftwork.core.files import replacing
+
+LIGHT, DARK, REFERENCE = "#9db8d9", "#14508c", "#d1571c"
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 5),
+    "text.parse_math": False,
+    "legend.frameon": False,
+}
+
+
+def save_figures(
+    folder: Path, metrics: Path, pictures: Callable[[], dict[str, Figure]]
+) -> list[Path]:
+    """Write the problem's pictures and the curves, and return their paths in reading order."""
+    folder.mkdir(exist_ok=True)
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figures = pictures()
+        if curves := _curves(metrics):
+            figures["curves"] = curves
+        for name, figure in figures.items():
+            with replacing(folder / f"{name}.png") as file:
+                figure.savefig(file, format="png", dpi=100)
+    return [folder / f"{name}.png" for name in figures]
+
+
+def panel_grid(count: int, columns: int, height: float = 2.1) -> tuple[Figure, list[Axes]]:
+    # Margins are fixed, because a layout engine would draw every figure twice.
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    total = rows * height + 0.5
+    figure = Figure((9, total))
+    grid = figure.add_gridspec(
+        rows, columns, left=0.08, right=0.98, top=1 - 0.55 / total, bottom=0.45 / total,
+        hspace=0.45, wspace=0.3,
+    )  # fmt: skip
+    panels = [figure.add_subplot(grid[i]) for i in range(count)]
+    for panel in panels:
+        panel.locator_params(nbins=4)
+    return figure, panels
+
+
+def _curves(metrics: Path) -> Figure | None:
+    rows = list(csv.reader(metrics.read_text().splitlines())) if metrics.exists() else []
+    if len(rows) < 2:
+        return None
+    steps, *columns = np.array([[cell or "nan" for cell in row] for row in rows[1:]], float).T
+    figure, panels = panel_grid(len(columns), 3 if len(columns) != 7 else 4)
+    for panel, name, values in zip(panels, rows[0][1:], columns, strict=True):
+        panel.plot(steps, values, "o-" if len(steps) < 30 else "-", markersize=3, color=DARK)
+        panel.set_title(name)
+        if values.min() > 0 and values.max() > 100 * values.min():
+            panel.set_yscale("log")
+    figure.supxlabel("step", fontsize=9)
+    return figure
