@@ -1,7 +1,7 @@
 """BlackJAX's adaptive tempered SMC on a logistic regression, for comparison with model=smc.
 
 Run it in an environment of its own: pip install blackjax
-It starts from the prior, with HMC moves whose mass matrix is taken from the particles at each stage.
+It starts from the prior, with HMC moves whose mass matrix comes from the particles at each stage.
 """
 
 import argparse
@@ -57,6 +57,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     start, stage, dim = make_stage(options.table, options.moves, options.ess)
+    estimates = []
     for seed in range(options.seeds):
         started, key, log_z = time.perf_counter(), jax.random.key(seed), 0.0
         key, first = jax.random.split(key)
@@ -67,6 +68,8 @@ def main() -> None:
             log_z += float(increment)
         note = " (with compilation)" if seed == 0 else ""
         print(f"log Z {log_z:.3f} in {time.perf_counter() - started:.1f} s{note}")
+        estimates.append(log_z)
+    print(f"mean {np.mean(estimates):.3f}, standard deviation {np.std(estimates, ddof=1):.3f}")
 
 
 if __name__ == "__main__":

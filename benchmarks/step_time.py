@@ -1,4 +1,4 @@
-"""Time a step of experiment=pis_yardstick through the real trainer, and see how its memory grows."""
+"""Time a step of experiment=pis_yardstick through the trainer, and measure its memory (Linux)."""
 
 import json
 import subprocess
@@ -9,11 +9,11 @@ from common import arguments, row, run_command, spread, yardstick_step
 
 # A process of its own for each size, since a peak can only rise.
 _MEMORY = """
-import json, resource, sys, torch
+import json, sys, torch
 from driftwork.methods.sampling.pis import PIS
 from driftwork.problems.densities.wells import ManyWell
 
-def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 
 def step(time_steps, loss):
     sampler = PIS(ManyWell().target(), loss=loss, paths=300, time_steps=time_steps, whiten=False)

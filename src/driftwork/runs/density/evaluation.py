@@ -1,5 +1,6 @@
 """Judging a sampler: its own diagnostics, and whatever the problem knows that it was not told."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -70,9 +71,9 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
             f"The density gave NaN at {undefined} of {len(x)} points right beside the draws. They "
             "count as zero density; if that is meant, return -inf there."
         )
-    if (x.abs().amax(-1) > 1e12).double().mean() > 0.002:
+    if (x.abs().amax(-1) > 1e12).double().mean() > 0.002 or _never_falls_off(target, x):
         doubts.append(
-            "The draws reach beyond 1e12: the density may be improper. If not, rescale it."
+            "The density's tails do not fall off, or reach beyond 1e12: it may be improper."
         )
     resolution = max(torch.finfo(x.dtype).eps, resolution)
     width = (x - x.median(0).values).abs().median(0).values
@@ -83,3 +84,11 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
             "float64, with hardware.precision=64, or centre and rescale it."
         )
     return doubts
+
+
+def _never_falls_off(target: Target, x: Tensor) -> bool:
+    """Whether a shell 1,000 times farther out than the outermost draws holds as much mass."""
+    centre = x.median(0).values
+    outer = x[(x - centre).norm(dim=-1).topk(len(x) // 20 + 1).indices]
+    change = target(centre + 1000 * (outer - centre)) - target(outer) + target.dim * math.log(1000)
+    return bool((change > -0.3).double().mean() > 0.5)

@@ -1,0 +1,38 @@
+"""The commands and examples in the docs work as written, on a small budget."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from cases import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```(python|bash)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if blocks(each)], ids=lambda page: page.name
+)
+def test_examples(page, cli):
+    shutil.copytree(ROOT / "data", "data")
+    for language, code in blocks(page):
+        if code.startswith("# model.py"):
+            Path("model.py").write_text(code)
+        elif language == "python":
+            exec(code, {})
+        for line in re.findall(r"^driftwork (.*)", code.replace("\\\n", ""), re.MULTILINE):
+            short = ["steps=5"] * (line.startswith("train") and "steps=" not in line)
+            status, printed = cli(*shlex.split(line), *short)
+            assert status == 0, printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
