@@ -16,7 +16,7 @@ _CHUNK = 2**20
 
 @dataclass(frozen=True)
 class Mixture:
-    """A mixture of Gaussians, each of which gives the share `TAIL` to a Cauchy of the same shape.
+    """A mixture of Gaussians, each of which gives the share `tail` to a Cauchy of the same shape.
 
     The Cauchy part keeps importance weights bounded when the target's tails are heavy.
     Parameters are float64: `log_weight (k,)`, `mean (k, d)`, lower-triangular `scale (k, d, d)`.
@@ -25,6 +25,7 @@ class Mixture:
     log_weight: Tensor
     mean: Tensor
     scale: Tensor
+    tail: float = TAIL
 
     @staticmethod
     def diagonal(mean: Tensor, std: Tensor) -> "Mixture":
@@ -34,7 +35,7 @@ class Mixture:
     def sample(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
         component = torch.multinomial(self.log_weight.exp(), n, True, generator=generator)
         z = normal((n, self.mean.shape[1]), like, generator)
-        heavy = uniform((n, 1), z, generator) < TAIL
+        heavy = uniform((n, 1), z, generator) < self.tail
         z = z / torch.where(heavy, normal((n, 1), z, generator).abs().clamp_min(1e-6), 1.0)
         for k, (mean, scale) in enumerate(zip(self.mean.to(z), self.scale.to(z), strict=True)):
             chosen = component == k
@@ -106,8 +107,8 @@ class Mixture:
         """log p(x, k), and the factor by which the tail weakens the pull towards the centre."""
         d = self.mean.shape[1]
         power = (d + 1) / 2
-        core = math.log1p(-TAIL) - d / 2 * math.log(2 * math.pi) - r2 / 2
-        tail = math.log(TAIL) + math.lgamma(power) - power * (math.log(math.pi) + r2.log1p())
+        core = math.log1p(-self.tail) - d / 2 * math.log(2 * math.pi) - r2 / 2
+        tail = math.log(self.tail) + math.lgamma(power) - power * (math.log(math.pi) + r2.log1p())
         in_core = (core - tail).clamp(-30, 30).sigmoid()
         value = torch.maximum(core, tail) - torch.maximum(in_core, 1 - in_core).log()
         return value + self._log_constant.to(r2), in_core + (1 - in_core) * (d + 1) / (1 + r2)

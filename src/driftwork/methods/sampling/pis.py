@@ -11,7 +11,7 @@ the survey's mixture, plus a network that learns the rest.
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -159,12 +159,13 @@ class PIS(Learner):
         # The sampler's tails are Gaussian, so alone its error bar is too small for most targets.
         # A few more paths, to draws from the heavy-tailed reference, bound the weights.
         found = self.layout.survey
-        extra = found.reference.sample(n // 4 + 1, draws.x, generator)
+        guard = replace(found.reference, tail=0.6)
+        extra = guard.sample(n // 4 + 1, draws.x, generator)
         x = torch.cat([draws.x, extra])
         # A path so far out that the network overflows is one that the sampler never takes.
         own = torch.cat([draws.log_weight, self.reverse_log_weight(extra, generator)])
         own = own.nan_to_num(torch.inf, torch.inf, -torch.inf)
-        other = self.target(x).double() - found.reference.log_density(x.double())
+        other = self.target(x).double() - guard.log_density(x.double())
         guarded = weights.balance(own, other, len(extra) / len(x))
         estimate = weights.evidence(guarded)
         tail_mass = float(weights.weighted_mean(own > estimate.log_z + math.log(n) / 2, guarded))
