@@ -13,6 +13,7 @@ from driftwork.config import catalogue
     [
         ("trian", "Did you mean 'train'"),
         ("train", "Name a model or a problem"),
+        ("train target.energy=f.py:f target.dim=2", "target=python: add that"),
         ("train pis", "key=value"),
         ("train modle=pis", "Did you mean 'model'"),
         ("train model=piss", "Did you mean 'pis'"),

@@ -110,6 +110,27 @@ def test_nan_beside_the_mass_is_counted_named_and_doubted(train):
     assert not run.summary["reliable"]
 
 
+def test_more_modes_than_can_be_listed(train):
+    def well(x):
+        return (x**2 - 1) ** 2 / 0.05 + x
+
+    z = integrate.quad(lambda x: math.exp(-well(x)), -2, 2, points=[-1, 1])[0]
+    upper = integrate.quad(lambda x: math.exp(-well(x)), 0, 2, points=[1])[0] / z
+    run = train(model="smc", energy=lambda x: well(x).sum(-1), dim=8)
+    close_to(run.summary, 8 * math.log(z), 0.1)
+    assert (run.sample(4000, seed=0) > 0).double().mean(0).tolist() == pytest.approx(
+        [upper] * 8, abs=0.05
+    )
+
+
+def test_a_distant_mode_that_no_gaussian_fits(train):
+    def rings(x):
+        near, far = (-(((x - centre).norm(dim=-1) - 3) ** 2) / 0.08 for centre in (0, 25))
+        return torch.logaddexp(near + math.log(0.9), far + math.log(0.1))
+
+    close_to(train(model="smc", target=rings, dim=2).summary, math.log(0.6 * math.tau**1.5), 0.03)
+
+
 def test_smc_follows_the_funnel_into_its_neck(train):
     run = train(model="smc", target="funnel")
     assert run.summary["log_z"] == pytest.approx(0, abs=0.04)

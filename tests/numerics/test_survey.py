@@ -21,7 +21,10 @@ def test_climbing_solves_rosenbrock_from_many_starts(generator):
 def test_modes_come_with_their_mass(generator):
     density = GaussianMixture(means=[[9, 0], [-9, 3], [0, -20]], std=[0.5, 2, 1], weights=[1, 3, 6])
     starts = 10 * torch.randn(200, 2, generator=generator)
-    modes = find_modes(density.target(dtype=torch.float64), starts, torch.eye(2), generator)
+    modes, complete = find_modes(
+        density.target(dtype=torch.float64), starts, torch.eye(2), generator
+    )
+    assert complete
     assert sorted(math.exp(mode.log_mass) for mode in modes) == pytest.approx(
         [0.1, 0.3, 0.6], abs=1e-3
     )

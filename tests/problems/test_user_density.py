@@ -54,6 +54,7 @@ def test_a_density_works_in_any_sound_form(form, train):
         (lambda x: -x.square().sum(), r"returned shape \(\)"),
         (lambda x: -x.square().sum(0), r"returned shape \(2,\)"),
         (lambda x: x[:, :1] - x[:, 1], r"returned shape \(33, 33\)"),
+        (lambda x: x.square().sum(-1), "sign is probably wrong"),
         (lambda x: None, "not NoneType"),
         (lambda x: x[:, 5], "IndexError.*target.dim"),
         (lambda x: x.sum(-1) * torch.nan, "NaN at 33 of 33"),
@@ -181,3 +182,14 @@ def test_a_masked_density_takes_a_batch_wholly_outside_its_support():
         PythonDensity(dim=2, log_density=masked).target().with_score(torch.full((1, 2), 9.0))
     )
     assert (value.tolist(), score.tolist()) == ([-math.inf], [[0, 0]])
+
+
+def test_a_function_of_much_data_gets_small_batches():
+    data, seen = torch.randn(50_000, dtype=torch.float64), []
+
+    def log_density(x):
+        seen.append(len(x))
+        return -(data - x).square().sum(-1) / 2
+
+    PythonDensity(dim=1, log_density=log_density).target().with_score(torch.zeros(500, 1))
+    assert max(seen) <= 32

@@ -56,6 +56,11 @@ def _ask_for_a_model(overrides: Mapping[str, Any]) -> None:
     known = [*catalogue.groups(), *_hydra({})]
     for key in overrides:
         require_known(key.partition(".")[0], known)
+    for kind in catalogue.problem_kinds():
+        given = {key.removeprefix(f"{kind}.") for key in overrides if key.startswith(f"{kind}.")}
+        fits = [n for n in catalogue.options(kind) if given <= set(catalogue.entry(kind, n))]
+        if given and len(fits) == 1:
+            raise InputError(f"Those are options of {kind}={fits[0]}: add that.")
     raise InputError(
         "Name a model or a problem, as in `driftwork train model=pis target=funnel`. "
         "`driftwork list` shows them all."

@@ -1,8 +1,11 @@
 """Fit a reference mixture to particles, with as many components as held-out particles support."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from driftwork.numerics.covariance import refine_scale
 from driftwork.numerics.mixture import Mixture, floored
 
 _MAX_COMPONENTS = 24
@@ -16,6 +19,32 @@ def fit_one(x: Tensor) -> Mixture:
     spread = (x - centre).abs().quantile(0.9, dim=0)
     start = Mixture.diagonal(centre, spread.clamp_min(1e-12 * (1 + centre.abs())))
     return _refit(start, x, x.new_full((len(x),), 1 / len(x)), 4)
+
+
+def span(x: Tensor, peaks: Tensor) -> Mixture:
+    """One component with the plain moments of points and peaks, so that no peak is an outlier."""
+    points = torch.cat([x.double(), peaks])
+    weight = torch.cat(
+        [torch.full((len(x),), 0.8 / len(x)), torch.full((len(peaks),), 0.2 / len(peaks))]
+    )
+    weight = weight.to(points)
+    mean = weight @ points
+    scale = (weight @ (points - mean).square()).sqrt().diag()
+    for _ in range(3):
+        scale = refine_scale(scale, points - mean, weight)
+    return Mixture(mean.new_zeros(1), mean[None], scale[None])
+
+
+def extended(reference: Mixture, x: Tensor, share: float) -> Mixture:
+    """`reference` with one more component, around the points `x` and with the given weight."""
+    new = fit_one(x)
+    return Mixture(
+        floored(
+            torch.cat([reference.log_weight + math.log1p(-share), new.log_weight + math.log(share)])
+        ),
+        torch.cat([reference.mean, new.mean]),
+        torch.cat([reference.scale, new.scale]),
+    )
 
 
 def improve(

@@ -32,10 +32,10 @@ class Mode:
 
 def find_modes(
     target: Target, starts: Tensor, scale: Tensor, generator: torch.Generator
-) -> list[Mode] | None:
+) -> tuple[list[Mode], bool]:
     """Climb from `starts`, then from around the modes found until no new one turns up.
 
-    Returns None if there are too many modes to list.
+    Returns the modes, and whether they seem to be all: there may be too many to list.
     """
     modes: list[Mode] = []
     quiet = 0
@@ -43,13 +43,13 @@ def find_modes(
         peaks, heights = climb(target, starts, scale)
         known = len(modes)
         if not _catalogue(target, modes, peaks, heights, scale):
-            return None
+            return modes, False
         quiet = quiet + 1 if len(modes) == known else 0
         # Where there are several modes, a small basin is easy to miss once.
         if len(modes) < 2 or quiet == 2:
-            return modes
+            return modes, True
         starts = _around(modes, generator)
-    return None
+    return modes, False
 
 
 def _catalogue(

@@ -18,7 +18,7 @@ from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Population, anneal
 from driftwork.numerics.climb import climb
-from driftwork.numerics.fitting import fit_one, improve
+from driftwork.numerics.fitting import extended, fit_one, improve, span
 from driftwork.numerics.kernels import Kernel
 from driftwork.numerics.mixture import Mixture, floored
 from driftwork.numerics.modes import NEGLIGIBLE, Mode, find_modes
@@ -64,19 +64,37 @@ def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT
 
     overall = fit_one(pilot.x)
     monitor.show("finding modes", 0.0)
-    modes = find_modes(target, torch.cat([peaks, pilot.x[::4]]), overall.scale[0], generator)
-    reference = _combine(modes or [], pilot) or overall
+    modes, listed = find_modes(
+        target, torch.cat([peaks, pilot.x[::4]]), overall.scale[0], generator
+    )
+    # With too many modes to list, a mixture would favour those that it happens to hold. One
+    # Gaussian over them all does not: tempering from it crosses the barriers while they are low.
+    crowd = None if listed else torch.stack([mode.mean for mode in modes])
+    reference = (_combine(modes, pilot) or overall) if crowd is None else span(pilot.x, crowd)
 
     rounds: list[Population] = []
-    grew = False
+    grew, lost = False, pilot.x[:0]
     while (grew or not _settled(rounds)) and len(rounds) < _MAX_ROUNDS:
         components = len(reference.mean)
-        rounds.append(run(reference, _ROUND, f"fitting the reference, round {len(rounds) + 1}"))
-        reference = _refitted(target, reference, rounds[-1], generator)
+        last = run(reference, _ROUND, f"fitting the reference, round {len(rounds) + 1}")
+        rounds.append(last)
+        lost = _out_of_reach(target, reference, last.x, pilot.x)
+        if crowd is not None:
+            reference = span(last.x, crowd)
+        else:
+            reference = _refitted(target, reference, last, generator)
+            if len(lost):
+                reference = extended(reference, lost, min(len(lost) / len(pilot.x), 0.5))
         grew = len(reference.mean) > components
-    last = rounds[-1]
     x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
-    return Survey(reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds))
+    return Survey(reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds, len(lost)))
+
+
+def _out_of_reach(target: Target, reference: Mixture, x: Tensor, explored: Tensor) -> Tensor:
+    """The explored points where ρ/q is far above anything that the particles `x` have seen."""
+    now, before = (target(each) - reference.log_density(each.double()) for each in (x, explored))
+    lost = explored[before > now.quantile(0.999) + 3]
+    return lost if len(lost) >= 0.02 * len(explored) else lost[:0]
 
 
 def _wide(
@@ -84,7 +102,9 @@ def _wide(
 ) -> Mixture:
     """A reference that spans the origin and the peaks, narrowed only if it misses the support."""
     high = peaks[heights >= heights.median()]
-    std = high.abs().quantile(0.9, dim=0).clamp_min(3)
+    # A peak that few starts reach counts too, unless it is too low to hold any mass.
+    plausible = peaks[heights >= heights.max() - 10 - 2 * target.dim]
+    std = high.abs().quantile(0.9, dim=0).maximum(plausible.abs().amax(0)).clamp_min(3)
     mean = torch.zeros_like(std)
     inside = starts.double().median(0).values
     for _ in range(40):
@@ -105,14 +125,15 @@ def _combine(modes: list[Mode], pilot: Population) -> Mixture | None:
     mean = torch.stack([mode.mean for mode in modes])
     scale = torch.stack([mode.scale for mode in modes])
     d = mean.shape[1]
-    r2 = Mixture(floored(log_mass), mean, scale).squared_distance(pilot.x.double()).amin(0)
+    peaked = Mixture(floored(log_mass), mean, scale)
+    r2 = peaked.squared_distance(pilot.x.double()).amin(0)
     strays = pilot.x[r2 > 2 * (d + 3 * math.sqrt(2 * d))]
-    if len(strays) >= 40:
-        rest = fit_one(strays)
-        rest_mass = pilot.evidence.log_z + math.log(len(strays) / len(pilot.x))
-        log_mass = torch.cat([log_mass, log_mass.new_tensor([rest_mass])])
-        mean, scale = torch.cat([mean, rest.mean]), torch.cat([scale, rest.scale])
-    return Mixture(floored(log_mass), mean, scale)
+    if len(strays) < 40:
+        return peaked
+    rest = pilot.evidence.log_z + math.log(len(strays) / len(pilot.x))
+    return extended(
+        peaked, strays, float((rest - log_mass.logsumexp(0)).sigmoid().clamp(0.01, 0.99))
+    )
 
 
 def _refitted(
@@ -163,8 +184,13 @@ def _settled(rounds: list[Population]) -> bool:
     )
 
 
-def _doubts(pilot: Population, rounds: list[Population]) -> list[str]:
+def _doubts(pilot: Population, rounds: list[Population], lost: int) -> list[str]:
     doubts = []
+    if lost:
+        doubts.append(
+            f"{lost / len(pilot.x):.0%} of the particles of the first exploration lie where later "
+            "ones never went: a mode may have been lost."
+        )
     if not _settled(rounds):
         seen = ", ".join(f"{each.evidence.log_z:.2f}" for each in rounds)
         doubts.append(

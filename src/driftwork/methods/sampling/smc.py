@@ -63,7 +63,7 @@ class SMC(ParticleSolver):
 
         doubts = weight_doubts(population.last_increment)
         doubts += disagreement(estimate, found.evidence, "the survey's own run")
-        if kept < self.plan.keep / 2:
+        if kept < self.plan.keep / 2 and len(stages) == self.plan.max_stages:
             doubts.append(f"Tempering was cut short at steps={len(stages)}: allow more.")
         if estimate.stderr > MAX_STDERR:
             doubts.append(

@@ -104,4 +104,5 @@ def _features(table: Table, name: str) -> dict[str, np.ndarray]:
         )
     counts = ", ".join(f"{level!r} ({n})" for level, n in values.value_counts().items())
     table.notes.append(f"Column {name!r} is text, with the levels {counts}; the base is {first!r}.")
-    return {f"{name}={level}": (values == level).to_numpy(float) for level in levels}
+    written = table.cells[name].groupby(values).first()
+    return {f"{name}={written[level]}": (values == level).to_numpy(float) for level in levels}

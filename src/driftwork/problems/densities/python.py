@@ -111,6 +111,7 @@ class PythonDensity(Density):
                 "1,000 from the origin. Say where it lies with target.lower and target.upper."
             )
         self._require_every_coordinate(inside)
+        self._require_decay(test)
         differentiable = self.function.is_differentiable(self.to_user(inside))
         if not differentiable:
             self.notes.append(
@@ -119,7 +120,14 @@ class PythonDensity(Density):
             )
         with_score = None if differentiable else self._by_differences
         dtype = dtype or self.function.dtype
-        return Target(self.forward, self.dim, with_score=with_score, dtype=dtype, device=device)
+        return Target(
+            self.forward,
+            self.dim,
+            with_score=with_score,
+            dtype=dtype,
+            device=device,
+            batch=self.function.batch,
+        )
 
     def _find_support(self, scanned: Tensor) -> None:
         declared = self.declared
@@ -151,6 +159,17 @@ class PythonDensity(Density):
                     f"{self.label} does not depend on coordinate {axis}, so it has no finite "
                     f"integral. Check target.dim={self.dim}, or bound that coordinate."
                 )
+
+    def _require_decay(self, x: Tensor) -> None:
+        if self.box.bounded:
+            return
+        near, far, farther = (self.function(x * radius) for radius in (1, 1e3, 1e6))
+        if ((near < far) & (far <= farther)).all():
+            raise InputError(
+                f"The density from {self.label} grows without end in every direction, so its sign "
+                "is probably wrong. An energy goes in target.energy, a log-density in "
+                "target.log_density."
+            )
 
     def _by_differences(self, x: Tensor) -> tuple[Tensor, Tensor]:
         # Any fixed function of x serves as a gradient: the weights and Metropolis stay exact.

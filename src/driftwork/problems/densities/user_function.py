@@ -1,18 +1,20 @@
 """A user's function, checked on a small batch and made safe to call anywhere."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.problems.user_code import describe
 
 # What a model raises at a point where it is undefined, as when a scale underflows to zero.
 _AT_A_POINT = (ValueError, ArithmeticError, AssertionError, torch.linalg.LinAlgError)
+_BATCH_BYTES = 8e6
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class UserFunction:
     factor: float
     dtype: torch.dtype
     numpy: bool = False
+    batch: int = 1024
 
     @staticmethod
     def probe(
@@ -44,18 +47,22 @@ class UserFunction:
             except Exception as error:
                 errors.append(error)
             else:
-                return way
+                return way._sized(x)
         # A complaint about the dtype only says that this was the wrong way to call it.
         cause = next((e for e in errors if "Double" not in str(e).title()), errors[0])
         advice = (
-            " If it is defined on part of the space only, set target.lower and target.upper."
+            " If it is defined on part of the space only, set target.lower and target.upper or, "
+            "where that part is not a box, return -inf outside it."
             if isinstance(cause, ValueError)
-            else f" It must take a torch tensor of shape (n, {x.shape[1]}); check target.dim."
+            else f" It must take a whole batch, a tensor of shape (n, {x.shape[1]}), and not one "
+            "point; check that, and target.dim."
         )
         raise InputError(f"{name} failed on a test batch: {describe(cause)}.{advice}") from cause
 
     def __call__(self, x: Tensor) -> Tensor:
         """The values at `x`. A point at which the function raises gets NaN."""
+        if len(x) > self.batch:
+            return torch.cat([self(part) for part in x.split(self.batch)])
         try:
             return self._call(x)
         except InputError:
@@ -63,7 +70,7 @@ class UserFunction:
         except _AT_A_POINT:
             if len(x) == 1:
                 return x[:, 0] * torch.nan
-            return torch.cat([self(half) for half in x.chunk(2)])
+            return torch.cat([self(part) for part in x.chunk(8)])
         except Exception as error:
             raise RunError(f"{self.name} failed: {describe(error)}.") from error
 
@@ -99,6 +106,25 @@ class UserFunction:
         result = self._result(x)
         kinds = [self.dtype, *([result.dtype] if result.is_floating_point() else [])]
         return max(torch.finfo(kind).eps for kind in kinds)
+
+    def _sized(self, x: Tensor) -> "UserFunction":
+        """Set the batch by what autograd keeps for each point, which grows with the user's data."""
+        kept: list[int] = []
+
+        def keep(tensor: Tensor) -> Tensor:
+            kept.append(tensor.nbytes)
+            return tensor.detach()
+
+        def size(rows: Tensor) -> int:
+            kept.clear()
+            with saved_tensors_hooks(keep, lambda tensor: tensor):
+                self.is_differentiable(rows)
+            return sum(kept)
+
+        each = (size(x[:16]) - size(x[:8])) / 8
+        return (
+            replace(self, batch=min(max(int(_BATCH_BYTES / each), 16), 4096)) if each > 0 else self
+        )
 
     def _call(self, x: Tensor) -> Tensor:
         return self._result(x).to(x) * self.factor

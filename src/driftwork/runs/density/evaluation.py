@@ -80,8 +80,8 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
     coarse_x = ((resolution * x.abs().median(0).values > 0.02 * width) & (width > 0)).any()
     if coarse_x or resolution * float(target(x).abs().median()) > 0.05:
         doubts.append(
-            "The target's numbers are too large for its precision to resolve. Compute it in "
-            "float64, with hardware.precision=64, or centre and rescale it."
+            "The target's numbers are too large for its precision to resolve. Centre and "
+            "rescale it or, if it is in float32, compute it in float64 (hardware.precision=64)."
         )
     return doubts
 
