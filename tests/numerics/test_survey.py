@@ -38,6 +38,14 @@ def test_location_and_scale_need_no_hint(centre, std, generator):
     assert not found.doubts
 
 
+def test_narrow_modes_among_wide_ones(generator):
+    means = 9 * torch.randn(16, 7, generator=generator)
+    density = GaussianMixture(means=means.tolist(), std=torch.linspace(0.5, 1.5, 16).tolist())
+    found = survey(density.target(), generator)
+    assert (len(found.reference.mean), found.doubts) == (16, [])
+    assert found.evidence.log_z == pytest.approx(0, abs=0.02)
+
+
 def test_an_improper_density_is_doubted(generator):
     target = Target(lambda x: -(x[:, 0] - x[:, 1]).square(), 2, dtype=torch.float64)
     assert "improper" in survey(target, generator).doubts[0]

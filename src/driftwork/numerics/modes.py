@@ -42,7 +42,7 @@ def find_modes(
     for _ in range(_ROUNDS):
         peaks, heights = climb(target, starts, scale)
         known = len(modes)
-        if not _catalogue(target, modes, peaks, heights, scale):
+        if not catalogue(target, modes, peaks, heights, scale):
             return modes, False
         quiet = quiet + 1 if len(modes) == known else 0
         # Where there are several modes, a small basin is easy to miss once.
@@ -52,7 +52,7 @@ def find_modes(
     return modes, False
 
 
-def _catalogue(
+def catalogue(
     target: Target, modes: list[Mode], peaks: Tensor, heights: Tensor, scale: Tensor
 ) -> bool:
     """Add the peaks that are new to `modes`, highest first. False if there are too many."""

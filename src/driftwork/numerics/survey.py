@@ -23,6 +23,7 @@ from driftwork.numerics.kernels import Kernel
 from driftwork.numerics.mixture import Mixture, floored
 from driftwork.numerics.modes import NEGLIGIBLE, Mode, find_modes
 from driftwork.numerics.scan import scan_points
+from driftwork.numerics.screening import screen_for_modes
 from driftwork.numerics.tempering import Tempered, log_ratio
 
 _PILOT = Plan(particles=512, islands=2, keep=0.5, max_moves=3, memory=0.4, reshape=True)
@@ -67,6 +68,9 @@ def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT
     modes, listed = find_modes(
         target, torch.cat([peaks, pilot.x[::4]]), overall.scale[0], generator
     )
+    late = 0.0
+    if listed and modes:
+        listed, late = screen_for_modes(target, modes, overall.scale[0], generator)
     # With too many modes to list, a mixture would favour those that it happens to hold. One
     # Gaussian over them all does not: tempering from it crosses the barriers while they are low.
     crowd = None if listed else torch.stack([mode.mean for mode in modes])
@@ -87,7 +91,9 @@ def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT
                 reference = extended(reference, lost, min(len(lost) / len(pilot.x), 0.5))
         grew = len(reference.mean) > components
     x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
-    return Survey(reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds, len(lost)))
+    return Survey(
+        reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds, len(lost), late)
+    )
 
 
 def _out_of_reach(target: Target, reference: Mixture, x: Tensor, explored: Tensor) -> Tensor:
@@ -184,8 +190,13 @@ def _settled(rounds: list[Population]) -> bool:
     )
 
 
-def _doubts(pilot: Population, rounds: list[Population], lost: int) -> list[str]:
+def _doubts(pilot: Population, rounds: list[Population], lost: int, late: float) -> list[str]:
     doubts = []
+    if late:
+        doubts.append(
+            f"New modes, with {late:.0%} of the mass, were still turning up when the search "
+            "ended: there are probably more, and log Z is probably low."
+        )
     if lost:
         doubts.append(
             f"{lost / len(pilot.x):.0%} of the particles of the first exploration lie where later "
