@@ -101,7 +101,7 @@ class PythonDensity(Density):
             self.function.check(test)
             self._find_support(self.to_user(scan_points(origin, generator)))
             scanned = scan_points(origin, generator)
-            inside = scanned[self(scanned).isfinite()][:64]
+            inside = scanned[self(scanned).isfinite()][:16]
         except RunError as error:
             advice = "It must take any point; set target.lower and target.upper if it cannot."
             raise InputError(f"{error} {advice}") from error
