@@ -18,6 +18,9 @@ class Draws:
     x: Tensor
     log_weight: Tensor | None = None
 
+    def log_weight_or_zeros(self) -> Tensor:
+        return self.x.new_zeros(len(self.x)) if self.log_weight is None else self.log_weight
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -74,8 +74,7 @@ def rejuvenate(
     generator: torch.Generator,
 ) -> Draws:
     """`n` equally weighted draws from stored particles, moved so that their copies part ways."""
-    log_weight = torch.zeros_like(draws.x[:, 0]) if draws.log_weight is None else draws.log_weight
-    x = weights.equalise(draws.x, log_weight, n, generator).to(target.dtype)
+    x = weights.equalise(draws.x, draws.log_weight_or_zeros(), n, generator).to(target.dtype)
     density = Tempered(target, reference, 1.0)
     for part in x.split(8192):
         state = density(part)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
-from driftwork.core.target import Target
+from driftwork.core.target import Target, WithScore
 
 
 class Density(nn.Module, ABC):
@@ -56,7 +56,11 @@ class Density(nn.Module, ABC):
         dtype = dtype or torch.float32
         self.to(device, dtype)
         # A subclass defines `with_score` where a formula beats autograd.
-        with_score = getattr(self, "with_score", None)
+        return self._as_target(device, dtype, getattr(self, "with_score", None))
+
+    def _as_target(
+        self, device: torch.device | str, dtype: torch.dtype, with_score: WithScore | None
+    ) -> Target:
         return Target(
             self.forward,
             self.dim,

@@ -96,7 +96,7 @@ class PythonDensity(Density):
         test = self.to_user(normal((self.dim + 31, self.dim), origin, generator))
         dtypes = [torch.float32, torch.float64][:: 1 if dtype == torch.float32 else -1]
         self.function = UserFunction.probe(self.given[0], self.label, self.factor, test, dtypes)
-        self.resolution = self.function.resolution(test)
+        self.resolution, self.batch = self.function.resolution(test), self.function.batch
         try:
             self.function.check(test)
             self._find_support(self.to_user(scan_points(origin, generator)))
@@ -119,15 +119,7 @@ class PythonDensity(Density):
                 f"{self.dim + 1} calls for each counted evaluation. Results are still exact."
             )
         with_score = None if differentiable else self._by_differences
-        dtype = dtype or self.function.dtype
-        return Target(
-            self.forward,
-            self.dim,
-            with_score=with_score,
-            dtype=dtype,
-            device=device,
-            batch=self.function.batch,
-        )
+        return self._as_target(device, dtype or self.function.dtype, with_score)
 
     def _find_support(self, scanned: Tensor) -> None:
         declared = self.declared

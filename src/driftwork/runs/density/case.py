@@ -101,7 +101,7 @@ class DensityCase:
 
 def _coordinates(draws: Draws, names: list[str]) -> Rows:
     x = draws.x[:, :_MOST_ROWS].double()
-    log_weight = torch.zeros(len(x)) if draws.log_weight is None else draws.log_weight
+    log_weight = draws.log_weight_or_zeros()
     mean = weights.weighted_mean(x, log_weight)
     std = weights.weighted_mean((x - mean).square(), log_weight).sqrt()
     low, median, high = weights.weighted_quantiles(x, log_weight, [0.05, 0.5, 0.95])

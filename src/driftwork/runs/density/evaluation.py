@@ -39,7 +39,7 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
         log_weight.isfinite().any() and (log_weight < torch.inf).all()
     ):
         raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
-    flat = torch.zeros_like(x[:, 0]) if log_weight is None else log_weight
+    flat = assessment.draws.log_weight_or_zeros()
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
     doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
 
