@@ -5,3 +5,8 @@ target:
   _target_: driftwork.runs.density.case.DensityCase
   model: smc
   demo: logistic
+data:
+  what: samples
+  _target_: driftwork.runs.data.case.DataCase
+  model: flow_matching
+  demo: penguins

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from driftwork.config import catalogue
 from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
 from driftwork.core.errors import Interrupted
+from driftwork.core.options import held
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
@@ -26,42 +28,55 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
         quiet: Show no progress.
         options: The same as keywords. A group's option may go by its last name (`dim`, `lr`).
             `target` is a name or a log-density from `(n, d)` to `(n,)`; `energy` may replace it.
+            `data` is a name, a path, an array, a tensor, a data frame or a dict of arrays.
     """
     settings = parse(overrides) | options
     if callable(settings.get("target")):
         settings |= {"target": "python", "target.log_density": settings["target"]}
     elif "energy" in settings:
         settings.setdefault("target", "python")
+    data = settings.get("data")
+    if data is not None and not _is_name(data):
+        settings |= {"data": "file", "data.path": held(data)}
     with _signals_pass_on():
         return _announced(launch.start(compose(settings, short_keys=True), quiet))
 
 
 def load(
-    run: str | Path, *, trust: bool = False, target: Callable[..., Any] | str | None = None
+    run: str | Path,
+    *,
+    trust: bool = False,
+    target: Callable[..., Any] | str | None = None,
+    data: Any = None,
+    module: Callable[..., Any] | str | None = None,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
     Args:
         trust: Allow importing the Python file that the run names, once a method needs it.
         target: The run's log-density or energy again, as a function or as FILE.py:NAME.
+        data: The run's data again, or their new place. Only `evaluate` and `resume` need them.
+        module: What makes the run's network again, as a function or as FILE.py:NAME.
     """
     folder = Folder(run)
     folder.record()
     keys = [] if target is None else [*inputs.inputs_of(folder.config())] or ["target"]
-    return Run(run, trust, dict.fromkeys(keys, target))
+    again = {"data.path": None if data is None else held(data), "model.module": module}
+    given = {key: value for key, value in again.items() if value is not None}
+    return Run(run, trust, dict.fromkeys(keys, target) | given)
 
 
-def resume(
-    run: str | Path,
-    steps: int | None = None,
-    *,
-    trust: bool = False,
-    target: Callable[..., Any] | str | None = None,
-    quiet: bool = False,
-) -> Run:
-    """Go on with a run, to its planned length or to `steps` in all."""
+def resume(run: str | Path, steps: int | None = None, *, quiet: bool = False, **again: Any) -> Run:
+    """Go on with a run, to its planned length or to `steps` in all. It takes what `load` takes."""
     with _signals_pass_on():
-        return _announced(launch.resume(load(run, trust=trust, target=target), steps, quiet))
+        return _announced(launch.resume(load(run, **again), steps, quiet))
+
+
+def _is_name(data: Any) -> bool:
+    """A plain word names a shipped set, unless it is none of them and a folder has that name."""
+    return isinstance(data, str) and (
+        data in catalogue.options("data") or (data.isidentifier() and not Path(data).exists())
+    )
 
 
 def _announced(run: Run) -> Run:

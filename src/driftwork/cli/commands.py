@@ -19,20 +19,22 @@ if TYPE_CHECKING:
 def train(arguments: list[str]) -> None:
     """Train a model, or run a solver, and write a run folder.
 
-    usage: driftwork train [model=NAME] [target=NAME] [key=value ...]
+    usage: driftwork train [model=NAME] [target=NAME | data=NAME] [key=value ...]
 
       driftwork train model=pis target=gmm25
       driftwork train target=logistic target.path=data.csv target.label=outcome
       driftwork train target=python target.log_density=model.py:log_density target.dim=8
+      driftwork train data=file data.path=table.csv data.condition=COLUMN
+      driftwork train model=consistency model.teacher=runs/first
 
-      model= target= hardware= logger= experiment=   see `driftwork list`
-      model.KEY= target.KEY= hardware.KEY=           see `driftwork train model=pis --help`
+      model= target= data= hardware= logger= experiment=   see `driftwork list`
+      model.KEY= target.KEY= data.KEY= hardware.KEY=       see `driftwork train model=pis --help`
       seed=0
       steps=N              updates, or a solver's iterations
       out=DIR              default: a new folder under runs/; the same command again goes on with it
       checkpoint_every=N   steps; one is also saved every minute
       log_every=10         steps between rows of metrics.csv
-      eval_draws=10000     fresh draws on which a learned sampler is scored
+      eval_draws=10000     the most fresh draws on which a learned model is scored
     """
     from driftwork.config.compose import compose
 
@@ -64,7 +66,7 @@ def evaluate(arguments: list[str]) -> None:
 
     usage: driftwork eval run=DIR [n=N] [seed=S] [trust=true]
 
-      n=N seed=S   fresh draws of a learned sampler; a solver's estimate stays as it is
+      n=N seed=S   fresh draws of a learned model; a solver's estimate stays as it is
       trust=true   allow importing the Python file that the run was trained on
     """
     run, options = _open(arguments, optional=["n", "seed"])
@@ -73,39 +75,86 @@ def evaluate(arguments: list[str]) -> None:
 
 
 def sample(arguments: list[str]) -> None:
-    """Draw from a run into an .npz, .npy or .csv file.
+    """Draw from a run into an .npz, .npy or .csv file; images also to .png, and text to .txt.
 
-    usage: driftwork sample run=DIR n=N out=FILE [seed=S] [resample=true] [trust=true]
+    usage: driftwork sample run=DIR n=N out=FILE [key=value ...]
 
       seed=S          default: a new one, which is printed
-      resample=true   turn a learned sampler's weighted draws into equally weighted ones
-      trust=true      allow importing the Python file that the run was trained on
-    """
-    run, options = _open(arguments, required=["n", "out"], optional=["seed", "resample"])
-    from driftwork.config.checks import convert
-    from driftwork.runs import inputs
-    from driftwork.runs.sample_files import check_destination, write_draws
+      trust=true      allow importing the Python file that the run was trained with
 
-    names = run.names
-    out = Path(convert(options["out"], str, "out")).expanduser()
-    needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(run.config).values()]
-    check_destination(out, [run.folder.metrics, *run.path.glob("inputs/*"), *filter(None, needed)])
-    seed = options.get("seed") or secrets.randbelow(10**9)
-    draws = run.draw(options["n"], seed, convert(options.get("resample", False), bool, "resample"))
-    write_draws(out, draws, names)
+    From a learned sampler:
+      resample=true   turn its weighted draws into equally weighted ones
+
+    From a model of data:
+      condition.COLUMN=VALUE   for a column that was named in data.condition
+      guidance=W               classifier-free guidance: 1 is none, and more is sharper
+      reward=FILE.py:NAME      draw from the model's density times exp(reward(x))
+      solver=NAME              midpoint, rk4, euler, dopri5, ddim, multistep or sde
+      solver_steps=N
+    """
+    extra = ["condition", "guidance", "reward", "solver", "solver_steps"]
+    run, options = _open(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
+    from driftwork.config.checks import convert
+
+    out = _destination(run, options.pop("out"), run.case.formats)
+    seed = options.pop("seed", None) or secrets.randbelow(10**9)
+    resample = convert(options.pop("resample", False), bool, "resample")
+    draws = run.draw(options.pop("n"), seed, resample, **options)
+    run.case.write(out, draws)
 
     weighted = draws.log_weight is not None
-    how = "with log_weight" if weighted else "equally weighted"
+    how = ", with log_weight" if weighted else ", equally weighted" * ("target" in run.config)
     if weighted and out.suffix.lower() == ".npy":
-        how = "without their weights, which need .npz, .csv or resample=true"
-    print(f"Wrote {len(draws.x):,} draws to {out}, {how} (seed={seed}).")
+        how = ", without their weights, which need .npz, .csv or resample=true"
+    print(f"Wrote {len(draws.x):,} draws to {out}{how} (seed={seed}).")
+    _repeat_doubts(run)
+
+
+def score(arguments: list[str]) -> None:
+    """Write the log-density of each row of a file, in its own units, as log_prob.
+
+    usage: driftwork score run=DIR data=FILE out=FILE [key=value ...]
+
+      out=FILE         .csv, .npy or .npz; a row for each row of the data, in their order
+      likelihood=      exact or hutchinson, for an ODE; default: exact up to 32 dimensions
+      probes=2         of Hutchinson's estimate
+      seed=0           of whatever is estimated
+      decimal= header= key=   as the options of data=file
+      trust=true       allow importing the Python file that the run was trained with
+    """
+    optional = ["seed", "likelihood", "probes", "decimal", "header", "key"]
+    run, options = _open(arguments, required=["data", "out"], optional=optional)
+    from driftwork.config.checks import convert
+    from driftwork.runs.sample_files import ARRAYS, write_file
+
+    data = Path(convert(options.pop("data"), str, "data")).expanduser()
+    out = _destination(run, options.pop("out"), ARRAYS, data)
+    values = run.score(data, **options)
+    arrays = {"log_prob": values.numpy()}
+    write_file(out, arrays, arrays.items)
+    finite = values[values.isfinite()]
+    mean = f"; the {'finite ones' if len(finite) < len(values) else 'rows'} average {finite.mean():.3f}"
+    print(f"Wrote log_prob of {len(values):,} rows to {out}{mean * bool(len(finite))}.")
+    _repeat_doubts(run)
+
+
+def _destination(run: "Run", out: Any, formats: tuple[str, ...], *read: Path) -> Path:
+    from driftwork.config.checks import convert
+    from driftwork.runs import inputs
+    from driftwork.runs.sample_files import check_destination
+
+    path = Path(convert(out, str, "out")).expanduser()
+    needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(run.config).values()]
+    own = [run.folder.metrics, run.folder.plots, run.path / "inputs"]
+    check_destination(path, formats, [*own, *read, *filter(None, needed)])
+    return path
+
+
+def _repeat_doubts(run: "Run") -> None:
     if not (summary := run.summary).get("reliable"):
         doubts = [each for each in summary["warnings"] if each.startswith(UNRELIABLE)]
-        print(
-            *doubts or [f"{UNRELIABLE}the run is marked {summary['status']}."],
-            sep="\n",
-            file=sys.stderr,
-        )
+        marked = f"{UNRELIABLE}the run is marked {summary['status']}."
+        print(*doubts or [marked], sep="\n", file=sys.stderr)
 
 
 def _open(
@@ -113,7 +162,12 @@ def _open(
 ) -> tuple["Run", dict[str, Any]]:
     """The run that the arguments name, and the command's own options."""
     options = parse(arguments)
-    replacements = {key: options.pop(key) for key in list(options) if "." in key}
+    dotted = {key: options.pop(key) for key in list(options) if "." in key}
+    replacements = {k: v for k, v in dotted.items() if not k.startswith("condition.")}
+    if "condition" in options:
+        raise InputError("A condition is written condition.COLUMN=VALUE.")
+    if wanted := {k.partition(".")[2]: v for k, v in dotted.items() if k not in replacements}:
+        options["condition"] = wanted
     needed = ["run", *(required or [])]
     for key in options:
         require_known(key, [*needed, *optional, "trust"])
@@ -135,17 +189,16 @@ def _conclude(run: "Run") -> None:
     summary = run.summary
     rows = result_rows(summary)
     width = max(len(label) for label, _ in rows)
-    print(f"\n{summary['model']} on {summary[catalogue.problem_kind(summary['model'])]}")
+    print(f"\n{summary['model']} on {summary[catalogue.problem_kind(summary)]}")
     print(*(f"  {label:{width}}  {text}" for label, text in rows), sep="\n")
     for warning in summary["warnings"]:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
     if summary["reliable"]:
-        print(run.caveat)
+        print(run.case.caveat)
     path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
     has_code = any(mark is Input.CODE for mark, _ in inputs_of(run.config).values())
     print(f"\nRun folder: {path}")
     print(f"Report:     {Path(path, run.folder.report.name)}")
-    print(
-        f"Draw more:  driftwork sample {shlex.quote(f'run={path}')} n=10000 out=samples.npz"
-        + " trust=true" * has_code
-    )
+    draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
+    trust = " trust=true" * has_code
+    print(f"Draw more:  driftwork sample {shlex.quote(f'run={path}')} {draw}{trust}")

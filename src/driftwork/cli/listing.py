@@ -21,8 +21,8 @@ def list_options(arguments: list[str]) -> None:
     for group in arguments or groups:
         if group == "model":
             for kind, facts in kinds.items():
-                models = [m for m in catalogue.options(group) if catalogue.problem_kind(m) == kind]
-                _section(f"model=, for any {kind}= (default: {facts['model']})", group, models)
+                models = [m for m in catalogue.options(group) if catalogue.works_on(m, kind)]
+                _section(f"model=, for {kind}= (default: {facts['model']})", group, models, kind)
         else:
             note = (
                 f", {kinds[group]['what']} (default: {kinds[group]['demo']})"
@@ -40,6 +40,7 @@ def overview(commands: Mapping[str, Command]) -> str:
             "usage: driftwork COMMAND [key=value ...]\n",
             *lines,
             "\nFor example: driftwork train model=pis target=gmm25",
+            "             driftwork train data=file data.path=table.csv",
             "`driftwork COMMAND --help` says more.",
         ]
     )
@@ -48,17 +49,19 @@ def overview(commands: Mapping[str, Command]) -> str:
 def command_help(command: Command, arguments: list[str]) -> str:
     """The command's docstring, and the options of each model or problem that was named."""
     text = inspect.getdoc(command) or ""
-    for group, name in parse(each for each in arguments if "=" in each).items():
+    named = parse(each for each in arguments if "=" in each)
+    kind = next((each for each in catalogue.problem_kinds() if each in named), None)
+    for group, name in named.items():
         if group in catalogue.groups():
-            lines = catalogue.source(group, name).splitlines()
+            lines = catalogue.source(group, name, kind).splitlines()
             hidden = ("# @package", "_", "name:")
             shown = [f"  {line}" for line in lines if not line.lstrip().startswith(hidden)]
             text += "\n".join([f"\n\n{group}={name}", *shown])
     return text
 
 
-def _section(title: str, group: str, names: list[str]) -> None:
+def _section(title: str, group: str, names: list[str], kind: str | None = None) -> None:
     print(title)
     for name in names:
-        print(f"  {name:15}{catalogue.description(group, name)}")
+        print(f"  {name:18}{catalogue.description(group, name, kind)}")
     print()

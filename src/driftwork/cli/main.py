@@ -11,6 +11,7 @@ from driftwork.core.errors import InputError, Interrupted, RunError, nearest
 _COMMANDS = {
     "train": commands.train,
     "sample": commands.sample,
+    "score": commands.score,
     "eval": commands.evaluate,
     "resume": commands.resume,
     "list": listing.list_options,

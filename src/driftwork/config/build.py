@@ -15,7 +15,8 @@ from driftwork.core.options import Input
 
 def class_of(config: Config, group: str) -> type | None:
     # Always from the package's own YAML: a stored config can name an option, but never a class.
-    path = catalogue.entry(group, config[group]["name"]).get("_target_")
+    kind = catalogue.problem_kind(config)
+    path = catalogue.entry(group, config[group]["name"], kind).get("_target_")
     return get_class(path) if path else None
 
 

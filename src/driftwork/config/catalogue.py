@@ -1,5 +1,7 @@
 """What `conf/` offers. The YAML files are the only registry."""
 
+import functools
+from collections.abc import Container
 from typing import Any
 
 import yaml
@@ -18,28 +20,42 @@ def options(group: str) -> list[str]:
     return sorted(file.stem for file in (CONF / group).glob("*.yaml"))
 
 
+@functools.cache
 def problem_kinds() -> dict[str, dict[str, str]]:
     return yaml.safe_load((CONF / "problems.yaml").read_text("utf-8"))
 
 
-def source(group: str, name: str) -> str:
+def variant(model: str, kind: str | None) -> str:
+    """A model that also works on a second kind of problem has a file in that kind's subfolder."""
+    return (
+        f"{kind}/{model}" if kind and (CONF / "model" / kind / f"{model}.yaml").exists() else model
+    )
+
+
+def source(group: str, name: str, kind: str | None = None) -> str:
     """The text of one option's file."""
     if name not in options(group):
         raise InputError(f"There is no {group}={name}. {nearest(str(name), options(group))}")
-    return (CONF / group / f"{name}.yaml").read_text("utf-8")
+    file = variant(name, kind) if group == "model" else name
+    return (CONF / group / f"{file}.yaml").read_text("utf-8")
 
 
-def entry(group: str, name: str) -> dict[str, Any]:
+def entry(group: str, name: str, kind: str | None = None) -> dict[str, Any]:
     """One option's own settings, including the keys that start with an underscore."""
-    content = yaml.safe_load(source(group, name))
+    content = yaml.safe_load(source(group, name, kind))
     return content.get(group, content)
 
 
-def description(group: str, name: str) -> str:
+def description(group: str, name: str, kind: str | None = None) -> str:
     """The file's opening comment."""
-    return next(line[2:] for line in source(group, name).splitlines() if "@package" not in line)
+    lines = source(group, name, kind).splitlines()
+    return next(line[2:] for line in lines if "@package" not in line)
 
 
-def problem_kind(model: str) -> str:
-    """The group that holds the problems of this model, such as `target`."""
-    return entry("model", model)["_problem_"]
+def works_on(model: str, kind: str) -> bool:
+    return entry("model", model, kind)["_problem_"] == kind
+
+
+def problem_kind(settings: Container[str]) -> str:
+    """The group that holds the problem of a config or a summary, such as `target`."""
+    return next((kind for kind in problem_kinds() if kind in settings), "target")

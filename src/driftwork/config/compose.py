@@ -33,7 +33,7 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
         _ask_for_a_model(overrides)
     config = _hydra(_paired(choices))
 
-    kind = catalogue.problem_kind(config["model"]["name"])
+    kind = catalogue.problem_kind(config)
     what = catalogue.problem_kinds()[kind]["what"]
     where = (
         f" for model={config['model']['name']}, which works on {what} "
@@ -48,7 +48,8 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
             assign(config, full, value)
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
-            raise InputError(f"{kind}={config[kind]['name']} needs {key}.")
+            group = key.partition(".")[0]
+            raise InputError(f"{group}={config[group]['name']} needs {key}.")
     return _interpolated(config)
 
 
@@ -71,15 +72,20 @@ def _paired(choices: dict[str, str]) -> dict[str, str]:
     """Add the model that suits a lone problem, or the demo problem that suits a lone model."""
     kinds = catalogue.problem_kinds()
     named = [kind for kind in kinds if kind in choices]
-    model = choices.get("model") or kinds[named[0]]["model"]
-    needed = catalogue.problem_kind(model)
-    for kind in named:
-        if kind != needed:
-            raise InputError(
-                f"model={model} works on {kinds[needed]['what']} ({needed}=), "
-                f"not on {kinds[kind]['what']} ({kind}={choices[kind]})."
-            )
-    return {needed: kinds[needed]["demo"], **choices, "model": model}
+    if len(named) > 1:
+        raise InputError(f"Name one problem, not both {named[0]}= and {named[1]}=.")
+    model = choices.get("model") or catalogue.entry(named[0], choices[named[0]]).get(
+        "_model_", kinds[named[0]]["model"]
+    )
+    entry = catalogue.entry("model", model, *named)
+    needed = entry["_problem_"]
+    if named and named != [needed]:
+        raise InputError(
+            f"model={model} works on {kinds[needed]['what']} ({needed}=), "
+            f"not on {kinds[named[0]]['what']} ({named[0]}={choices[named[0]]})."
+        )
+    demo = entry.get("_demo_", kinds[needed]["demo"])
+    return {needed: demo, **choices, "model": catalogue.variant(model, needed)}
 
 
 def _hydra(choices: dict[str, str]) -> Config:

@@ -51,6 +51,11 @@ class Learner(Method):
 
     lr: float
 
+    @property
+    def converged(self) -> bool:
+        """Whether more steps would be wasted. Training stops early once it is true."""
+        return False
+
     @abstractmethod
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss of a fresh batch, and scalars worth plotting."""

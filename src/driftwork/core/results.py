@@ -13,10 +13,15 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Draws:
-    """Points `(n, d)`, equally weighted unless they come with log-weights `(n,)`."""
+    """Points `(n, ...)`, equally weighted unless they come with log-weights `(n,)`.
+
+    Attributes:
+        beside: `(n, k)`: the conditions of points that are no rows of a table, such as images.
+    """
 
     x: Tensor
     log_weight: Tensor | None = None
+    beside: Tensor | None = None
 
     def log_weight_or_zeros(self) -> Tensor:
         return self.x.new_zeros(len(self.x)) if self.log_weight is None else self.log_weight
@@ -53,8 +58,11 @@ def from_plain(kind: type[Record], plain: dict[str, Any], device: torch.device) 
     hints = typing.get_type_hints(kind)
 
     def restore(hint: Any, value: Any) -> Any:
-        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-            return from_plain(hint, value, device)
+        inner = next(iter(typing.get_args(hint)), hint)
+        if isinstance(value, dict) and dataclasses.is_dataclass(inner):
+            return from_plain(typing.cast(type, inner), value, device)
+        if isinstance(value, list):
+            return [restore(inner, each) for each in value]
         return value.to(device) if isinstance(value, Tensor) else value
 
     return kind(**{name: restore(hints[name], value) for name, value in plain.items()})

@@ -12,3 +12,18 @@ def sliced_wasserstein(x: Tensor, y: Tensor, generator: torch.Generator, slices:
     directions = functional.normalize(normal((slices, x.shape[1]), x, generator), dim=-1)
     first, second = ((directions @ each.to(x).T).sort(-1).values for each in (x, y))
     return float((first - second).square().mean().sqrt())
+
+
+def mmd(x: Tensor, y: Tensor, bandwidth: float) -> float:
+    """The maximum mean discrepancy, under Gaussian kernels of `bandwidth` and a quarter of it.
+
+    It is the root of the plain V-statistic, so that two samples of one law give a positive floor.
+    """
+
+    def mean_kernel(a: Tensor, b: Tensor) -> Tensor:
+        exponent = torch.cdist(a, b).square_().mul_(-0.5 / bandwidth**2)
+        return sum((exponent * f).clamp_min_(-30).exp_().double().mean() for f in (1, 16)) / 2  # type: ignore[return-value]
+
+    return float(
+        (mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y)).clamp_min(0).sqrt()
+    )

@@ -10,5 +10,4 @@ def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
 
     The rule does not use the planned length, so a run that is extended equals a longer one.
     """
-    for kept, new in zip(average.parameters(), network.parameters(), strict=True):
-        kept.lerp_(new, 10 / (step + 9))
+    torch._foreach_lerp_([*average.parameters()], [*network.parameters()], 10 / (step + 9))

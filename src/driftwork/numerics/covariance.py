@@ -42,3 +42,14 @@ def cholesky_of_rows(rows: Tensor) -> Tensor:
     """The Cholesky factor of rowsᵀ rows, by QR so that the condition number is not squared."""
     upper = torch.linalg.qr(rows, mode="r").R
     return (upper * upper.diagonal().sign().unsqueeze(-1)).T
+
+
+def validated_covariance(centred: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:
+    """Variances `(d,)` and axes `(d, d)`, one in each row, with the ridge that held-out rows like."""
+    wide = centred.double()
+    variance, vectors = torch.linalg.eigh(wide.T @ wide / len(wide))
+    seen = (held_out.double() @ vectors).square().mean(0)
+    ridges = torch.logspace(-8, 0, 25).to(wide).unsqueeze(-1) * variance.mean().clamp_min(1e-12)
+    options = variance.clamp_min(0) + ridges
+    best = (seen / options + options.log()).sum(-1).argmin()
+    return options[best].to(centred), vectors.T.contiguous().to(centred)

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from driftwork.core.errors import InputError, nearest
+from driftwork.core.text import fold, respell
 
 MAX_BYTES = 500_000_000
 _MISSING = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-"]
@@ -31,18 +31,20 @@ class Table:
 
     Attributes:
         decimal: The decimal mark, if the user named it; otherwise the cells must show it.
+        group: The config group whose options the messages name.
         notes: What was left out or assumed, for the run to report.
     """
 
     path: Path
     cells: pd.DataFrame
     decimal: str | None
+    group: str
     notes: list[str] = field(default_factory=list)
 
     def find(self, name: str, option: str) -> str:
         """The column called `name`, in any letter case."""
         names = list(self.cells.columns)
-        found = [name] if name in names else [n for n in names if _fold(n) == _fold(name)]
+        found = [name] if name in names else [n for n in names if fold(n) == fold(name)]
         if len(found) != 1:
             raise InputError(
                 f"{option}: {self.path} has no column {name!r}. {nearest(name, names)}"
@@ -71,11 +73,25 @@ class Table:
             self.notes.append(f"Left out {len(lines)} rows with missing values (lines {shown}).")
             self.cells = self.cells.drop(index=lines)
 
+    def column(self, name: str, as_text: bool) -> pd.Series:
+        """A column as floats or as it is written, with NaN where a cell is missing."""
+        cells = self.cells[name]
+        if not as_text and np.isfinite(plain := _floats(cells)).all() and self._is_plain(cells):
+            return plain
+        filled = cells[~_is_missing(cells)]
+        values = filled if as_text or filled.empty else self._values(name, filled)
+        return (values if values.dtype == float else filled).reindex(cells.index)
+
     def values(self, name: str) -> pd.Series:
         """A column as floats or, if it holds no numbers, as lower-case text."""
-        column = self.cells[name]
-        numbers = pd.to_numeric(column, errors="coerce").astype(float)
-        if self.decimal == "," or numbers.isna().any() or _only_thousands(column):
+        return self._values(name, self.cells[name])
+
+    def _is_plain(self, column: pd.Series) -> bool:
+        return self.decimal != "," and not _only_thousands(column)
+
+    def _values(self, name: str, column: pd.Series) -> pd.Series:
+        numbers = _floats(column)
+        if numbers.isna().any() or not self._is_plain(column):
             text = _respelled(column)
             fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
             if (fits["."] | fits[","]).mean() < 0.1:
@@ -104,33 +120,52 @@ class Table:
             return "."
         raise InputError(
             f"{self._where(unclear.index[0], name)} could be a decimal or a number in the "
-            "thousands. Name the decimal mark with target.decimal=. or target.decimal=,"
+            f"thousands. Name the decimal mark with {self.group}.decimal=. or {self.group}.decimal=,"
         )
 
     def _where(self, line: object, name: str) -> str:
         return f"{self.path}, line {line}, column {name!r}: {self.cells[name].loc[line]!r}"
 
 
-def read_table(path: Path, decimal: str | None = None, header_holds: str = "") -> Table:
-    """Read delimited text with a header. `header_holds` names a column, to tell it from a title."""
+def read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB for a table.")
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB for text.")
     text = charset_normalizer.from_path(path).best()
     if text is None:
         raise InputError(f"{path} is not a text file. Save the table as CSV.")
-    rows = _rows(path, str(text))
+    return str(text)
+
+
+def read_table(
+    path: Path,
+    decimal: str | None = None,
+    header_holds: str = "",
+    headed: bool | None = None,
+    group: str = "target",
+) -> Table:
+    """Read delimited text. `header_holds` names a column, to tell the header from a title.
+
+    Unless `headed` says otherwise, a first row like the others is data, in columns x0, x1, ...
+    """
+    rows = _rows(path, read_text(path))
     if not rows:
         raise InputError(f"{path} is empty.")
 
-    start = _header_line(rows, header_holds)
-    header = rows[start]
+    first = start = _header_line(rows, header_holds)
+    header = [rows[start][0].removeprefix("# "), *rows[start][1:]]
+    if headed is None:
+        headed = header_holds in filter(None, header) or not _is_data(rows, start)
+    if not headed:
+        if group == "target":
+            raise InputError(
+                f"{path} needs a header: line {start} holds numbers, not column names."
+            )
+        header, start = [f"x{i}" for i in range(len(header))], start - 1
     body = {line: row for line, row in rows.items() if line > start and row != header}
     if not body:
         raise InputError(f"{path} has no rows below its header on line {start}.")
-    if all(re.fullmatch(_NUMBER["."], name) for name in header) and header_holds not in header:
-        raise InputError(f"{path} needs a header: line {start} holds numbers, not column names.")
     for line, row in body.items():
         if len(row) > len(header):
             raise InputError(
@@ -141,9 +176,15 @@ def read_table(path: Path, decimal: str | None = None, header_holds: str = "") -
 
     cells = pd.DataFrame(list(body.values()), index=list(body), dtype="str")
     cells = cells.reindex(columns=range(len(header))).fillna("").astype("str")
-    table = Table(path, cells.set_axis(header, axis=1).loc[:, [bool(n) for n in header]], decimal)
-    if any(line < start for line in rows):
-        table.notes.append(f"Skipped the text above the header on line {start}.")
+    named = cells.set_axis(header, axis=1).loc[:, [bool(name) for name in header]]
+    table = Table(path, named, decimal, group)
+    if any(line < first for line in rows):
+        table.notes.append(f"Skipped the text above the table, which starts on line {first}.")
+    if not headed:
+        table.notes.append(
+            f"Line {first} is read as data, so the columns are called x0, x1, ... "
+            f"If it holds their names, add {group}.header=true."
+        )
     for index, name in enumerate(header):
         if not name and (cells[index] != "").any():
             table.notes.append(f"Left out column {index + 1}, which has no name.")
@@ -176,26 +217,34 @@ def _header_line(rows: dict[int, list[str]], holds: str) -> int:
     """The first row as wide as the table, preferring one that names the expected column."""
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
     wide = [line for line, row in rows.items() if len(row) >= width][:50]
-    named = (line for line in list(rows)[:50] if _fold(holds) in map(_fold, rows[line]))
+    named = (line for line in list(rows)[:50] if holds and fold(holds) in map(fold, rows[line]))
     return min(named, key=lambda line: (line not in wide, line), default=wide[0])
 
 
-def _fold(name: str) -> str:
-    return _respell(name.replace("_", " "))
-
-
-def _respell(text: str) -> str:
-    """One spelling for text that differs only in case, spacing or Unicode form."""
-    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    return " ".join(plain.split()).lower()
+def _is_data(rows: dict[int, list[str]], start: int) -> bool:
+    """Whether a first row holds numbers, and otherwise only text that its columns hold too."""
+    row = rows[start]
+    filled = [cell for cell in row if cell]
+    if len(filled) > 1 and filled == [str(i) for i in range(len(filled))]:
+        return False
+    numeric = [any(re.fullmatch(each, respell(cell)) for each in _NUMBER.values()) for cell in row]
+    below = [cells for line, cells in rows.items() if line > start and cells != row]
+    return any(numeric) and all(
+        numeric[i] or cell.lower() in _MISSING or any(cells[i : i + 1] == [cell] for cells in below)
+        for i, cell in enumerate(row)
+    )
 
 
 def _respelled(column: pd.Series) -> pd.Series:
-    return column.map({value: _respell(value) for value in column.unique()})
+    return column.map({value: respell(value) for value in column.unique()})
 
 
 def _is_missing(column: pd.Series) -> pd.Series:
     return column.isin([value for value in column.unique() if value.lower() in _MISSING])
+
+
+def _floats(column: pd.Series) -> pd.Series:
+    return pd.to_numeric(column, errors="coerce").astype(float)
 
 
 def _only_thousands(column: pd.Series) -> bool:

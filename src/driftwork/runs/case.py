@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
@@ -30,22 +31,46 @@ class Findings:
     tables: dict[str, Rows] = field(default_factory=dict)
     pictures: Callable[[], dict[str, "Figure"]] = dict
     fingerprint: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a case is made from.
+
+    Attributes:
+        problem: Makes the problem, which reads the user's files.
+        method: The class of the method that will be shown it.
+        stored: The fingerprint of the run that is being opened, if any.
+        whole: False if the run is only to be drawn from or scored with.
+    """
+
+    problem: Callable[[], Any]
+    method: type
+    device: torch.device
+    dtype: torch.dtype | None
+    stored: Mapping[str, Any] | None = None
+    whole: bool = True
 
 
 class Case(Protocol):
-    """A problem, checked and placed on a device. Its class takes (problem, device, dtype).
+    """A problem, checked and placed on a device. Its class takes a `Setup`.
 
     Attributes:
         given: All that the method is shown.
         names: Of the columns of a draw.
         facts: For the summary, such as the dimension.
         caveat: What even a run that passes every check cannot promise.
+        formats: The suffixes of the files that its draws can be written to.
+        whole: Whether it can be trained and evaluated on.
     """
 
     given: Any
     names: list[str]
     facts: dict[str, Any]
     caveat: str
+    formats: tuple[str, ...]
+    whole: bool
 
     def counters(self) -> dict[str, float]:
         """Running totals of the work done on the problem."""
@@ -58,7 +83,16 @@ class Case(Protocol):
 
     def matches(self, fingerprint: Mapping[str, Any]) -> bool: ...
 
-    def draw(self, method: Method, n: int, generator: torch.Generator, resample: bool) -> Draws:
-        """Draws in the user's units, on the CPU."""
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        """Draws in the user's units, on the CPU. The options are as the user gave them."""
+
+    def write(self, path: Path, draws: Draws) -> None: ...
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings: ...

@@ -1,4 +1,4 @@
-"""Keeping track of the user's files: tables are copied into the run, and code is never."""
+"""Keeping track of the user's files: small tables and teachers are copied into the run."""
 
 import copy
 import hashlib
@@ -15,19 +15,23 @@ from driftwork.core.errors import InputError
 from driftwork.core.options import Input
 from driftwork.problems.user_code import split_reference
 from driftwork.runs.folder import Folder
+from driftwork.runs.teachers import copy_teacher
 
-IN_MEMORY = "<a function given from Python>"
+IN_MEMORY = {Input.CODE: "<a function given from Python>", Input.DATA: "<given from Python>"}
+_COPIED = (Input.TABLE, Input.RUN)
 
 
 def inputs_of(config: Config) -> dict[str, tuple[Input, Any]]:
-    """The kind and value of each option of the problem that names a file or holds a function."""
-    group = catalogue.problem_kind(config["model"]["name"])
-    marks = input_options(config, group)
-    return {f"{group}.{name}": (mark, config[group][name]) for name, mark in marks.items()}
+    """The kind and value of each option that names a file, or holds a function or data."""
+    return {
+        f"{group}.{name}": (mark, config[group][name])
+        for group in (catalogue.problem_kind(config), "model")
+        for name, mark in input_options(config, group).items()
+    }
 
 
 def file_of(mark: Input, value: Any) -> Path | None:
-    if not isinstance(value, str) or value == IN_MEMORY:
+    if not isinstance(value, str) or value == IN_MEMORY.get(mark):
         return None
     return split_reference(value)[0] if mark is Input.CODE else Path(value).expanduser()
 
@@ -38,55 +42,70 @@ def storable(config: Config) -> Config:
     for key, (mark, value) in inputs_of(config).items():
         file = file_of(mark, value)
         name = f":{split_reference(value)[1]}" if file and mark is Input.CODE else ""
-        assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY)
+        assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY[mark])
     return stored
 
 
 def digests(config: Config) -> dict[str, str]:
-    files = {key: file_of(*entry) for key, entry in inputs_of(config).items()}
-    return {key: _digest(file) for key, file in files.items() if file and file.is_file()}
+    found = {key: _digest(*entry) for key, entry in inputs_of(config).items()}
+    return {key: digest for key, digest in found.items() if digest}
 
 
-def copy_tables(config: Config, folder: Folder) -> None:
+def copy_inputs(config: Config, folder: Folder) -> None:
     for key, (mark, value) in inputs_of(config).items():
-        if mark is Input.TABLE:
-            _copy_path(folder, key).parent.mkdir(exist_ok=True)
-            shutil.copyfile(Path(value).expanduser(), _copy_path(folder, key))
+        if mark in _COPIED:
+            (folder.path / "inputs").mkdir(exist_ok=True)
+            keep = shutil.copyfile if mark is Input.TABLE else copy_teacher
+            keep(Path(value).expanduser(), _copy_path(folder, key, mark))
 
 
 def reconnect(
-    folder: Folder, trust: bool, replacements: Mapping[str, Any]
+    folder: Folder, trust: bool, replacements: Mapping[str, Any], whole: bool
 ) -> tuple[Config, list[str]]:
     """A stored config that points at inputs which can be used now, and what has changed in them.
 
-    `replacements` give a function again, or its file's new place; naming one is trusting it.
+    `replacements` give a function or data again, or a file's new place; naming one is trusting it.
+    The data are needed only for the `whole` run.
     """
     config, recorded = folder.config(), folder.record()["files"]
-    found = inputs_of(config)
+    replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
     for key, value in replacements.items():
-        require_known(key, [k for k, (mark, _) in found.items() if mark is Input.CODE] or ["trust"])
+        require_known(key, replaceable or ["trust"])
         assign(config, key, value)
     changes = []
     for key, (mark, value) in inputs_of(config).items():
         file = file_of(mark, value)
         if mark is Input.CODE and key not in replacements:
             _require_permission(key, file, trust)
-        if file and file.is_file() and _digest(file) != recorded.get(key):
-            keeps = " The run uses its own copy of the original." if mark is Input.TABLE else ""
+        if mark is Input.DATA and whole:
+            require_data(key, value)
+        if _digest(mark, value) not in (None, recorded.get(key)):
+            keeps = " The run uses its own copy of the original." * (mark in _COPIED)
             changes.append(f"{file} has changed since training.{keeps}")
-        if mark is Input.TABLE:
-            kept = _copy_path(folder, key)
-            if not kept.is_file() or _digest(kept) != recorded.get(key):
-                raise InputError(f"{kept}, the run's copy of its table, is missing or has changed.")
+        if mark in _COPIED:
+            kept = _copy_path(folder, key, mark)
+            if _digest(mark, str(kept)) != recorded.get(key, ""):
+                raise InputError(f"{kept}, the run's copy of {key}, is missing or has changed.")
             assign(config, key, str(kept))
     return config, changes
 
 
+def require_data(key: str, value: Any) -> None:
+    """For data that a stored run names."""
+    if value == IN_MEMORY[Input.DATA]:
+        raise InputError(
+            f"The run's data were given from Python, and are needed again: data=..., or {key}=FILE."
+        )
+    if (file := file_of(Input.DATA, value)) and not file.exists():
+        raise InputError(f"This needs the run's data, {file}. If they have moved, add {key}=FILE.")
+
+
 def _require_permission(key: str, file: Path | None, trust: bool) -> None:
     if file is None:
+        keyword = "module" if key.startswith("model.") else "target"
         raise InputError(
-            "This run was trained on a function given from Python, and needs it again: "
-            f"driftwork.load(run, target=function), or {key}=FILE.py:NAME."
+            "This run was trained with a function given from Python, and needs it again: "
+            f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."
         )
     if not trust:
         raise InputError(
@@ -100,10 +119,15 @@ def _copy(config: Config) -> Config:
     return {key: copy.copy(value) for key, value in config.items()}
 
 
-def _copy_path(folder: Folder, key: str) -> Path:
-    return folder.path / "inputs" / f"{key}.csv"
+def _copy_path(folder: Folder, key: str, mark: Input) -> Path:
+    return folder.path / "inputs" / (f"{key}.csv" if mark is Input.TABLE else key)
 
 
-def _digest(file: Path) -> str:
+def _digest(mark: Input, value: Any) -> str | None:
+    """Data have none: their fingerprint goes by their values, however they are saved."""
+    file = file_of(mark, value)
+    file = Folder(file).checkpoint if file and mark is Input.RUN else file
+    if mark is Input.DATA or not file or not file.is_file():
+        return None
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -11,7 +11,7 @@ from driftwork.config.compose import Config
 from driftwork.config.overrides import flatten
 from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.method import Learner
-from driftwork.core.options import Count
+from driftwork.core.options import Count, Input
 from driftwork.runs import inputs
 from driftwork.runs.case import Findings
 from driftwork.runs.folder import Folder
@@ -19,6 +19,7 @@ from driftwork.runs.parts import Parts
 from driftwork.runs.progress import RunMonitor
 from driftwork.runs.results import summary_of, write_pictures, write_results
 from driftwork.runs.run import Run
+from driftwork.runs.teachers import inherit, teacher_of
 from driftwork.runs.trackers import CsvFile, Tracker, Wandb
 from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
@@ -30,6 +31,9 @@ _FREE = ("out", "checkpoint_every", "log_every", "logger.", "hardware.name", "ha
 
 def start(config: Config, quiet: bool) -> Run:
     """Train into a new folder, or go on with the same run if `out` already holds it."""
+    inherit(config)
+    if teacher_of(config) and "data.path" in inputs.inputs_of(config):
+        inputs.require_data("data=file data.path", config["data"]["path"])
     parts = Parts.build(config)
     tracker = factory(config, "logger")()
     stored, files = inputs.storable(config), inputs.digests(config)
@@ -48,7 +52,7 @@ def start(config: Config, quiet: bool) -> Run:
             for note in notes:
                 warnings.warn(note, stacklevel=2)
         else:
-            inputs.copy_tables(config, folder)
+            inputs.copy_inputs(config, folder)
             folder.write_summary(summary_of(folder, parts, "interrupted", []))
             folder.write_fingerprint(fingerprint)
             folder.create(stored, files)
@@ -80,15 +84,18 @@ def _require_same(
 ) -> list[str]:
     """Refuse to go on with a different run. Returns notes on files that changed harmlessly."""
     record, old, new = folder.record(), dict(flatten(folder.config())), dict(flatten(stored))
-    free = (*_FREE, *files, *["steps"] * isinstance(parts.method, Learner))
+    data = [key for key, (mark, _) in inputs.inputs_of(stored).items() if mark is Input.DATA]
+    free = (*_FREE, *files, *data, *["steps"] * isinstance(parts.method, Learner))
     different = [k for k in new if k in old and old[k] != new[k] and not k.startswith(free)]
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
-    tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is inputs.Input.TABLE]
+    tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is not Input.CODE]
     if different:
         reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
     elif tables or not parts.case.matches(folder.fingerprint()):
-        reason = f"{new[changed[0]] if changed else 'the problem'} has changed since"
+        reason = (
+            f"{new[[*changed, *data][0]] if changed or data else 'the problem'} has changed since"
+        )
     else:
         return [
             f"{new[key]} has changed since training, though not its values where checked."
@@ -113,11 +120,18 @@ def _fit(
         raise InputError(
             f"{folder.path} has already done {step} steps, and steps={wanted} is the total wanted."
         )
-    fitted = bool(saved) and step == wanted
-    if fitted:
+    if saved:
         parts.restore(saved)
-        if folder.summary()["status"] == "finished" and folder.report.exists():
-            return
+    converged = isinstance(parts.method, Learner) and parts.method.converged
+    fitted = bool(saved) and (step == wanted or converged)
+    if fitted and folder.summary()["status"] == "finished" and folder.report.exists():
+        if wanted != folder.config()["steps"] and converged:
+            warnings.warn(
+                f"This run stopped at step {step}, when its held-out loss no longer fell, and more "
+                "steps change nothing. To train longer, start again with a larger model.patience.",
+                stacklevel=2,
+            )
+        return
 
     # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
     folder.write_config(stored)

@@ -1,7 +1,7 @@
 """The objects of a run, built from its config."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,18 @@ import torch
 from hydra.utils import get_class
 
 from driftwork.config import catalogue
-from driftwork.config.build import factory
+from driftwork.config.build import class_of, factory, input_options
 from driftwork.config.compose import Config
 from driftwork.config.settings import Hardware, Settings, read_settings
 from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method
+from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
-from driftwork.runs.case import Case
+from driftwork.problems.user_code import load_callable
+from driftwork.runs.case import Case, Setup
+from driftwork.runs.folder import Folder
+from driftwork.runs.teachers import teacher_of
+from driftwork.training.checkpoints import load_checkpoint
 
 
 @dataclass(frozen=True)
@@ -28,20 +33,34 @@ class Parts:
     method: Method
 
     @staticmethod
-    def build(config: Config) -> "Parts":
-        """Check every option and read every input. Nothing is written."""
+    def build(
+        config: Config, stored: Mapping[str, Any] | None = None, whole: bool = True
+    ) -> "Parts":
+        """Check every option and read every input that is needed. Nothing is written.
+
+        Args:
+            stored: The fingerprint of the run that this config comes from.
+            whole: False if the run is only to be drawn from or scored with.
+        """
         settings, hardware = read_settings(config)
-        device, kind = _device(hardware), catalogue.problem_kind(config["model"]["name"])
+        device, kind = _device(hardware), catalogue.problem_kind(config)
         make_problem, make_method = factory(config, kind), factory(config, "model")
         make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
+        teacher = teacher_of(config)
+        stored = stored or (teacher.fingerprint() if teacher else None)
         dtype = {"auto": None, 32: torch.float32, 64: torch.float64}[hardware.precision]
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            case = make_case(make_problem(), device, dtype)
+            taker = class_of(config, "model")
+            assert taker
+            case = make_case(Setup(make_problem, taker, device, dtype, stored, whole))
+            if teacher and stored and not case.matches(stored):
+                raise InputError(f"The data are not those that {teacher.path} was trained on.")
+            loaded = _loaded(config, case, device, dtype or torch.float32)
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-            method = make_method(case.given).to(device, dtype or torch.float32)
+            method = make_method(case.given, **loaded).to(device, dtype or torch.float32)
         if isinstance(method, Learner) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
         return Parts(config, settings, hardware, device, case, method)
@@ -49,15 +68,11 @@ class Parts:
     @property
     def choices(self) -> dict[str, str]:
         """The names of the model and of the problem, by group."""
-        groups = ["model", catalogue.problem_kind(self.config["model"]["name"])]
+        groups = ["model", catalogue.problem_kind(self.config)]
         return {group: self.config[group]["name"] for group in groups}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        try:
-            state = {key.removeprefix("method."): v for key, v in checkpoint["state_dict"].items()}
-            self.method.load_state_dict(state)
-        except (RuntimeError, TypeError, KeyError) as error:
-            raise InputError("The run's checkpoint does not fit its config.yaml.") from error
+        _restore(self.method, checkpoint)
 
     @contextlib.contextmanager
     def threads(self) -> Iterator[None]:
@@ -67,6 +82,28 @@ class Parts:
             yield
         finally:
             torch.set_num_threads(before)
+
+
+def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    """What the model's options name: the user's function, or the fitted method of another run."""
+    loaded: dict[str, Any] = {}
+    for name, mark in input_options(config, "model").items():
+        value = config["model"][name]
+        if mark is Input.RUN:
+            run = Folder(value)
+            loaded[name] = factory(run.config(), "model")(case.given).to(device, dtype)
+            _restore(loaded[name], load_checkpoint(run.checkpoint))
+        elif isinstance(value, str):
+            loaded[name] = load_callable(value)
+    return loaded
+
+
+def _restore(method: Method, checkpoint: dict[str, Any]) -> None:
+    try:
+        state = {key.removeprefix("method."): v for key, v in checkpoint["state_dict"].items()}
+        method.load_state_dict(state)
+    except (RuntimeError, TypeError, KeyError) as error:
+        raise InputError("The run's checkpoint does not fit its config.yaml.") from error
 
 
 def _device(hardware: Hardware) -> torch.device:

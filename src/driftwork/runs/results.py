@@ -35,6 +35,7 @@ def write_results(
     findings = parts.case.evaluate(parts.method, n, seed)
     doubts = findings.doubts + ([] if status == "finished" else [f"The run is marked {status}."])
     summary = summary_of(folder, parts, status, [UNRELIABLE + each for each in doubts] + notes)
+    summary["warnings"] += findings.notes
     if findings.fingerprint:
         folder.write_fingerprint(findings.fingerprint)
     folder.write_summary(findings.figures | summary | {"reliable": not doubts})

@@ -4,7 +4,7 @@ import secrets
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
@@ -14,14 +14,20 @@ from driftwork.config.compose import Config
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
-from driftwork.core.options import Count, Seed
+from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.runs import inputs
+from driftwork.runs.case import Case
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.results import write_results
 from driftwork.training.checkpoints import load_checkpoint
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from driftwork.runs.data.case import DataCase
 
 
 class Run:
@@ -29,7 +35,7 @@ class Run:
 
     Args:
         trust: Allow importing the Python file that the run names.
-        replacements: The run's function again, or its file's new place, by option.
+        replacements: The run's function or data again, or its file's new place, by option.
     """
 
     def __init__(
@@ -65,34 +71,49 @@ class Run:
         return self._fitted().case.names
 
     @property
-    def caveat(self) -> str:
-        """What even a reliable run of this kind cannot promise."""
-        return self._fitted().case.caveat
-
-    @property
     def model(self) -> Method:
-        """The fitted method. It works in the coordinates of its target, which have no bounds."""
+        """The fitted method. It works in coordinates of its own, without bounds or units."""
         return self._fitted().method
 
-    def draw(self, n: int, seed: int | None = None, resample: bool = False) -> Draws:
+    def draw(
+        self, n: int, seed: int | None = None, resample: bool = False, **options: Any
+    ) -> Draws:
         """`n` fresh draws in the user's coordinates; from a learned sampler, with log-weights.
 
         With `resample` those are resampled to equal weights, from a pool four times as large.
+        A model of data takes `condition`, `guidance`, `reward`, `solver` and `solver_steps`.
         """
         n, parts = convert(n, Count, "n"), self._fitted()
         seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
         with parts.threads():
-            return parts.case.draw(
-                parts.method, n, stream(seed, "sample", device=parts.device), resample
-            )
+            generator = stream(seed, "sample", device=parts.device)
+            return parts.case.draw(parts.method, n, generator, resample, options)
 
-    def sample(self, n: int, seed: int | None = None) -> Tensor:
-        """`n` equally weighted draws, as an `(n, d)` tensor."""
-        return self.draw(n, seed, resample=True).x
+    def sample(self, n: int, seed: int | None = None, **options: Any) -> Tensor:
+        """`n` equally weighted draws, as a tensor `(n, ...)`. Text is given as codes."""
+        return self.draw(n, seed, resample=True, **options).x
+
+    def table(self, n: int, seed: int | None = None, **options: Any) -> "DataFrame":
+        """`n` draws of a model of data, with the user's column names and text."""
+        from pandas import DataFrame
+
+        return DataFrame(dict(self._data_case("table").columns(self.draw(n, seed, **options))))
+
+    def score(self, data: Any, seed: int = 0, **options: Any) -> Tensor:
+        """The log-density of each row of a file, array or data frame, in the user's units."""
+        parts = self._fitted()
+        with parts.threads():
+            generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
+            return self._data_case("score").score(parts.method, held(data), generator, options)
+
+    @property
+    def case(self) -> Case:
+        """The problem, as the run sees it."""
+        return self._fitted().case
 
     def evaluate(self, n: int | None = None, seed: int | None = None) -> dict[str, Any]:
         """Evaluate again, rewrite the summary, plots and report, and return the summary."""
-        parts = self._fitted()
+        parts = self._fitted(whole=True)
         n = parts.settings.eval_draws if n is None else convert(n, EvalDraws, "n")
         seed = parts.settings.seed if seed is None else convert(seed, Seed, "seed")
         with self.folder.locked(), parts.threads():
@@ -101,29 +122,35 @@ class Run:
             write_results(self.folder, parts, before["status"], causes + self._notes, n, seed)
         return self.summary
 
-    def rebuild(self, changes: Config | None = None) -> tuple[Parts, list[str]]:
+    def rebuild(self, changes: Config | None = None, whole: bool = True) -> tuple[Parts, list[str]]:
         """Unfitted objects from the stored config, and notes on the inputs that have changed."""
         try:
-            config, notes = inputs.reconnect(self.folder, self.trusted, self._replacements)
+            config, notes = inputs.reconnect(self.folder, self.trusted, self._replacements, whole)
             config |= changes or {}
             # A run opens wherever it is taken.
             if not torch.cuda.is_available():
                 config["hardware"]["name"] = "cpu"
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'config.yaml'} is damaged: {error!r}.") from error
-        parts = Parts.build(config)
-        if not parts.case.matches(self.folder.fingerprint()):
+        stored = self.folder.fingerprint()
+        parts = Parts.build(config, stored, whole)
+        if not parts.case.matches(stored):
             advice = "The problem's values have changed since training. Restore it, or train again."
             raise InputError(" ".join([*notes, advice]))
         for note in notes:
             warnings.warn(note, stacklevel=2)
         return parts, notes
 
-    def _fitted(self) -> Parts:
-        if self._parts is None:
+    def _data_case(self, job: str) -> "DataCase":
+        if "data" not in self.config:
+            raise InputError(f"{job} is for a run on data=, and this one is on a density.")
+        return cast("DataCase", self.case)
+
+    def _fitted(self, whole: bool = False) -> Parts:
+        if self._parts is None or (whole and not self._parts.case.whole):
             if not self.folder.checkpoint.exists():
                 raise InputError(f"{self.path} has no checkpoint. Resume the run first.")
-            parts, self._notes = self.rebuild()
+            parts, self._notes = self.rebuild(whole=whole)
             parts.restore(load_checkpoint(self.folder.checkpoint))
             self._parts = parts
         return self._parts

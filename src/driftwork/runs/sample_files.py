@@ -1,39 +1,49 @@
-"""Writing draws to `.npz`, `.npy` or `.csv`."""
+"""Writing results to `.npz`, `.npy` or `.csv`."""
 
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.files import replacing
-from driftwork.core.results import Draws
 
+ARRAYS = (".npz", ".npy", ".csv")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def check_destination(path: Path, protected: list[Path]) -> None:
-    if path.suffix.lower() not in (".npz", ".npy", ".csv"):
-        raise InputError(f"out={path} must end in .npz, .npy or .csv.")
-    if path.is_dir() or path.resolve() in [each.resolve() for each in protected]:
-        raise InputError(f"out={path} is a folder, or a file that the run needs.")
+def check_destination(path: Path, formats: tuple[str, ...], protected: Iterable[Path]) -> None:
+    if path.suffix.lower() not in formats:
+        raise InputError(f"out={path} must end in {', '.join(formats[:-1])} or {formats[-1]}.")
+    if path.is_dir() or any(path.resolve().is_relative_to(each.resolve()) for each in protected):
+        raise InputError(f"out={path} is a folder, or would change an input or a file of the run.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {path.parent}: {error.strerror}.") from error
 
 
-def write_draws(path: Path, draws: Draws, names: list[str]) -> None:
-    x = draws.x.numpy()
-    extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
+def write_file(
+    path: Path, arrays: Mapping[str, Any], columns: Callable[[], Iterable[tuple[str, Any]]]
+) -> None:
+    """An `.npz` gets all the arrays, an `.npy` the first, and a `.csv` the named columns."""
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, x)
+            np.save(file, next(iter(arrays.values())))
         elif path.suffix.lower() == ".npz":
-            np.savez(file, allow_pickle=False, x=x, names=np.array(names), **extra)
+            np.savez(file, allow_pickle=False, **arrays)
         else:
             import pandas as pd
 
-            # A spreadsheet would run a name that starts like a formula.
-            header = ["'" * name.startswith(_FORMULA_STARTS) + name for name in names]
-            table = pd.concat([pd.DataFrame(x, columns=header), pd.DataFrame(extra)], axis=1)
-            table.to_csv(file, index=False, lineterminator="\n")
+            names, values = zip(*columns(), strict=True)
+            table = pd.DataFrame(dict(enumerate(values)))
+            for key in table.select_dtypes(exclude="number"):
+                table[key] = table[key].map({each: _inert(each) for each in table[key].unique()})
+            header = [*map(_inert, names)]
+            table.to_csv(file, header=header, index=False, na_rep="nan", lineterminator="\n")
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return "'" * text.startswith(_FORMULA_STARTS) + text

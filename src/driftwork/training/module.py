@@ -57,13 +57,16 @@ class LearnerModule(LightningModule):
         (group,) = optimizer.param_groups
         step = self.global_step + 1
         group["lr"] = self.method.lr * min(step / _WARMUP, 1) / (1 + step / _DECAY) ** 0.5
-        self.latest["gradient_norm"] = torch.nn.utils.clip_grad_norm_(group["params"], 1.0)
+        self.latest["gradient_norm"] = torch.nn.utils.clip_grad_norm_(
+            group["params"], 1.0, foreach=True
+        )
         self._stop_if_diverging(step)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         step = self.global_step + 1
         super().optimizer_step(*args, **kwargs)
         self.method.after_step(step)
+        self.trainer.should_stop |= self.method.converged
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["first_loss"] = self._first_loss

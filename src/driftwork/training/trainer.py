@@ -58,7 +58,7 @@ class _Keeper(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         job, step = self.job, trainer.global_step
-        last = step == trainer.max_steps
+        last = step == trainer.max_steps or trainer.should_stop
         values = None
         if step % job.log_every == 0 or step == 1 or last:
             values = {name: float(value) for name, value in self.module.latest.items()}

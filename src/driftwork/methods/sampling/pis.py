@@ -10,7 +10,6 @@ the survey's mixture, plus a network that learns the rest.
 """
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -23,7 +22,8 @@ from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
-from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
+from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.metrics.evidence import weight_doubts, weight_figures
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
@@ -150,30 +150,15 @@ class PIS(Learner):
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws = self.draw(n, generator)
-        assert draws.log_weight is not None
-        figures = weight_figures(draws.log_weight) | {"time_steps": len(self.times) - 1}
-        if self.layout is None:
+        if self.layout:
+            survey = self.layout.survey
+            found = assess_guarded(draws, self.reverse_log_weight, self.target, survey, generator)
+        else:
+            log_weight = draws.log_weight_or_zeros()
             unchecked = "With model.whiten=false nothing checks that no mode was missed."
-            return Assessment(draws, figures, [*weight_doubts(draws.log_weight), unchecked])
-
-        # The sampler's tails are Gaussian, so alone its error bar is too small for most targets.
-        # A few more paths, to draws from the heavy-tailed reference, bound the weights.
-        found = self.layout.survey
-        guard = replace(found.reference, tail=0.6)
-        extra = guard.sample(n // 4 + 1, draws.x, generator)
-        x = torch.cat([draws.x, extra])
-        # A path so far out that the network overflows is one that the sampler never takes.
-        own = torch.cat([draws.log_weight, self.reverse_log_weight(extra, generator)])
-        own = own.nan_to_num(torch.inf, torch.inf, -torch.inf)
-        other = self.target(x).double() - guard.log_density(x.double())
-        guarded = weights.balance(own, other, len(extra) / len(x))
-        estimate = weights.evidence(guarded)
-        tail_mass = float(weights.weighted_mean(own > estimate.log_z + math.log(n) / 2, guarded))
-
-        figures |= evidence_figures(estimate) | evidence_figures(found.evidence, "survey_")
-        doubts = weight_doubts(draws.log_weight, tail_mass) + found.doubts
-        doubts += disagreement(weights.evidence(draws.log_weight), found.evidence, "annealing")
-        return Assessment(draws, figures, doubts)
+            doubts = [*weight_doubts(log_weight), unchecked]
+            found = Assessment(draws, weight_figures(log_weight), doubts)
+        return replace(found, figures=found.figures | {"time_steps": len(self.times) - 1})
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(self.layout)

@@ -1,13 +1,10 @@
 """The user's own log-density or energy."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
-
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.options import Dimension, Input, Positive
+from driftwork.core.options import Dimension, Function, Positive
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.numerics.scan import scan_points
@@ -17,7 +14,6 @@ from driftwork.problems.densities.support import find_walls, leaks
 from driftwork.problems.densities.user_function import UserFunction
 from driftwork.problems.user_code import load_callable
 
-Function = Annotated[str | Callable[..., Any] | None, Input.CODE]
 Bound = float | list[float | None] | None
 
 

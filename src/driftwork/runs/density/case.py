@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from driftwork.config.overrides import require_known
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method, Sampler
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.numerics import weights
 from driftwork.problems.densities.base import Density
-from driftwork.runs.case import Findings, Rows
+from driftwork.runs.case import Findings, Rows, Setup
 from driftwork.runs.density.evaluation import evaluate
+from driftwork.runs.sample_files import ARRAYS, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,9 +29,12 @@ _MOST_ROWS = 100
 
 class DensityCase:
     caveat = "No check can prove that every mode was found."
+    formats: tuple[str, ...] = ARRAYS
+    whole = True
 
-    def __init__(self, density: Density, device: torch.device, dtype: torch.dtype | None) -> None:
-        self.density, self.given = density, density.target(device, dtype)
+    def __init__(self, setup: Setup) -> None:
+        density: Density = setup.problem()
+        self.density, self.given = density, density.target(setup.device, setup.dtype)
         self.names = density.names
         self.facts: dict[str, Any] = {"dim": density.dim}
 
@@ -62,8 +69,17 @@ class DensityCase:
             )
         )
 
-    def draw(self, method: Method, n: int, generator: torch.Generator, resample: bool) -> Draws:
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
         assert isinstance(method, Sampler)
+        for key in options:
+            require_known(key, ["n", "out", "seed", "resample", "trust"], " for a sampler")
         # Resampling from a larger pool makes repeats rare and the result close to the target.
         pool = max(_POOL * n, _LEAST_POOL) if resample and method.weighted else n
         require_memory((pool + 2 * n) * 8 * (self.density.dim + 4), f"n={n}")
@@ -74,6 +90,13 @@ class DensityCase:
         for part in x.split(2**16):
             part.copy_(self.density.to_user(part))
         return Draws(x.cpu(), None if log_weight is None else log_weight.cpu())
+
+    def write(self, path: Path, draws: Draws) -> None:
+        extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
+        arrays = {"x": draws.x.numpy(), "names": np.array(self.names), **extra}
+        write_file(
+            path, arrays, lambda: [*zip(self.names, arrays["x"].T, strict=True), *extra.items()]
+        )
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, Sampler)

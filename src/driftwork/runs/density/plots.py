@@ -9,7 +9,7 @@ from torch import Tensor
 
 from driftwork.core.results import Draws
 from driftwork.numerics import weights
-from driftwork.runs.figures import DARK, LIGHT, REFERENCE, panel_grid
+from driftwork.runs.figures import DARK, LIGHT, REFERENCE, bulk, panel_grid
 
 _MOST_MARGINALS = 12
 
@@ -26,20 +26,12 @@ def sampler_figures(
     return figures
 
 
-def _limits(values: Tensor) -> tuple[float, float]:
-    """A range that shows the bulk of the values, whatever their tails."""
-    low, q1, q3, high = np.quantile(values[values.isfinite()], [0.002, 0.1, 0.9, 0.998]).tolist()
-    low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
-    margin = max(0.08 * (high - low), 1e-9 * (abs(high) or 1))
-    return low - margin, high + margin
-
-
 def _scatter(
     draws: Draws, names: list[str], log_density: Callable[[Tensor], Tensor] | None
 ) -> Figure:
     figure, (panel,) = panel_grid(1, 1, height=5)
     x = draws.x[:: max(1, len(draws.x) // 3000), :2].double()
-    limits = [_limits(column) for column in x.T]
+    limits = [bulk(column) for column in x.T]
     title = "Draws, before weighting" if draws.log_weight is not None else "Draws"
     if log_density:
         axes = [torch.linspace(*each, 150, dtype=torch.float64) for each in limits]
@@ -61,7 +53,7 @@ def _scatter(
 def _marginals(draws: Draws, exact: Tensor | None, names: list[str]) -> Figure:
     figure, panels = panel_grid(min(len(names), _MOST_MARGINALS), 4, 2.1 if len(names) > 4 else 3)
     for axis, panel in enumerate(panels):
-        edges = np.linspace(*_limits(draws.x[:, axis]), 51)
+        edges = np.linspace(*bulk(draws.x[:, axis]), 51)
         panel.stairs(_shares(draws.x[:, axis], edges), edges, fill=True, color=LIGHT, label="draws")
         if draws.log_weight is not None:
             weighted = _shares(draws.x[:, axis], edges, draws.log_weight)
@@ -81,7 +73,7 @@ def _shares(values: Tensor, edges: np.ndarray, log_weight: Tensor | None = None)
 def _weights(log_weight: Tensor) -> Figure:
     figure, (spread, share) = panel_grid(2, 2, height=2.7)
     relative = (log_weight - weights.log_mean(log_weight))[log_weight.isfinite()]
-    low = min(_limits(relative)[0], -0.01)
+    low = min(bulk(relative)[0], -0.01)
     spread.stairs(
         *np.histogram(relative, 60, (low, max(float(relative.max()), 0.01))),
         fill=True,

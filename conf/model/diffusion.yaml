@@ -1,0 +1,17 @@
+# @package _global_
+# Denoising diffusion with EDM preconditioning: SDE, ODE and few-step solvers.
+steps: 20000           # the most; it stops early
+model:
+  name: diffusion
+  _target_: driftwork.methods.generative.diffusion.Diffusion
+  _problem_: data
+  schedule: vp         # variance preserving, or ve: variance exploding
+  solver: multistep    # the default of sample: ddim, sde, or the ODE by euler, midpoint, rk4 or dopri5
+  components: 64       # the most Gaussians in the mixture that the network starts from
+  network: auto        # mlp or unet; auto: a U-Net for images above 8 pixels
+  module: null         # FILE.py:NAME, which makes your own network
+  width: null          # null: 128 or 256 for an MLP, 32 for a U-Net
+  depth: 3             # blocks of an MLP
+  batch_size: null     # null: from 64 to 512, by the size of a row
+  lr: 0.004
+  patience: 300        # steps without a held-out gain, plus half of those so far; null: never stop early

@@ -1,0 +1,13 @@
+# @package _global_
+# A normalizing flow by reverse KL: independent draws with exact importance weights.
+steps: 600
+model:
+  name: normalizing_flow
+  _target_: driftwork.methods.sampling.flow.FlowSampler
+  _problem_: target
+  architecture: spline  # or the affine ones: autoregressive, coupling
+  transforms: 4
+  width: 64
+  batch_size: 256
+  replay: 0.5           # the share of a batch that comes from the survey's draws; 0: reverse KL alone
+  lr: 0.003

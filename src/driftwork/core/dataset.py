@@ -1,0 +1,116 @@
+"""Data as a method sees it: scaled rows to learn from, and rows that say when to stop."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a row's values are modelled given: `labels (n, l)` as codes, and `numbers (n, m)`."""
+
+    labels: Tensor
+    numbers: Tensor
+
+    @staticmethod
+    def empty(x: Tensor) -> "Context":
+        return Context(x.new_zeros(len(x), 0, dtype=torch.long), x.new_zeros(len(x), 0).float())
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Context":
+        return Context(self.labels[rows], self.numbers[rows])
+
+    def features(self, levels: Sequence[int]) -> Tensor:
+        """The numbers, and then an indicator for each level of each label."""
+        if not levels:
+            return self.numbers
+        first = self.labels.new_tensor([0, *levels[:-1]]).cumsum(0)
+        indicators = self.numbers.new_zeros(len(self), sum(levels))
+        return torch.cat([self.numbers, indicators.scatter_(1, self.labels + first, 1.0)], 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows `x (n, d)`, flat even if they are images, and their context."""
+
+    x: Tensor
+    context: Context
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Batch":
+        return Batch(self.x[rows], self.context[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Batch"]) -> "Batch":
+        columns = zip(*((p.x, p.context.labels, p.context.numbers) for p in parts), strict=True)
+        x, labels, numbers = map(torch.cat, columns)
+        return Batch(x, Context(labels, numbers))
+
+    def split(self, size: int) -> list["Batch"]:
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in random order. `take` may add fresh noise, to spread a rounded value over its cell."""
+
+    size: int
+    take: Callable[[Tensor, torch.Generator], Batch]
+
+    def draw(self, n: int, generator: torch.Generator) -> Batch:
+        index = torch.randint(self.size, (n,), generator=generator, device=generator.device)
+        return self.take(index, generator)
+
+    def first(self, n: int, generator: torch.Generator) -> Batch:
+        return self.take(torch.arange(min(n, self.size), device=generator.device), generator)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The layout of the rows and, unless a run was opened only to be used, the rows themselves.
+
+    Attributes:
+        shape: Of one row: `(d,)`, or `(channels, height, width)`.
+        levels: How many values each label takes.
+        given: The first `given` labels are conditions, like all the numbers. The rest are generated.
+        vocabulary: How many tokens there are, if the rows are sequences of them.
+    """
+
+    shape: tuple[int, ...]
+    train: Rows | None = None
+    validation: Rows | None = None
+    levels: tuple[int, ...] = ()
+    given: int = 0
+    numbers: int = 0
+    vocabulary: int = 0
+
+    @staticmethod
+    def of(train: Tensor, validation: Tensor) -> "Dataset":
+        """Plain tensors `(n, ...)` in random order, of about unit scale and with no context."""
+
+        def rows(x: Tensor) -> Rows:
+            whole = Batch(x.flatten(1), Context.empty(x))
+            return Rows(len(x), lambda index, _: whole[index])
+
+        tokens = 0 if train.is_floating_point() else int(max(train.max(), validation.max())) + 1
+        return Dataset(tuple(train.shape[1:]), rows(train), rows(validation), vocabulary=tokens)
+
+    @property
+    def dim(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def features(self) -> int:
+        """The width of `Context.features`."""
+        return self.numbers + sum(self.levels)
+
+    @property
+    def conditional(self) -> bool:
+        return bool(self.given or self.numbers)

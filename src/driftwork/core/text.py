@@ -1,0 +1,14 @@
+"""Comparing text as people write it."""
+
+import unicodedata
+
+
+def respell(text: str) -> str:
+    """One spelling for text that differs only in case, spacing or Unicode form."""
+    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return " ".join(plain.split()).lower()
+
+
+def fold(name: str) -> str:
+    """One spelling for a column's name. Written files put ' before one that looks like a formula."""
+    return respell(name.replace("_", " ")).removeprefix("'")

@@ -1,0 +1,1 @@
+"""Models that learn from data and generate more of it."""

@@ -1,0 +1,251 @@
+"""What all generative models share: p(row) = p(conditions) p(labels | conditions) p(x | both)."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.dataset import Batch, Context, Dataset
+from driftwork.core.errors import InputError
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.options import Count, NonNegative
+from driftwork.core.random import normal, stream
+from driftwork.core.results import from_plain, to_plain
+from driftwork.nn.selection import Selection
+from driftwork.numerics.chart import Chart, fit_chart
+from driftwork.numerics.clusters import Fit, Sample, fit_clusters
+from driftwork.numerics.denoising import Solver
+from driftwork.numerics.labels import LabelChain, fit_labels
+
+_FITTED_ROWS, _FITTED_VALUES = 50_000, 2**24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How to draw. None leaves a choice to the model."""
+
+    solver: Solver | None = None
+    solver_steps: Count | None = None
+    guidance: NonNegative | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How an ODE's divergence is found: exactly, or from `probes` random directions."""
+
+    likelihood: Literal["exact", "hutchinson"] | None = None
+    probes: Count | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    """A chart, and mixtures in it; `marginal` knows no context, and serves for guidance."""
+
+    chart: Chart
+    mixtures: Fit
+    marginal: Fit | None = None
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """All that is found before training. `conditions` are those of some training rows."""
+
+    conditions: Context
+    labels: LabelChain
+    start: Start | None
+
+
+class Generative(Learner):
+    """A subclass models p(x | context), with one network.
+
+    Attributes:
+        options: The fields of `Sampling` and `Scoring` that it takes.
+        noise_size: How many standard normals make one x.
+        exact: Its log-density is exact; False if it is a lower bound, None if there is none.
+    """
+
+    takes_tokens = False
+    options: tuple[str, ...] = ()
+    exact: bool | None = True
+    noise_size: int
+    found: Groundwork
+    like: Tensor
+
+    def __init__(
+        self,
+        data: Dataset,
+        network: nn.Module,
+        batch_size: int,
+        lr: float,
+        patience: int | None,
+        tolerance: float,
+    ) -> None:
+        super().__init__()
+        self.data, self.network, self.batch_size = data, network, batch_size
+        self.lr = lr
+        self.selection = Selection(network, patience, tolerance)
+        self.chunk = max(32, min(2048, 2**14 // data.dim))
+        self.register_buffer("like", torch.zeros(()), persistent=False)
+
+    def row_losses(
+        self, network: nn.Module | None, rows: Batch, generator: torch.Generator
+    ) -> Tensor:
+        """The losses `(2, n)` of held-out rows: under the model, and under its network alone.
+
+        They are in nats where they can be. None stands for the untrained model.
+        """
+        raise NotImplementedError
+
+    @abstractmethod
+    def transform(
+        self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
+    ) -> Tensor:
+        """Rows x from standard normals `(n, noise_size)`."""
+
+    def conditional_log_density(
+        self, rows: Batch, how: Scoring, generator: torch.Generator
+    ) -> Tensor:
+        raise NotImplementedError
+
+    def estimates(self, how: Scoring) -> bool:
+        """Whether the log-density is Hutchinson's noisy estimate."""
+        return False
+
+    def is_random(self, how: Sampling) -> bool:
+        """Whether `transform` draws noise beyond what it is given."""
+        return False
+
+    def find_start(self, train: Batch, held_out: Batch, generator: torch.Generator) -> Start | None:
+        return None
+
+    @property
+    def start(self) -> Start:
+        assert self.found.start
+        return self.found.start
+
+    @property
+    def trained(self) -> nn.Module | None:
+        """The network to use; None if it has not improved on the start."""
+        return self.selection.kept if self.selection.record.best_step else None
+
+    @property
+    def converged(self) -> bool:
+        return self.selection.record.stopped
+
+    @property
+    def latent_size(self) -> int:
+        """How many standard normals make one whole row."""
+        return 1 + len(self.data.levels) - self.data.given + self.noise_size
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        data = self.data
+        assert data.train and data.validation
+        monitor.show("fitting a starting point", 0.0)
+        most = min(_FITTED_ROWS, _FITTED_VALUES // (data.dim + data.features))
+        train, held_out = data.train.first(most, generator), data.validation.first(most, generator)
+        context = train.context[: len(train) if data.conditional else 1]
+        conditions = Context(context.labels[:, : data.given].clone(), context.numbers.clone())
+        labels = fit_labels(train.context, data.levels, data.given)
+        self.found = Groundwork(conditions, labels, self.find_start(train, held_out, generator))
+        with torch.no_grad():
+            self.selection.begin(self.held_out_losses(None))
+
+    def batch(self, generator: torch.Generator) -> Batch:
+        assert self.data.train
+        return self.data.train.draw(self.batch_size, generator)
+
+    def curves(self) -> dict[str, Tensor]:
+        return {"held_out_loss": torch.tensor(self.selection.record.latest)}
+
+    def after_step(self, step: int) -> None:
+        self.selection.update(self.network, step, self.held_out_losses)
+
+    def held_out_losses(self, network: nn.Module | None) -> Tensor:
+        """On the same rows and noise every time, so that checks differ by the weights alone."""
+        assert self.data.validation
+        generator = stream(0, "held out", device=self.like.device)
+        rows = self.data.validation.first(max(2 * self.chunk, 512), generator)
+        return self.row_losses(network, rows, generator)
+
+    def contexts(self, latent: Tensor, wanted: Context | None = None) -> Context:
+        """Conditions and labels. In the one row `wanted`, -1 and NaN leave a condition open."""
+        pool = self._conditions(wanted)
+        pick = (torch.special.ndtr(latent[:, 0].double()) * len(pool)).long()
+        return self.found.labels.extend(pool[pick.clamp_max(len(pool) - 1)], latent[:, 1:])
+
+    @torch.no_grad()
+    def generate(
+        self, latent: Tensor, wanted: Context | None, how: Sampling, generator: torch.Generator
+    ) -> Batch:
+        """Rows from standard normals `(n, latent_size)`."""
+        context = self.contexts(latent, wanted)
+        noise = Batch(latent[:, -self.noise_size :], context).split(self.chunk)
+        x = [self.transform(each.x, each.context, how, generator) for each in noise]
+        return Batch(torch.cat(x), context)
+
+    def draw(
+        self,
+        n: int,
+        generator: torch.Generator,
+        wanted: Context | None = None,
+        how: Sampling | None = None,
+    ) -> Batch:
+        latent = normal((n, self.latent_size), self.like, generator)
+        return self.generate(latent, wanted, how or Sampling(), generator)
+
+    @torch.no_grad()
+    def log_density(
+        self, rows: Batch, generator: torch.Generator, how: Scoring | None = None
+    ) -> Tensor:
+        """log p(x, labels | conditions), in float64."""
+        parts = [
+            self.conditional_log_density(each, how or Scoring(), generator).double()
+            for each in rows.split(self.chunk)
+        ]
+        return torch.cat(parts) + self.found.labels.log_probability(rows.context)
+
+    def features(self, context: Context) -> Tensor:
+        return context.features(self.data.levels).to(self.like)
+
+    def fit_start(
+        self,
+        train: Batch,
+        held_out: Batch,
+        generator: torch.Generator,
+        components: int,
+        whiten: bool,
+        guided: bool = False,
+    ) -> Start:
+        both = [Sample(b.x, self.features(b.context), self.data.numbers) for b in (train, held_out)]
+        chart = fit_chart(both[0], both[1], generator, len(self.data.shape) == 1, whiten)
+        rows, unseen = map(chart.apply, both)
+        mixtures = fit_clusters(rows, unseen, generator, components)
+        if not guided:
+            return Start(chart, mixtures)
+        rows, unseen = (Sample(each.x, each.features[:, :0], 0) for each in (rows, unseen))
+        return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components))
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "found", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.found = from_plain(Groundwork, state, self.like.device)
+
+    def _conditions(self, wanted: Context | None) -> Context:
+        """Conditions to draw from: those of the training rows that are most like `wanted`."""
+        pool = self.found.conditions
+        if wanted is None:
+            return pool
+        known, named = ~wanted.numbers[0].isnan(), wanted.labels[0] >= 0
+        if known.all() and named.all():
+            return wanted
+        pool = pool[(pool.labels == wanted.labels)[:, named].all(-1)]
+        if not len(pool):
+            raise InputError("No training row has those conditions together. Give all the others.")
+        if known.any():
+            distance = (pool.numbers - wanted.numbers)[:, known].square().sum(-1)
+            pool = pool[distance <= distance.kthvalue(round(len(pool) ** 0.6)).values]
+        return Context(pool.labels, torch.where(known, wanted.numbers, pool.numbers))

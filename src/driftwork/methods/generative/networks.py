@@ -1,0 +1,78 @@
+"""Choosing the network of a field: an MLP, a U-Net or the user's own."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.dataset import Dataset
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.nn.mlp import ResidualMLP
+from driftwork.nn.unet import UNet
+
+Network = Literal["auto", "mlp", "unet"]
+
+
+def field_network(
+    data: Dataset,
+    network: Network,
+    module: str | Callable[..., Any] | None,
+    width: int | None,
+    depth: int,
+) -> tuple[nn.Module, int]:
+    """A module from `(t, x, context)` to a field, on flat rows, and the batch size that suits it.
+
+    With conditions, the context ends in a 1; it is all zeros where the conditions are withheld.
+    """
+    context, images = data.features + data.conditional, len(data.shape) == 3
+    if module is not None:
+        t, x = torch.zeros(2, 1), torch.zeros(2, *data.shape)
+        own = users_module(module, (data.shape, context), (t, x, torch.zeros(2, context)), x.shape)
+        return _Shaped(own, data.shape, every_time=True), 64 if images else 512
+    if network == "unet" and not images:
+        raise InputError("model.network=unet needs images, and these rows are vectors.")
+    # On 8 × 8 pixels a U-Net has little to share between places, and an MLP learns sooner.
+    if network == "unet" or (network == "auto" and images and min(data.shape[1:]) > 8):
+        require_memory(4000 * (width or 0) ** 2, "model.width")
+        return _Shaped(UNet(data.shape, context, width or 32), data.shape), 64
+    width = width or (128 if data.dim <= 16 else 256)
+    require_memory(24 * width * (depth * width + 2 * data.dim), "model.width × depth")
+    return ResidualMLP(data.dim, context, width, depth), 512 if data.dim <= 16 else 256
+
+
+def users_module(
+    make: str | Callable[..., Any],
+    sizes: tuple[Any, ...],
+    example: tuple[Tensor, ...],
+    shape: tuple[int, ...],
+) -> nn.Module:
+    """The module that `make` returns, once it has given the right shape on an example."""
+    assert callable(make)
+    try:
+        module = make(*sizes)
+        found = tuple(module.eval()(*example).shape)
+        trainable = any(each.requires_grad for each in module.parameters())
+    except Exception as error:
+        shapes = ", ".join(str(tuple(each.shape)) for each in example)
+        raise InputError(
+            f"model.module failed, when made with {sizes} and called on tensors of shapes "
+            f"{shapes}: {type(error).__name__}: {error}"
+        ) from error
+    if found != tuple(shape) or not trainable:
+        raise InputError(
+            f"model.module must have parameters and return the shape {tuple(shape)}; "
+            f"it {f'returned {found}' if trainable else 'has none'}."
+        )
+    return module.train()
+
+
+class _Shaped(nn.Module):
+    def __init__(self, inner: nn.Module, shape: tuple[int, ...], every_time: bool = False) -> None:
+        super().__init__()
+        self.inner, self.shape, self.every_time = inner, shape, every_time
+
+    def forward(self, t: Tensor, x: Tensor, context: Tensor) -> Tensor:
+        t = t.expand(len(x), 1) if self.every_time else t
+        return self.inner(t, x.reshape(len(x), *self.shape), context).flatten(1)

@@ -1,0 +1,165 @@
+"""Students that do in one evaluation what a trained field does in many.
+
+They learn from the teacher's ODE paths, which are solved once and kept, and never from the data.
+"""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.dataset import Batch, Context, Dataset
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count, Input, Positive
+from driftwork.core.random import normal, stream, uniform
+from driftwork.methods.generative.base import Generative, Sampling
+from driftwork.methods.generative.field import FieldModel
+from driftwork.methods.generative.networks import Network, field_network
+from driftwork.numerics.denoising import denoise
+from driftwork.numerics.interpolants import QUARTER, Field, Linear, Prediction, standing_still
+
+_HELD_OUT = 1024
+_STEPS, _KEPT_EVERY = 16, 2
+
+
+class Student(Generative):
+    """The options are described in `conf/model/reflow.yaml`."""
+
+    options = ("solver_steps",)
+    exact = None
+    every: int
+
+    def __init__(
+        self,
+        data: Dataset,
+        *,
+        teacher: Annotated[Any, Input.RUN],
+        paths: Count | None = None,
+        network: Network = "auto",
+        width: Count | None = None,
+        depth: Count = 4,
+        batch_size: Count | None = None,
+        lr: Positive = 0.004,
+        patience: Count | None = 300,
+    ) -> None:
+        if not isinstance(teacher, FieldModel):
+            raise InputError("model.teacher must be a run of flow_matching or diffusion.")
+        made, suits = field_network(data, network, None, width, depth)
+        super().__init__(data, made, batch_size or suits, lr, patience, 0.1)
+        # In a list, so that its weights are neither trained nor saved again.
+        self._teacher = [teacher]
+        self.noise_size, self.paths = data.dim, paths or max(4096, min(2**16, 2**21 // data.dim))
+        require_memory(4 * self.paths * data.dim * (_STEPS // self.every + 1), "model.paths")
+
+    @abstractmethod
+    def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
+        """What should be zero, `(n, d)`, given states `(angles, n, d)` along the teacher's paths."""
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        monitor.show("solving the teacher's ODE", 0.0)
+        self.found = self._teacher[0].found
+        with torch.no_grad():
+            self.selection.begin(self.held_out_losses(None))
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        states, features = self._lessons
+        index = torch.randint(
+            _HELD_OUT, len(features), (self.batch_size,), generator=generator, device=states.device
+        )
+        error = self.errors(states[:, index], features[index], generator).square().mean(-1)
+        # Nearly the distance itself: its square would blur the map's jumps between modes.
+        return (error + 1e-4).sqrt().mean(), self.curves()
+
+    def held_out_losses(self, network: nn.Module | None) -> Tensor:
+        """The distance from the teacher's end point; on a log scale, so that gains are relative."""
+        states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)
+        end = self.field(network or self.selection.kept, features)(self.like, states[0])
+        distance = (end - states[-1]).norm(dim=-1) + 1e-4
+        return (distance.mean().log() + distance / distance.mean() - 1).expand(2, -1)
+
+    def field(self, network: nn.Module, features: Tensor) -> Field:
+        tags = nn.functional.pad(features, (0, int(self.data.conditional)), value=1.0)
+        return lambda angle, u: (
+            standing_still(angle, u) + network(angle.view(-1, 1) / QUARTER, u, tags)
+        )
+
+    @cached_property
+    def angles(self) -> Tensor:
+        return self._teacher[0].angles(_STEPS)[:: self.every].to(self.like)
+
+    @cached_property
+    @torch.no_grad()
+    def _lessons(self) -> tuple[Tensor, Tensor]:
+        """Paths and their features. They are not saved: the same noise gives them again."""
+        teacher, generator = self._teacher[0], stream(0, "lessons", device=self.like.device)
+        latent = normal((self.paths + _HELD_OUT, self.latent_size), self.like, generator)
+        how = Sampling(solver="multistep", solver_steps=2 * _STEPS)
+        rows = Batch(latent[:, -self.noise_size :], teacher.contexts(latent))
+        states = [
+            teacher.paths(part.x, part.context, how, generator)[1][:: 2 * self.every].clone()
+            for part in rows.split(teacher.chunk)
+        ]
+        return torch.cat(states, 1), self.features(rows.context)
+
+
+class Reflow(Student):
+    """Flow matching between the teacher's own noise and draws, whose straight paths seldom cross
+    (Liu et al., 2023). One Euler step then goes all the way, so half of a batch is at t = 0.
+    """
+
+    every = _STEPS
+
+    def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
+        t = (2 * uniform((len(features), 1), states, generator) - 1).clamp_min(0)
+        example = Linear().example(t, states[0], states[-1], states[0])
+        return self.field(self.network, features)(example.angle, example.u) - example.turn
+
+    def transform(
+        self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
+    ) -> Tensor:
+        t = torch.linspace(0, 1, (how.solver_steps or 1) + 1, dtype=torch.float64)
+        field = self.field(self.selection.kept, self.features(context))
+        end = denoise(field, noise, Linear().angle(t), "ddim", generator)[-1]
+        return self.start.chart.inverse(end)
+
+
+class Consistency(Student):
+    """Consistency distillation (Song et al., 2023): the denoiser must give the same end point from
+    any two states of one path. At the end of the path it is the identity, by its form.
+    """
+
+    every = _KEPT_EVERY
+
+    def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
+        n, last = len(features), len(states) - 1
+        first, gap = uniform((2, n), states, generator)
+        early = ((2 * first - 1).clamp_min(0) * last).long()
+        late = (early + 1 + 2 * gap * last).long().clamp_max(last)
+        rows, field = torch.arange(n, device=states.device), self.field(self.network, features)
+        with torch.no_grad():
+            teacher = self.field(self.selection.average, features)
+            aim = _end(teacher, self.angles[late, None], states[late, rows])
+        return _end(field, self.angles[early, None], states[early, rows]) - aim
+
+    def transform(
+        self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
+    ) -> Tensor:
+        field, last = self.field(self.selection.kept, self.features(context)), len(self.angles) - 1
+        steps, end = min(how.solver_steps or 1, last), _end(field, self.like, noise)
+        # Each further step noises the draw again, less than before, and denoises it.
+        for angle in self.angles[torch.arange(1, steps) * last // steps]:
+            end = _end(
+                field, angle, angle.sin() * end + angle.cos() * normal(end.shape, end, generator)
+            )
+        return self.start.chart.inverse(end)
+
+    def is_random(self, how: Sampling) -> bool:
+        return (how.solver_steps or 1) > 1
+
+
+def _end(field: Field, angle: Tensor, u: Tensor) -> Tensor:
+    return Prediction(angle, u, field(angle, u)).denoiser

@@ -1,0 +1,42 @@
+"""Whether draws are copies of training rows, judged against rows that the model never saw."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+_RATIO, _EXCESS = 1 / 3, 0.1
+
+
+@dataclass(frozen=True)
+class Nearness:
+    """Of `n` rows: the median distance to the nearest training row, and the share of copies.
+
+    A copy is three times nearer to one training row than to any other (Yoon et al., 2023). The
+    distance alone would also accuse a model whose draws are merely smoother than the data.
+    """
+
+    distance: float
+    copies: float
+    n: int
+
+    def bound(self, z: float) -> float:
+        """Wilson's bound on the share of copies, `z` standard errors away."""
+        pseudo = z * z / self.n
+        spread = z * math.sqrt((self.copies * (1 - self.copies) + pseudo / 4) / self.n)
+        return (self.copies + pseudo / 2 + spread) / (1 + pseudo)
+
+
+def nearness(x: Tensor, train: Tensor) -> Nearness:
+    """`train` must hold no row twice."""
+    block = max(1, 2**22 // len(train))
+    distances = (torch.cdist(part.double(), train.double()) for part in x.split(block))
+    nearest = torch.cat([each.topk(min(2, len(train)), largest=False).values for each in distances])
+    copies = nearest[:, 0] < _RATIO * nearest[:, -1]
+    return Nearness(float(nearest[:, 0].median()), float(copies.double().mean()), len(x))
+
+
+def memorised(draws: Nearness, held_out: Nearness) -> bool:
+    """Whether the draws hold more copies than fresh data would: by a tenth, and beyond chance."""
+    return draws.copies > held_out.copies + _EXCESS and draws.bound(-2) > held_out.bound(2)

@@ -1,0 +1,87 @@
+"""Averaged weights, the best of them on held-out rows, and the decision to stop."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.nn.average import update_average
+
+
+@dataclass
+class Record:
+    """`gain_*` are of the last check that improved by enough to go on for."""
+
+    initial: Tensor | None = None
+    latest: float = math.nan
+    best_loss: float = math.inf
+    best_step: int = 0
+    gain_loss: float = math.inf
+    gain_step: int = 0
+    gain_alone: float = math.inf
+    due: int = 0
+    stopped: bool = False
+
+
+class Selection(nn.Module):
+    """Checks come at steps that do not depend on the planned length, so a run can be extended.
+
+    Args:
+        patience: Stop after this many steps, plus half of those before them, without a gain of
+            `tolerance`. None never stops, and keeps the latest average however it scores.
+    """
+
+    def __init__(self, network: nn.Module, patience: int | None, tolerance: float) -> None:
+        super().__init__()
+        self.patience, self.tolerance, self.record = patience, tolerance, Record()
+        self.average, self.best = (
+            copy.deepcopy(network).requires_grad_(False).eval() for _ in range(2)
+        )
+
+    @property
+    def kept(self) -> nn.Module:
+        return (self.best if self.patience else self.average).eval()
+
+    def begin(self, losses: Tensor) -> None:
+        """Note the loss of each held-out row before any training."""
+        mean = float(losses[0].mean())
+        self.record = Record(losses[0].cpu(), mean, mean, gain_loss=mean, due=10)
+
+    @torch.no_grad()
+    def update(self, network: nn.Module, step: int, losses: Callable[[nn.Module], Tensor]) -> None:
+        update_average(self.average, network, step)
+        record = self.record
+        if not self.patience:
+            record.best_step = step
+        if step < record.due:
+            return
+        for kept, new in zip(self.average.buffers(), network.buffers(), strict=True):
+            kept.copy_(new)
+        now, alone = losses(self.average.eval()).cpu()
+        record.latest, record.due = float(now.mean()), step + min(step, max(50, step // 10))
+        if not self.patience:
+            return
+        # Of many tries on a few rows, one beats the start by luck. It must do so by a margin.
+        margin = float((now - record.initial).std()) / math.sqrt(len(now))
+        if record.latest < record.best_loss - margin * (not record.best_step):
+            self.best.load_state_dict(self.average.state_dict())
+            record.best_loss, record.best_step = record.latest, step
+        if record.best_loss < record.gain_loss - self.tolerance:
+            record.gain_loss, record.gain_step = record.best_loss, step
+        # A network that is fast catching up with the model's other part has not had its turn.
+        lag = float(alone.mean()) - record.best_loss
+        if lag > 0 and record.gain_alone - float(alone.mean()) > lag / 3 + self.tolerance:
+            record.gain_alone, record.gain_step = float(alone.mean()), step
+        waited = (step - record.gain_step) / (self.patience + record.gain_step / 2)
+        overfitted = record.latest - record.best_loss > 3 * margin + 10 * self.tolerance
+        record.stopped = waited >= 1 or (waited >= 0.3 and overfitted)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return asdict(self.record)
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.record = Record(**state)

@@ -1,0 +1,206 @@
+"""A mixture of linear regressions, fitted by EM, with its size chosen on held-out rows."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from driftwork.core.options import MAX_DIM
+from driftwork.numerics.covariance import validated_covariance
+from driftwork.numerics.gaussians import Gaussians, shares
+
+_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+# The most multiplications for each row: beyond it the mixture would cost more than a network.
+_BUDGET = 2**17
+_ROUNDS, _EACH_ROUND = 6, 6
+# The mean entropy of a row's component, in nats, up to which components stand apart.
+_OVERLAP = 0.02
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows `x (n, d)` and their `features (n, f)`: first `numbers` numbers, then indicators."""
+
+    x: Tensor
+    features: Tensor
+    numbers: int
+
+    def __getitem__(self, rows: slice) -> "Sample":
+        return replace(self, x=self.x[rows], features=self.features[rows])
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """p(x | features). Each component has its own slopes on the numbers, and all share `shift`.
+
+    Attributes:
+        shift: `(f, d)`.
+        gate: `(k, 1 + f + m)`: log-weights, linear in the features and the numbers' squares.
+        slopes: `(k, d, 1 + m)`: the mean in the component's axes, linear in the numbers.
+    """
+
+    shift: Tensor
+    gate: Tensor
+    slopes: Tensor
+    variance: Tensor
+    axes: Tensor | None
+
+    @staticmethod
+    def standard(like: Sample) -> "Clusters":
+        x, f, m = like.x, like.features.shape[1], like.numbers
+        zeros, d = x.new_zeros, x.shape[1]
+        return Clusters(
+            zeros(f, d), zeros(1, 1 + f + m), zeros(1, d, 1 + m), zeros(1, d, 1) + 1, None
+        )
+
+    def given(self, features: Tensor) -> Gaussians:
+        if not len(self.shift):
+            return Gaussians(self.gate.log_softmax(0), self.slopes, self.variance, self.axes)
+        numbers = features[:, : self.slopes.shape[-1] - 1]
+        shift = self.shift.T if self.axes is None else self.axes @ self.shift.T
+        mean = self.slopes @ _with_ones(numbers).T + shift @ features.T
+        logit = self.gate @ _with_ones(features, numbers.square()).T
+        return Gaussians(logit.log_softmax(0), mean, self.variance, self.axes)
+
+    def log_density(self, rows: Sample) -> Tensor:
+        return self.given(rows.features).log_density(rows.x)
+
+    @property
+    def size(self) -> int:
+        return len(self.gate)
+
+    @property
+    def finest(self) -> float:
+        """The width of the narrow directions, leaving aside the narrowest quarter of them."""
+        return float(self.variance.flatten().quantile(0.25).sqrt())
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The `best` mixture, and the best one whose components stand `apart`.
+
+    Only the second has found clusters. Components that overlap are tiling some smooth shape, and
+    their seams would be harder for a network to undo than the shape is to learn.
+    """
+
+    best: Clusters
+    apart: Clusters
+
+    @property
+    def differ(self) -> bool:
+        return self.best.size != self.apart.size
+
+
+def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, most: int) -> Fit:
+    """Mixtures of at most `most` components; with none, the standard normal."""
+    best, (n, d) = Clusters.standard(train), train.x.shape
+    if d > MAX_DIM or not most:
+        return Fit(best, best)
+    design = _with_ones(train.features).double()
+    ridge = torch.eye(design.shape[1]).to(design)
+    ridge[0, 0], ridge[1 : 1 + train.numbers] = 0, ridge[1 : 1 + train.numbers] * 1e-4
+    solution = torch.linalg.solve(design.T @ design + ridge / 10, design.T @ train.x.double())
+    origin, shift = solution[0].to(train.x), solution[1:].to(train.x)
+    rest, unseen = (replace(s, x=s.x - s.features @ shift) for s in (train, held_out))
+    variance, axes = validated_covariance(rest.x - origin, unseen.x - origin)
+    slopes = best.slopes.clone()
+    slopes[0, :, 0] = axes @ origin
+    best = Clusters(shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
+    whole, score, misses = axes.T * variance @ axes, best.log_density(held_out), 0
+    apart = best
+
+    for k in _SIZES:
+        tiling = best is not apart and k * d > 256
+        if k > most or k * d * d > _BUDGET or 10 * k > n or misses == 3 or tiling:
+            break
+        # More rows than this cost time and change little.
+        rows = rest[: max(4096, 60 * k * d)]
+        fitted, tried = _expect_and_maximise(rows, unseen, k, whole, generator)
+        gain = tried - score
+        better = gain.mean() > 0.002 + 0.5 * gain.std() / math.sqrt(len(gain))
+        misses = 0 if better else misses + 1
+        if better:
+            best, score = replace(fitted, shift=shift), tried
+            share = shares(best.given(held_out.features).log_joint(held_out.x))
+            apart = best if -(share * share.log()).sum(0).mean() < _OVERLAP else apart
+    return Fit(best, apart)
+
+
+def _expect_and_maximise(
+    train: Sample, held_out: Sample, k: int, whole: Tensor, generator: torch.Generator
+) -> tuple[Clusters, Tensor]:
+    d = train.x.shape[1]
+    share = _k_means(torch.cat([train.x, train.features], 1), k, generator)
+    prior, last = float(d), -math.inf
+    for _ in range(_ROUNDS):
+        for _ in range(_EACH_ROUND):
+            moments = _Moments(train, share[share.sum(-1) > 2], whole)
+            share = shares(moments.mixture(prior).given(train.features).log_joint(train.x))
+        # How far each covariance leans on the pooled one is also left to the held-out rows.
+        options = {each: moments.mixture(each) for each in (prior / 8, prior, prior * 8)}
+        scores = {each: mixture.log_density(held_out) for each, mixture in options.items()}
+        prior = max(scores, key=lambda each: float(scores[each].mean()))
+        if (now := float(scores[prior].mean())) < last + 0.002:
+            break
+        last = now
+    return options[prior], scores[prior]
+
+
+class _Moments:
+    """What the M step needs of rows that are shared `(k, n)` among the components."""
+
+    def __init__(self, rows: Sample, share: Tensor, whole: Tensor) -> None:
+        x, m, d = rows.x, rows.numbers, len(whole)
+        self.count = share.sum(-1, keepdim=True)
+        mean = share @ rows.features / self.count
+        numbers = rows.features[:, :m].T - mean[:, :m, None]
+        weighted = numbers * share.unsqueeze(1)
+        gram = weighted @ numbers.mT
+        centre = (share @ x / self.count).unsqueeze(-1)
+        slope = torch.linalg.solve(gram + 1e-2 * torch.eye(m).to(x), weighted @ x).mT
+        residual = x.T - centre - slope @ numbers if m else x.T.contiguous() - centre
+        self.slopes = torch.cat([centre - slope @ mean[:, :m, None], slope], -1)
+        self.scatter = ((residual * share.unsqueeze(1)) @ residual.mT).double()
+        # The whole's covariance keeps the pooled one of full rank, and counts little otherwise.
+        doubt = min((d * len(share) / len(x)) ** 4 + 1e-9, 1)
+        self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), doubt)
+
+        # The gate is Bayes' rule for features that are independent within a component.
+        spread = gram.diagonal(dim1=1, dim2=2) / self.count + 1e-3
+        frequency = (mean[:, m:] * self.count + 0.01) / (self.count + 0.02)
+        middle = mean[:, :m]
+        constant = self.count.log() - (middle.square() / spread + spread.log()).sum(-1, True) / 2
+        self.gate = torch.cat([constant, middle / spread, frequency.log(), -0.5 / spread], -1)
+
+    def mixture(self, prior: float) -> Clusters:
+        """The mixture whose covariances count the pooled one as `prior` more rows."""
+        covariance = (self.scatter + prior * self.pooled) / (self.count.unsqueeze(-1) + prior)
+        variance, vectors = (each.to(self.gate) for each in torch.linalg.eigh(covariance))
+        axes, (_, d, terms) = vectors.mT.contiguous(), self.slopes.shape
+        shift = axes.new_zeros(self.gate.shape[1] - terms, d)
+        floor = (1e-6 * variance[:, -1:]).clamp_min(1e-9)
+        return Clusters(
+            shift, self.gate, axes @ self.slopes, variance.maximum(floor)[..., None], axes
+        )
+
+
+def _k_means(x: Tensor, k: int, generator: torch.Generator) -> Tensor:
+    """Memberships `(k, n)`, from greedy k-means++ and a few rounds of Lloyd's iteration."""
+    centres, nearest = [x[0]], (x - x[0]).square().sum(-1)
+    for _ in range(k - 1):
+        tried = x[torch.multinomial(nearest + 1e-12, 4, True, generator=generator)]
+        distances = torch.cdist(tried, x).square().minimum(nearest)
+        pick = distances.sum(-1).argmin()
+        centres.append(tried[pick])
+        nearest = distances[pick]
+    middle = torch.stack(centres)
+    for _ in range(5):
+        owner = torch.cdist(x, middle).argmin(-1)
+        share = x.new_zeros(k, len(x)).scatter_(0, owner.unsqueeze(0), 1.0)
+        middle = share @ x / share.sum(-1, keepdim=True).clamp_min(1)
+    return share
+
+
+def _with_ones(*columns: Tensor) -> Tensor:
+    return torch.cat([columns[0].new_ones(len(columns[0]), 1), *columns], 1)

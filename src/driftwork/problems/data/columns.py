@@ -1,0 +1,190 @@
+"""Deciding what each column is, from its values, and saying so."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from driftwork.core.errors import InputError
+from driftwork.core.options import MAX_DIM
+from driftwork.problems.data.codec import Codec, Label, Numeric
+from driftwork.problems.data.records import Records, find_column
+from driftwork.problems.data.selection import MAX_LEVELS
+from driftwork.problems.data.sources import Wishes
+
+_FEW, _FEW_FOR_A_CONDITION, _MOST_CATEGORIES, _MOST_NAMED_LEVELS = 8, 20, 64, 1000
+_MOST_TOKENS, _LONGEST = 20_000, 1024
+_BLUR = 0.003
+
+
+def fit_codec(
+    records: Records, columns: list[int], values: np.ndarray, wishes: Wishes, tokens: bool
+) -> Codec:
+    """`values` are rows of the `columns` that are kept: all of them, or a large sample."""
+    names = [records.names[i] for i in columns]
+    body = sum(i < records.width for i in columns)
+    asked = {
+        option: [find_column(names, name, f"data.{option}: the data") for name in listed]
+        for option in ("condition", "categorical", "continuous")
+        for listed in [getattr(wishes, option)]
+    }
+    shape = list(records.body.shape[1:]) if records.body.ndim > 2 else [body]
+    levels = {name: records.levels[name] for name in names if name in records.levels}
+    codec = Codec(names, shape, levels=levels)
+    for i in dict.fromkeys(asked["condition"]):
+        seen = np.unique(values[:, i])
+        few = len(seen) <= _FEW_FOR_A_CONDITION and not (seen % 1).any()
+        if (
+            names[i] in levels
+            or i in asked["categorical"]
+            or (few and i not in asked["continuous"])
+        ):
+            codec.labels.append(_label(codec, i, seen))
+        else:
+            codec.numbers.append(_numeric(i, values[:, i]))
+    codec = replace(codec, given=len(codec.labels))
+    if tokens:
+        return _for_tokens(codec, records, values[:, :body], asked["condition"])
+    if (channels := _channels(shape)) is not None:
+        return _for_images(replace(codec, channels=channels), values[:, :body], records.notes)
+    rest = [i for i in range(body) if i not in asked["condition"]]
+    _sort_columns(codec, values, rest, asked, records.notes)
+    return _with_density(codec, values, records.notes)
+
+
+def _sort_columns(
+    codec: Codec, values: np.ndarray, rest: list[int], asked: dict[str, list[int]], notes: list[str]
+) -> None:
+    """Fill in the codec's constants, labels and numeric columns."""
+    n, discrete = len(values), {}
+    for i in rest:
+        seen, counts = np.unique(values[:, i], return_counts=True)
+        if len(seen) == 1:
+            codec.constants.append(Label(i, seen.tolist()))
+        elif codec.names[i] in codec.levels or i in asked["categorical"]:
+            codec.labels.append(_label(codec, i, seen))
+        else:
+            numeric, (second, most) = _numeric(i, values[:, i]), np.sort(counts)[-2:]
+            few = len(seen) <= (min(_FEW, n / 4) if numeric.step else min(MAX_LEVELS, n / 10))
+            if few and i not in asked["continuous"]:
+                discrete[i] = Label(i, seen.tolist())
+            elif most > max(n / 20, 5 * second, 9) and len(rest) <= _MOST_CATEGORIES:
+                others = values[values[:, i] != seen[counts.argmax()], i]
+                if (apart := _numeric(i, others)).step < apart.scale / 4:
+                    numeric = replace(apart, atom=float(seen[counts.argmax()]))
+            codec.numeric.append(numeric)
+    # As categories, the columns of a wide array of counts would lose their order for nothing.
+    if len(discrete) < len(codec.numeric) and len(discrete) <= _MOST_CATEGORIES:
+        codec.labels.extend(discrete.values())
+        codec.numeric[:] = [each for each in codec.numeric if each.column not in discrete]
+    if not codec.numeric:
+        raise InputError(
+            "No column holds numbers that vary, other than conditions."
+            + " For a table of categories, use model=masked_diffusion." * bool(codec.labels)
+        )
+    kinds = {
+        "Constant, and copied into the draws": [each.column for each in codec.constants],
+        "Modelled as categories": [each.column for each in codec.labels[codec.given :]],
+        "On a grid, to which the draws are rounded": [n.column for n in codec.numeric if n.step],
+        "Often at one value, which gets a probability": [
+            n.column for n in codec.numeric if n.atom is not None
+        ],
+    }
+    notes += [f"{kind}: {_listed(codec, columns)}." for kind, columns in kinds.items() if columns]
+
+
+def _with_density(codec: Codec, values: np.ndarray, notes: list[str]) -> Codec:
+    """Blur the columns of an exact linear relation, whose density would be infinite."""
+    numeric = codec.numeric + codec.numbers
+    if not len(numeric) < min(MAX_DIM, len(values) / 2):
+        return codec
+    scale = np.array([n.scale for n in numeric])
+    covariance = np.atleast_2d(np.cov((values[:, [n.column for n in numeric]] / scale).T))
+    cells = np.array([n.step for n in numeric]) / scale
+    variance, vectors = np.linalg.eigh(covariance + np.diag(cells**2 / 12))
+    tied = abs(vectors[: len(codec.numeric), variance < 1e-10]).sum(1) > 0.01
+    if not tied.any():
+        return codec
+    names = _listed(codec, [n.column for n, each in zip(numeric, tied, strict=False) if each])
+    notes.append(
+        f"Columns {names} obey an exact linear relation. Each is blurred by {_BLUR} of its spread, "
+        "and the log-density depends on that; leave one out with data.ignore to avoid it."
+    )
+    blurred = [replace(n, blur=_BLUR * bool(t)) for n, t in zip(codec.numeric, tied, strict=True)]
+    return replace(codec, numeric=blurred)
+
+
+def _for_images(codec: Codec, pixels: np.ndarray, notes: list[str]) -> Codec:
+    sample = pixels[: max(8, 2**20 // pixels.shape[1])].ravel()
+    low, high = float(pixels.min()), float(pixels.max())
+    if low == high:
+        raise InputError("Every pixel of every image has the same value.")
+    numeric = _numeric(0, np.append(sample, [low, high]))
+    numeric = replace(numeric, centre=float(pixels.mean()), scale=float(pixels.std()))
+    if not numeric.step and np.unique(sample, return_counts=True)[1].max() > len(sample) / 100:
+        numeric = replace(numeric, blur=(high - low) / 255 / numeric.scale)
+        notes.append("Many pixels have one exact value, so all are blurred by 1/255 of the range.")
+    return replace(codec, numeric=[numeric])
+
+
+def _for_tokens(codec: Codec, records: Records, body: np.ndarray, conditions: list[int]) -> Codec:
+    if any(i < body.shape[1] for i in conditions):
+        raise InputError("The conditions of sequences must be columns beside them, as in an .npz.")
+    seen = np.arange(len(records.words)) if records.words else np.unique(body)
+    if (seen % 1).any():
+        raise InputError(
+            f"masked_diffusion needs tokens: text, or whole numbers. {records.source} holds "
+            f"{seen[seen % 1 != 0][0]:.6g}. Use model=flow_matching for measurements."
+        )
+    if len(seen) > _MOST_TOKENS or body.shape[1] > _LONGEST:
+        raise InputError(
+            f"{records.source} has {len(seen):,} different tokens and {body.shape[1]:,} in a row; "
+            f"the limits are {_MOST_TOKENS:,} and {_LONGEST:,}."
+        )
+    return replace(codec, tokens=seen.astype(float).tolist(), words=records.words)
+
+
+def _channels(shape: list[int]) -> int | None:
+    """An image is at least 4 × 4, with up to 4 channels first or last."""
+    if len(shape) == 2:
+        return -1 if min(shape) >= 4 else None
+    if len(shape) == 3 and shape[2] <= 4 <= min(shape[:2]):
+        return 2
+    return 0 if len(shape) == 3 and shape[0] <= 4 <= min(shape[1:]) else None
+
+
+def _label(codec: Codec, column: int, seen: np.ndarray) -> Label:
+    if len(seen) > _MOST_NAMED_LEVELS:
+        raise InputError(
+            f"Column {codec.names[column]!r} has {len(seen):,} different values; "
+            f"the limit for a category is {_MOST_NAMED_LEVELS:,}."
+        )
+    return Label(column, seen.tolist())
+
+
+def _numeric(column: int, values: np.ndarray) -> Numeric:
+    """Its scale is robust, or one wild value would flatten all the others."""
+    seen, (low, middle, high) = np.unique(values), np.quantile(values, [0.1, 0.5, 0.9])
+    std = float(np.std(values - middle))
+    scale = min(std, 2 * (high - low) or math.inf) or 1.0
+    least, most = seen[[0, -1]].tolist()
+    return Numeric(column, float(middle), float(scale), least, most, _step(seen, len(values)))
+
+
+def _step(seen: np.ndarray, n: int) -> float:
+    """Whole numbers are always on a grid; others only if enough rows tie for that to matter."""
+    gaps = np.diff(seen)
+    if not len(gaps):
+        return 0.0
+    if not (seen % 1).any() and abs(seen).max() < 2**53:
+        return float(np.gcd.reduce(gaps.astype(np.int64)))
+    if len(seen) > 0.9 * n or gaps.min() < 1e-6 * (seen[-1] - seen[0]):
+        return 0.0
+    step = (seen[-1] - seen[0]) / np.rint(gaps / gaps.min()).sum()
+    places = (seen - seen[0]) / step
+    return float(step) if abs(places - np.rint(places)).max() < 0.02 else 0.0
+
+
+def _listed(codec: Codec, columns: list[int]) -> str:
+    more = f" and {len(columns) - 12} more" * (len(columns) > 12)
+    return ", ".join(codec.names[i] for i in sorted(columns)[:12]) + more

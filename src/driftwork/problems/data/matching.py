@@ -1,0 +1,128 @@
+"""Putting what the user gives later, rows to score or a condition, in terms of a run's codec."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.core.dataset import Context
+from driftwork.core.errors import InputError, nearest
+from driftwork.core.text import fold, respell
+from driftwork.problems.data.codec import Codec, Label
+from driftwork.problems.data.files import Reading, read_records
+from driftwork.problems.data.records import Records, find_column
+
+
+class Matched:
+    """New rows in the codec's columns. Text that it does not know gets the code -1."""
+
+    def __init__(self, data: Any, codec: Codec, how: Reading) -> None:
+        how = replace(how, text=[*codec.levels], skipped=[], only=codec.names, aligned=True)
+        length = codec.width if codec.tokens else None
+        self.records, self.codec = read_records(data, replace(how, length=length)), codec
+        self.columns = self._columns(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def values(self, rows: slice) -> np.ndarray:
+        records, codec = self.records, self.codec
+        values = records.values(rows)[:, self.columns]
+        for i, column in enumerate(self.columns):
+            ours, theirs = (
+                codec.levels.get(codec.names[i]),
+                records.levels.get(records.names[column]),
+            )
+            if ours and theirs is not None:
+                values[:, i] = _recode(values[:, i], [*map(_plain, theirs)], [*map(_plain, ours)])
+            elif theirs:
+                raise InputError(
+                    f"Column {codec.names[i]!r} of {records.source} is text, such as "
+                    f"{theirs[0]!r}, but the model was trained on numbers."
+                )
+        if codec.words and records.words:
+            values[:, : codec.width] = _recode(values[:, : codec.width], records.words, codec.words)
+        return values
+
+    def _columns(self, records: Records) -> list[int]:
+        """By name; an array, or a table with no header, gives its columns in order."""
+        codec, owner = self.codec, records.source
+        unnamed = records.names[: records.width] == [f"x{i}" for i in range(records.width)]
+        same = records.body.ndim == 2 or list(records.body.shape[1:]) == codec.shape
+        if unnamed and same and records.width in (codec.width, len(codec.names)):
+            rest = codec.names[records.width :]
+            return [*range(records.width), *(find_column(records.names, n, owner) for n in rest)]
+        if unnamed and (
+            not same or len(codec.shape) > 1 or not set(codec.names) <= set(records.names)
+        ):
+            raise InputError(
+                f"The rows of {owner} have the shape {records.body.shape[1:]}, but the model's "
+                f"have {tuple(codec.shape)}."
+            )
+        return [find_column(records.names, name, owner) for name in codec.names]
+
+
+def wanted_context(
+    codec: Codec, condition: Mapping[str, Any], like: Tensor
+) -> tuple[Context, dict[int, float]]:
+    """One row with -1 or NaN for each condition left open, and the numbers as given, by column."""
+    labels, numbers = codec.labels[: codec.given], codec.numbers
+    names = [codec.names[i] for i in [k.column for k in labels] + [n.column for n in numbers]]
+    codes, scaled, exact = [-1] * len(labels), [np.nan] * len(numbers), {}
+    for name, value in condition.items():
+        if fold(name) not in map(fold, names):
+            advice = f"Its conditions are: {', '.join(names)}." if names else "It has none."
+            raise InputError(
+                f"This run has no condition {name!r}. {advice} A column becomes one in training, "
+                "with data.condition=COLUMN."
+            )
+        if (place := find_column(names, name, "The run")) < len(labels):
+            codes[place] = _code(codec, labels[place], value)
+            continue
+        column, number = numbers[place - len(labels)], _number(value)
+        if not abs(number - column.centre) < 1e6 * column.scale:
+            raise InputError(f"condition.{name}={value}: it should be a number like the column's.")
+        if not column.low <= number <= column.high:
+            warnings.warn(
+                f"condition.{name}={value} is outside the data, which run from {column.low:g} to "
+                f"{column.high:g}. These draws are an extrapolation; do not trust them.",
+                stacklevel=2,
+            )
+        scaled[place - len(labels)] = (number - column.centre) / column.scale
+        exact[column.column] = number
+    return Context(like.new_tensor([codes], dtype=torch.long), like.new_tensor([scaled])), exact
+
+
+def _code(codec: Codec, label: Label, value: Any) -> int:
+    name = codec.names[label.column]
+    levels = codec.levels.get(name)
+    shown = [levels[int(v)] if levels else f"{v:.15g}" for v in label.values]
+    truth = {"true": "1", "false": "0"}.get(str(value).lower(), value)
+    typed = respell(str(value)) if levels else f"{_number(truth):.15g}"
+    if typed not in (spelled := [*map(respell, shown)]):
+        hint = "" if levels else f" To go between its values, train with data.continuous={name}."
+        raise InputError(
+            f"condition.{name}={value}: no row has that value. {nearest(str(value), shown)}{hint}"
+        )
+    return spelled.index(typed)
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _recode(codes: np.ndarray, theirs: list[str], ours: list[str]) -> np.ndarray:
+    place = {text: code for code, text in enumerate(ours)}
+    table = np.array([*(place.get(text, -1) for text in theirs), np.nan])
+    return table[np.nan_to_num(codes, nan=len(theirs)).astype(int)]
+
+
+def _plain(level: str) -> str:
+    return respell(level).removeprefix("'")

@@ -1,0 +1,158 @@
+"""The options of `data=`: the user's file, the shipped sets, and sets made from a formula."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Interval
+
+from driftwork.core.errors import InputError
+from driftwork.core.options import Held, Input
+from driftwork.core.shipped import shipped
+from driftwork.problems.data.files import Reading, read_records
+from driftwork.problems.data.records import Records
+
+Names = list[str] | None
+RowCount = Annotated[int, Interval(ge=5, le=10_000_000)]
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user said of the columns, and the share of the rows for each held-out set."""
+
+    condition: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    continuous: list[str] = field(default_factory=list)
+    held_out: float = 0.15
+
+
+class Source(ABC):
+    wishes = Wishes()
+
+    def reading(self, tokens: bool) -> Reading:
+        return Reading(
+            tokens="characters" if tokens else None,
+            conditions=self.wishes.condition,
+            skipped=self.wishes.ignore,
+        )
+
+    @abstractmethod
+    def read(self, tokens: bool) -> Records: ...
+
+
+class File(Source):
+    """The options are described in `conf/data/file.yaml`."""
+
+    def __init__(
+        self,
+        *,
+        path: Annotated[Any, Input.DATA],
+        condition: Names = None,
+        ignore: Names = None,
+        categorical: Names = None,
+        continuous: Names = None,
+        held_out: Annotated[float, Interval(gt=0, le=0.4)] = 0.15,
+        decimal: Literal[".", ","] | None = None,
+        header: bool | None = None,
+        key: str | None = None,
+        size: Annotated[int, Interval(ge=4, le=128)] | None = None,
+        tokens: Literal["characters", "words"] = "characters",
+        length: Annotated[int, Interval(ge=1, le=1024)] | None = None,
+    ) -> None:
+        if not isinstance(path, str | Held):
+            raise InputError(f"data.path={path}: it should name one file or folder.")
+        lists = [each or [] for each in (condition, ignore, categorical, continuous)]
+        self.path, self.wishes = path, Wishes(lists[0], lists[1], lists[2], lists[3], held_out)
+        self.format, self.tokens, self.length = (key, decimal, header, size), tokens, length
+
+    def reading(self, tokens: bool) -> Reading:
+        wishes, unit = self.wishes, self.tokens if tokens else None
+        columns = wishes.condition, wishes.categorical, wishes.ignore
+        return Reading(*self.format, unit, self.length, *columns)
+
+    def read(self, tokens: bool) -> Records:
+        return read_records(self.path, self.reading(tokens))
+
+
+class Shipped(Source):
+    file: str
+
+    def __init__(self, *, condition: Names = None, ignore: Names = None) -> None:
+        self.wishes = Wishes(condition or [], ignore or [])
+
+    def read(self, tokens: bool) -> Records:
+        records = read_records(shipped("data") / self.file, self.reading(tokens))
+        records.source = self.file
+        return records
+
+
+class Penguins(Shipped):
+    file = "penguins.csv"
+
+
+class BreastCancer(Shipped):
+    file = "breast_cancer.csv"
+
+
+class Digits(Shipped):
+    file = "digits.npz"
+
+
+class Made(Source):
+    """The same rows every time, whatever the run's seed."""
+
+    def __init__(self, *, rows: RowCount = 20_000) -> None:
+        self.rows = rows
+
+    @abstractmethod
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray: ...
+
+    def read(self, tokens: bool) -> Records:
+        # Unlike NumPy's newer generators, this one keeps its stream from version to version.
+        rows = self.make(self.rows, np.random.RandomState(0))
+        return read_records(Held(rows), self.reading(tokens))
+
+
+class Moons(Made):
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        arc, lower = _circle(math.pi * random.rand(n)), random.rand(n, 1) < 0.5
+        return np.where(lower, [1, 0.5] - arc, arc) + 0.1 * random.randn(n, 2)
+
+
+class EightGaussians(Made):
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        return 5 * _circle(random.randint(8, size=n) * math.pi / 4) + 0.5 * random.randn(n, 2)
+
+
+class Checkerboard(Made):
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        column = random.randint(4, size=n)
+        row = 2 * random.randint(2, size=n) + column % 2
+        return np.stack([column, row], 1) + random.rand(n, 2) - 2
+
+
+class Spirals(Made):
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        turn, arm = 3 * math.pi * np.sqrt(random.rand(n)), random.choice([-1, 1], n)
+        return (turn * arm)[:, None] * _circle(turn) + 0.25 * random.randn(n, 2)
+
+
+class Markov(Made):
+    """Sixteen steps of a chain on four states, from a uniform start."""
+
+    transitions = np.array(
+        [[0.1, 0.7, 0.2, 0.0], [0.0, 0.2, 0.5, 0.3], [0.3, 0.0, 0.1, 0.6], [0.5, 0.1, 0.0, 0.4]]
+    )
+
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        states, edges = [random.randint(4, size=n)], self.transitions.cumsum(1)[:, :-1]
+        for _ in range(15):
+            states.append((edges[states[-1]] <= random.rand(n, 1)).sum(1))
+        return np.stack(states, 1)
+
+
+def _circle(angle: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(angle), np.sin(angle)], 1)

@@ -1,0 +1,93 @@
+"""Drawing rows in the user's units, under conditions or a reward."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.config.checks import checked
+from driftwork.core.errors import InputError, RunError
+from driftwork.core.memory import require_memory
+from driftwork.core.random import normal
+from driftwork.core.results import Draws
+from driftwork.methods.generative.base import Generative, Sampling
+from driftwork.numerics.tilting import tilt
+from driftwork.problems.data.codec import Codec
+from driftwork.problems.data.matching import wanted_context
+from driftwork.problems.user_code import describe, load_callable
+from driftwork.runs.wording import UNRELIABLE
+
+_LEAST_PARTICLES = 512
+
+
+def draw(
+    method: Generative, codec: Codec, n: int, generator: torch.Generator, options: Mapping[str, Any]
+) -> Draws:
+    options = dict(options)
+    condition, reward = options.pop("condition", None) or {}, options.pop("reward", None)
+    if not isinstance(condition, Mapping):
+        raise InputError("condition must map column names to values.")
+    how = Sampling(**own_options(method, Sampling, options))
+    wanted, exact = wanted_context(codec, condition, method.like)
+    require_memory(n * (24 * len(codec.names) + 16 * method.latent_size * bool(reward)), f"n={n}")
+
+    def rows(latent: Tensor) -> np.ndarray:
+        values = codec.decode(method.generate(latent, wanted, how, generator))
+        values[:, [*exact]] = [*exact.values()]
+        if not np.isfinite(values).all():
+            raise RunError("Some draws are not finite. Try more solver_steps, or less guidance.")
+        return values
+
+    if reward is None:
+        # A piece at a time, so that only the result grows with n.
+        values, size = np.empty((n, len(codec.names))), 8 * method.chunk
+        for part in np.split(values, range(size, n, size)):
+            part[:] = rows(normal((len(part), method.latent_size), method.like, generator))
+        return shaped(codec, values)
+    if method.is_random(how):
+        raise InputError("reward= needs a solver that adds no noise of its own.")
+    function = load_callable(reward) if isinstance(reward, str) else reward
+    latent = normal((max(n, _LEAST_PARTICLES), method.latent_size), method.like, generator)
+    found = tilt(
+        lambda z: _reward(function, shaped(codec, rows(z)).x).to(z.device), latent, generator
+    )
+    if found.power < 1 - 1e-9 or found.moved < 0.8:
+        warnings.warn(
+            f"{UNRELIABLE}the reward is too sharp, or pulls too far from the data. {found.power:.0%} "
+            f"of its strength was applied, and {1 - found.moved:.0%} of the draws may be repeats.",
+            stacklevel=2,
+        )
+    return shaped(codec, rows(found.noise[:n]))
+
+
+def shaped(codec: Codec, values: np.ndarray) -> Draws:
+    """Flat rows in the shape that the user's had."""
+    body, beside = torch.from_numpy(values).tensor_split([codec.width], 1)
+    kind = (
+        torch.long if codec.tokens else torch.float64 if codec.channels is None else torch.float32
+    )
+    return Draws(body.reshape(-1, *codec.shape).to(kind), None, beside if beside.shape[1] else None)
+
+
+def own_options(method: Generative, kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    converted = checked(kind, options)
+    for key in converted.keys() - method.options:
+        raise InputError(f"{key}= does not apply to this model.")
+    return converted
+
+
+def _reward(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
+    try:
+        value = torch.as_tensor(function(x.clone())).detach().double()
+    except Exception as error:
+        raise InputError(
+            f"The reward failed on a {x.dtype} tensor of shape {tuple(x.shape)}: {describe(error)}"
+        ) from error
+    if value.shape not in [(len(x),), (len(x), 1)]:
+        raise InputError(f"The reward must return the shape ({len(x)},), not {tuple(value.shape)}.")
+    if not (value < torch.inf).all():
+        raise InputError("The reward gave NaN or +inf. Return -inf for a row that is not wanted.")
+    return value.flatten()

@@ -1,0 +1,150 @@
+"""Judging a model of data on rows that neither trained nor stopped it."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import RunError
+from driftwork.core.random import stream
+from driftwork.methods.generative.base import Generative, Scoring
+from driftwork.metrics.distances import mmd, sliced_wasserstein
+from driftwork.metrics.memorisation import memorised, nearness
+from driftwork.problems.data.prepared import Prepared
+from driftwork.runs.case import Findings
+from driftwork.runs.data import outputs
+from driftwork.runs.data.baselines import fit_baseline
+from driftwork.runs.data.drawing import shaped
+from driftwork.runs.data.scoring import density_notes, in_user_units
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COMPARED, _ROUNDS, _SEARCHED_VALUES = 1000, 8, 2**23
+_FEW_ROWS, _MOST_LOST, _MOST_MMD = 30, 0.3, 0.08
+
+
+def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
+    codec, generator = data.codec, stream(seed, "evaluation", device=method.like.device)
+    n = min(n, 2 * method.chunk if method.chunk > 256 else max(4 * method.chunk, 256))
+    drawn = codec.decode(method.draw(n, generator))
+    if not np.isfinite(drawn).all():
+        raise RunError("Some of the model's draws are not finite: it has diverged.")
+    test = data.values(data.test[: max(4 * method.chunk, 256)])
+    points, record = codec.features(drawn), method.selection.record
+    train = codec.features(data.values(data.train[: max(_SEARCHED_VALUES // points.shape[1], n)]))
+    unseen = codec.features(np.concatenate([test, data.values(data.validation[: len(test)])]))
+
+    found = Findings({"best_step": record.best_step}, [], notes=[])
+    if method.exact is not None:
+        _likelihoods(found, method, data, test, generator)
+    _distances(found, points, unseen[: len(test)], train, stream(seed, "slices"))
+    _copies(found, points[:_COMPARED], unseen[:_COMPARED], train.unique(dim=0))
+    _sizes(found, method, data)
+    if codec.tokens:
+        shown = outputs.lines(codec, shaped(codec, drawn[:20]).x.numpy())
+        found.tables["Draws"] = [["sequence"], *([line] for line in shown)]
+    elif codec.channels is None:
+        found.tables["Columns"] = _columns(data, drawn)
+
+    def pictures() -> dict[str, "Figure"]:
+        from driftwork.runs.data.plots import data_figures
+
+        return data_figures(method, codec, drawn, test, generator)
+
+    return Findings(found.figures, found.doubts, found.tables, pictures, notes=found.notes)
+
+
+def _likelihoods(
+    found: Findings,
+    method: Generative,
+    data: Prepared,
+    test: np.ndarray,
+    generator: torch.Generator,
+) -> None:
+    codec, baseline = data.codec, fit_baseline(method.data, generator)
+    rows, state = codec.encode(test, method.like), generator.get_state()
+    plain = in_user_units(baseline, codec, rows, generator)
+    generator.set_state(state)
+    ours = in_user_units(lambda batch: method.log_density(batch, generator), codec, rows, generator)
+    name = "independent" if codec.tokens else "gaussian"
+    for key, values in [("test_log_prob", ours), ("log_prob_gain", ours - plain)]:
+        stderr = float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+        found.figures.update({key: float(values.mean()), f"{key}_stderr": stderr})
+    found.figures[f"{name}_log_prob"] = float(plain.mean())
+    found.notes.extend(density_notes(method, codec, Scoring()))
+    gain = found.figures["log_prob_gain"]
+    if not math.isfinite(gain) or gain < -0.05 - 3 * stderr:
+        found.doubts.append(
+            f"On held-out rows the log-density is {-gain:.3g} nats below that of "
+            f"{'independent tokens' if codec.tokens else 'a fitted Gaussian'}."
+        )
+
+
+def _distances(
+    found: Findings, drawn: Tensor, test: Tensor, train: Tensor, generator: torch.Generator
+) -> None:
+    """From test rows to as many draws and, as the floor, to as many training rows."""
+    size = min(len(drawn), len(test), len(train), _COMPARED)
+    bandwidth = float(torch.pdist(train[:500]).square().mean().sqrt().clamp_min(1e-6)) / 2
+    tests, state = test[: len(test) // size * size].split(size), generator.get_state()
+    for suffix, points in [("", drawn), ("_floor", train)]:
+        generator.set_state(state)
+        parts = points[: min(len(points) // size, len(drawn) // size, _ROUNDS) * size].split(size)
+        pairs = [(part, tests[i % len(tests)]) for i, part in enumerate(parts)]
+        sliced = [sliced_wasserstein(x, y, generator) for x, y in pairs]
+        found.figures[f"sliced_w2{suffix}"] = float(np.mean(sliced))
+        found.figures[f"mmd{suffix}"] = float(np.mean([mmd(x, y, bandwidth) for x, y in pairs]))
+    ours, floor = found.figures["mmd"], found.figures["mmd_floor"]
+    if ours > math.hypot(2 * floor, _MOST_MMD):
+        found.doubts.append(
+            f"The draws are plainly unlike the held-out rows: their MMD is {ours:.3f}, where that "
+            f"of training rows is {floor:.3f}."
+        )
+
+
+def _copies(found: Findings, drawn: Tensor, unseen: Tensor, train: Tensor) -> None:
+    ours, fresh = nearness(drawn, train), nearness(unseen, train)
+    found.figures.update(
+        nearest_distance=ours.distance, nearest_distance_floor=fresh.distance,
+        copies=ours.copies, copies_floor=fresh.copies, memorised=memorised(ours, fresh),
+    )  # fmt: skip
+    if found.figures["memorised"]:
+        found.doubts.append(
+            f"The model has memorised its data: {ours.copies:.0%} of its draws are near copies of a "
+            f"training row, against {fresh.copies:.0%} of the held-out rows."
+        )
+
+
+def _sizes(found: Findings, method: Generative, data: Prepared) -> None:
+    if method.found.start and method.exact:
+        found.figures["components"] = method.start.mixtures.best.size
+        if method.trained is None:
+            found.notes.append(
+                "The network did not improve on its starting point for held-out rows, so it is "
+                "not used: the model is the Gaussian mixture that was fitted first."
+            )
+    if method.selection.patience and not method.converged:
+        found.notes.append("Training ended at its step limit, and may gain from `resume steps=N`.")
+    if len(data.train) < _FEW_ROWS:
+        found.doubts.append(
+            f"There are only {len(data.train)} rows to train on and {len(data.test)} to test on: "
+            "too few to learn from, or to check."
+        )
+    if data.lost > _MOST_LOST:
+        found.doubts.append(
+            f"{data.lost:.0%} of the rows have a missing value, and the others may not be typical. "
+            "Fill them in, or leave out gappy columns with data.ignore=[NAME]."
+        )
+
+
+def _columns(data: Prepared, drawn: np.ndarray) -> list[list[str]]:
+    shown, real = data.codec.numeric[:100], data.values(data.train[:5000])
+    return [["", "mean of the data", "of the draws", "std of the data", "of the draws"]] + [
+        [data.codec.names[each.column]]
+        + [f"{f(x[:, each.column]):.{places}f}" for f in (np.mean, np.std) for x in (real, drawn)]
+        for each in shown
+        for places in [min(max(2 - math.floor(math.log10(each.scale)), 0), 15)]
+    ]
