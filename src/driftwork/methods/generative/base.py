@@ -1,5 +1,6 @@
 """What all generative models share: p(row) = p(conditions) p(labels | conditions) p(x | both)."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -46,6 +47,16 @@ class Start:
     chart: Chart
     mixtures: Fit
     marginal: Fit | None = None
+
+    def floor(self, x: Tensor, features: Tensor) -> Tensor:
+        """A millionth of the model's mass is left to the mixture, and one to a plain Gaussian.
+
+        A network can put a single unusual row millions of nats too low. No draw would show it.
+        """
+        z, change = self.chart.forward(x)
+        plain = -(z.double().square().sum(-1) + z.shape[1] * math.log(math.tau)) / 2
+        mixed = self.mixtures.best.given(features).log_density(z).double()
+        return plain.logaddexp(mixed) + change + math.log(1e-6)
 
 
 @dataclass(frozen=True)
@@ -200,10 +211,12 @@ class Generative(Learner):
         self, rows: Batch, generator: torch.Generator, how: Scoring | None = None
     ) -> Tensor:
         """log p(x, labels | conditions), in float64."""
-        parts = [
-            self.conditional_log_density(each, how or Scoring(), generator).double()
-            for each in rows.split(self.chunk)
-        ]
+        parts = []
+        for each in rows.split(self.chunk):
+            own = self.conditional_log_density(each, how or Scoring(), generator).double()
+            if start := self.found.start:
+                own = own.logaddexp(start.floor(each.x, self.features(each.context)))
+            parts.append(own)
         return torch.cat(parts) + self.found.labels.log_probability(rows.context)
 
     def features(self, context: Context) -> Tensor:

@@ -46,7 +46,7 @@ class FieldModel(Generative):
     ) -> None:
         tolerance = 0.007 * data.dim**0.5
         network.register_buffer("say", torch.ones(_KNOTS))
-        super().__init__(data, network, batch_size + batch_size % 2, lr, patience, tolerance)
+        super().__init__(data, network, (batch_size + 1) // 2, lr, patience, tolerance)
         self.interpolant, self.paired, self.solver = interpolant, paired, solver
         self.components, self.noise_size = 0 if paired else components, data.dim
         self._check(solver)
@@ -59,11 +59,10 @@ class FieldModel(Generative):
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.batch(generator)
-        # Each row is seen twice, with opposite noise. Most of the gradient's variance cancels.
-        n = len(rows) if self.paired else len(rows) // 2
+        n = len(rows)
         q = (torch.arange(n).to(self.like) + uniform((n,), self.like, generator)) / n
         q = q[torch.randperm(n, generator=generator, device=q.device)]
-        example, context = self._examples(rows[:n], q.unsqueeze(-1), generator)
+        example, context = self._examples(rows, q.unsqueeze(-1), generator)
         features = self.features(context)
         turn = self._mixture(self.start.mixtures.apart, features)(example.angle, example.u)
         if self.start.marginal:
@@ -71,7 +70,7 @@ class FieldModel(Generative):
             withheld = torch.arange(len(turn), device=q.device) % n < _WITHHELD * n
             features = self._tagged(features) * ~withheld.unsqueeze(-1)
             turn[withheld] = untold(example.angle[withheld], example.u[withheld])
-        turn = turn + self.network(example.angle / QUARTER, example.u, features)
+        turn = turn + _bounded(self.network(example.angle / QUARTER, example.u, features))
         return (turn - example.turn).square().mean(), self.curves()
 
     def row_losses(
@@ -176,15 +175,19 @@ class FieldModel(Generative):
     def _examples(
         self, rows: Batch, q: Tensor, generator: torch.Generator
     ) -> tuple[Prediction, Context]:
-        z, context, t = self.start.chart.forward(rows.x)[0], rows.context, self._time(q)
+        """Two for each row. Opposite noises cancel most of the gradient's variance; a pairing,
+        which is dear, is used at two times instead."""
+        z, twice = self.start.chart.forward(rows.x)[0], torch.arange(len(q)).to(q.device).repeat(2)
         noise, spare = normal((2, *z.shape), z, generator)
         if self.paired:
-            noise = pair(noise, z, self.features(context))
+            noise = pair(noise, z, self.features(rows.context))[twice]
+            q = torch.cat([q, (q + 0.5) % 1])
         else:
-            twice = torch.arange(len(z), device=z.device).repeat(2)
-            z, context, t = z[twice], context[twice], t[twice]
-            noise, spare = torch.cat([noise, -noise]), torch.cat([spare, -spare])
-        return self.interpolant.example(t, noise, z, spare), context
+            noise, q = torch.cat([noise, -noise]), q[twice]
+        example = self.interpolant.example(
+            self._time(q), noise, z[twice], torch.cat([spare, -spare])
+        )
+        return example, rows.context[twice]
 
     def _errors(
         self, network: nn.Module | None, rows: Batch, q: Tensor, generator: torch.Generator
@@ -216,7 +219,7 @@ class FieldModel(Generative):
             if network is None:
                 return plain, plain
             base = apart(angle, u) if fit.differ else plain
-            return plain, base + network(angle.view(-1, 1) / QUARTER, u, tags)
+            return plain, base + _bounded(network(angle.view(-1, 1) / QUARTER, u, tags))
 
         return both
 
@@ -243,3 +246,8 @@ class FieldModel(Generative):
     def _check(self, solver: Solver) -> None:
         if solver == "sde" and self.paired:
             raise InputError("solver=sde needs a score, which model.coupling=transport lacks.")
+
+
+def _bounded(correction: Tensor) -> Tensor:
+    """Far from the data a network means nothing, and must not make the ODE blow up."""
+    return 10 * (correction / 10).tanh()

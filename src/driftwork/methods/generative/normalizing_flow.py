@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
+from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
-from driftwork.core.options import Count, Natural, Positive
+from driftwork.core.options import MAX_DIM, Count, Natural, Positive
 from driftwork.methods.generative.base import Generative, Sampling, Scoring, Start
 from driftwork.nn.flows import Architecture, build_flow
 
@@ -31,6 +32,11 @@ class NormalizingFlow(Generative):
         lr: Positive = 0.003,
         patience: Count | None = 200,
     ) -> None:
+        if data.dim > MAX_DIM:
+            raise InputError(
+                f"normalizing_flow takes up to {MAX_DIM:,} values a row, and these have "
+                f"{data.dim:,}. Use model=flow_matching."
+            )
         require_memory(24 * transforms * width * (width + 24 * data.dim), "model.width")
         flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES)
         flow.register_buffer("say", torch.ones(()))

@@ -75,10 +75,10 @@ class Student(Generative):
         return (error + 1e-4).sqrt().mean(), self.curves()
 
     def held_out_losses(self, network: nn.Module | None) -> Tensor:
-        """The distance from the teacher's end point; on a log scale, so that gains are relative."""
+        """The distance from the teacher's end point: on a log scale, until it is too small to see."""
         states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)
         end = self.field(network or self.selection.kept, features)(self.like, states[0])
-        distance = (end - states[-1]).norm(dim=-1) + 1e-4
+        distance = (end - states[-1]).square().mean(-1).sqrt() + 0.03
         return (distance.mean().log() + distance / distance.mean() - 1).expand(2, -1)
 
     def field(self, network: nn.Module, features: Tensor) -> Field:

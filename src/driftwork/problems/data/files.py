@@ -15,6 +15,10 @@ from driftwork.problems.data.records import Records
 from driftwork.problems.tables import read_table
 
 _TABLES = (".csv", ".tsv")
+_OTHER = {
+    **dict.fromkeys([".png", ".jpg", ".jpeg"], "this is one image; name a folder of them"),
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".parquet", ".json"], "save the table as CSV"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ def read_records(data: Any, how: Reading) -> Records:
         raise InputError(f"{path}: no such file.")
     elif path.suffix.lower() in (".npy", ".npz"):
         records = arrays.read_arrays(path, how.key)
+    elif path.suffix.lower() in _OTHER:
+        raise InputError(f"{path}: {_OTHER[path.suffix.lower()]}.")
     elif how.tokens and path.suffix.lower() not in _TABLES:
         return sequences.read_lines(path, how.tokens == "words", how.length, not how.aligned)
     else:

@@ -76,7 +76,8 @@ def _likelihoods(
     found.figures[f"{name}_log_prob"] = float(plain.mean())
     found.notes.extend(density_notes(method, codec, Scoring()))
     gain = found.figures["log_prob_gain"]
-    if not math.isfinite(gain) or gain < -0.05 - 3 * stderr:
+    # One wild row makes the error as large as the mean, and must not excuse itself by that.
+    if not math.isfinite(gain) or gain < -0.05 - min(1 + method.data.dim / 20, 3 * stderr):
         found.doubts.append(
             f"On held-out rows the log-density is {-gain:.3g} nats below that of "
             f"{'independent tokens' if codec.tokens else 'a fitted Gaussian'}."
