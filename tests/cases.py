@@ -43,3 +43,15 @@ def same_mean(x, expected):
     """Independent draws have the expected mean, within four standard errors."""
     x = x.double()
     assert ((x.mean(0) - expected).abs() < 4 * x.std(0) / len(x) ** 0.5).all(), x.mean(0)
+
+
+def fit(model, steps, generator):
+    """Train a learner by a plain loop, which is quicker than starting Lightning."""
+    model.prepare(generator)
+    optimiser = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], model.lr)
+    for step in range(1, steps + 1):
+        optimiser.zero_grad()
+        model.loss(generator)[0].backward()
+        optimiser.step()
+        model.after_step(step)
+    return model

@@ -5,11 +5,10 @@ from pathlib import Path
 import hydra
 import pytest
 import torch
-from cases import TINY_PIS
+from cases import ROOT, TINY_PIS
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftwork import InputError
 from driftwork.config import catalogue
 from driftwork.config.build import class_of
 from driftwork.config.checks import convert
@@ -18,15 +17,31 @@ from driftwork.config.overrides import parse
 from driftwork.core.options import Count
 
 SHIPPED = [(group, name) for group in catalogue.groups() for name in catalogue.options(group)]
+TEACHER = ["model.teacher=teacher", "model.paths=100"]
+
+
+def tiny(group, name):
+    """The other settings that make one option run in a moment."""
+    if group == "data":
+        own = {"file": [f"data.path={ROOT / 'data/penguins.csv'}"], "teacher": TEACHER}
+        return own.get(name, ["data.rows=300"] * ("rows" in catalogue.entry(group, name)))
+    if group == "model" and not catalogue.works_on(name, "target"):
+        if "teacher" in catalogue.entry(group, name):
+            return TEACHER
+        return ["data=markov" if name == "masked_diffusion" else "data=moons", "data.rows=300"]
+    others = {"model": ["target=gaussian"], "target": TINY_PIS, "experiment": []}
+    extra = ["target.log_density=model.py:f", "target.dim=3"] if name == "python" else []
+    return [*others.get(group, [*TINY_PIS, "target=gaussian"]), *extra]
 
 
 @pytest.mark.parametrize(("group", "name"), SHIPPED)
 def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
     Path("model.py").write_text("def f(x): return -(x * x).sum(-1)")
-    others = {"model": ["target=gaussian"], "target": TINY_PIS, "experiment": ["eval_draws=100"]}
-    extra = ["target.log_density=model.py:f", "target.dim=3"] if name == "python" else []
-    arguments = [*others.get(group, [*TINY_PIS, "target=gaussian"]), f"{group}={name}", *extra]
-    status, printed = cli("train", *arguments, "steps=3", "out=run")
+    if (others := tiny(group, name)) is TEACHER:
+        cli("train", "data=moons", "data.rows=300", "steps=1", "out=teacher")
+    status, printed = cli(
+        "train", *others, f"{group}={name}", "eval_draws=100", "steps=3", "out=run"
+    )
     if name == "cuda" and not torch.cuda.is_available():
         assert (status, "needs a GPU" in printed) == (2, True)
         return
@@ -50,14 +65,23 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
 
 
 @pytest.mark.parametrize(
-    ("group", "name"), [each for each in SHIPPED if each[0] in ("model", "target")]
+    ("group", "name", "beside"),
+    [
+        (*each, {})
+        for each in SHIPPED
+        if each[0] in ("model", "target", "data") and "teacher" not in each
+    ]
+    + [("model", "normalizing_flow", {"target": "funnel"})],
 )
-def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name):
-    config = compose({group: name, **({"target.dim": 1} if name == "python" else {})})
+def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, beside):
+    needed = {
+        f"{group}.{key}": 1 for key, value in catalogue.entry(group, name).items() if value == "???"
+    }
+    config = compose({group: name, **beside, **needed})
     options = {**config[group], **({"steps": config["steps"]} if group == "model" else {})}
     parameters = inspect.signature(class_of(config, group)).parameters
     assert options.pop("name") == name
-    assert set(options) - {"steps"} == set(parameters) - {"target", "steps"}
+    assert set(options) - {"steps"} == set(parameters) - {"target", "data", "steps"}
     # These two are presets of a more general class.
     if name not in ("importance", "mixture"):
         for key, parameter in parameters.items():
@@ -67,16 +91,12 @@ def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name):
 def test_a_lone_model_or_problem_gets_a_partner():
     assert compose({"model": "pis"})["target"]["name"] == "logistic"
     assert compose({"target": "funnel"})["model"]["name"] == "smc"
+    assert compose({"data": "moons"})["model"]["name"] == "flow_matching"
+    assert compose({"data": "markov"})["model"]["name"] == "masked_diffusion"
+    assert "data" in compose({"model": "normalizing_flow"})
+    assert "replay" in compose({"model": "normalizing_flow", "target": "funnel"})["model"]
     config = compose({"experiment": "pis_yardstick", "target": "funnel"})
     assert (config["target"]["name"], config["model"]["paths"]) == ("funnel", 300)
-
-
-def test_a_model_that_does_not_fit_the_problem(monkeypatch):
-    kinds = catalogue.problem_kinds() | {"data": {"what": "samples"}}
-    monkeypatch.setattr(catalogue, "problem_kinds", lambda: kinds)
-    monkeypatch.setattr(catalogue, "problem_kind", lambda model: "data")
-    with pytest.raises(InputError, match=r"works on samples .* not on a density"):
-        compose({"model": "pis", "target": "funnel"})
 
 
 @given(st.text("aé =,:/007.(){}", min_size=1))

@@ -133,8 +133,8 @@ def score(arguments: list[str]) -> None:
     arrays = {"log_prob": values.numpy()}
     write_file(out, arrays, arrays.items)
     finite = values[values.isfinite()]
-    mean = f"; the {'finite ones' if len(finite) < len(values) else 'rows'} average {finite.mean():.3f}"
-    print(f"Wrote log_prob of {len(values):,} rows to {out}{mean * bool(len(finite))}.")
+    mean = f"; the {len(finite):,} finite ones average {finite.mean():.3f}" * bool(len(finite))
+    print(f"Wrote log_prob of {len(values):,} rows to {out}{mean}.")
     _repeat_doubts(run)
 
 

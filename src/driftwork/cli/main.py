@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         with warnings.catch_warnings():
+            warnings.filterwarnings("always", category=UserWarning, module="driftwork")
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             _dispatch(name, rest)
     except InputError as error:

@@ -79,7 +79,7 @@ class Dataset:
     Attributes:
         shape: Of one row: `(d,)`, or `(channels, height, width)`.
         levels: How many values each label takes.
-        given: The first `given` labels are conditions, like all the numbers. The rest are generated.
+        given: The first `given` labels are conditions, as all numbers are. The rest are generated.
         vocabulary: How many tokens there are, if the rows are sequences of them.
     """
 

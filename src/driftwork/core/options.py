@@ -22,7 +22,7 @@ class Input(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """Data given from Python, wrapped so that nothing takes it for a list or a group of settings."""
+    """Data given from Python, wrapped so that nothing takes it for a list of settings."""
 
     value: Any
 

@@ -10,5 +10,5 @@ def respell(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    """One spelling for a column's name. Written files put ' before one that looks like a formula."""
+    """One spelling for a column's name, without the ' that files get before a formula."""
     return respell(name.replace("_", " ")).removeprefix("'")

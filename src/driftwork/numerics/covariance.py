@@ -45,7 +45,7 @@ def cholesky_of_rows(rows: Tensor) -> Tensor:
 
 
 def validated_covariance(centred: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:
-    """Variances `(d,)` and axes `(d, d)`, one in each row, with the ridge that held-out rows like."""
+    """Variances `(d,)` and axes `(d, d)`, one in each row, with a ridge fit to `held_out`."""
     wide = centred.double()
     variance, vectors = torch.linalg.eigh(wide.T @ wide / len(wide))
     seen = (held_out.double() @ vectors).square().mean(0)

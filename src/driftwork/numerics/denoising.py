@@ -25,8 +25,10 @@ def denoise(
     The ODE is the same curve on any interpolant, but a step's error is not: torchdiffeq's schemes
     follow the linear one if `straight`, and otherwise the trigonometric one.
     """
-    if solver in ("ddim", "multistep", "sde"):
-        return _exponential(field, u, angles, solver != "ddim", solver == "sde", generator)
+    if solver == "sde":
+        return _reverse_sde(field, u, angles, generator)
+    if solver == "ddim" or solver == "multistep":
+        return _exponential(field, u, angles, second_order=solver == "multistep")
     path = Linear() if straight else Trigonometric()
     times = path.time(angles)
     radius = torch.hypot(*path.levels(times)).to(u)
@@ -34,39 +36,45 @@ def denoise(
     return states / radius[:, None, None]
 
 
-def _exponential(
-    field: Field,
-    u: Tensor,
-    angles: Tensor,
-    second_order: bool,
-    noisy: bool,
-    generator: torch.Generator,
-) -> Tensor:
+def _exponential(field: Field, u: Tensor, angles: Tensor, second_order: bool) -> Tensor:
     """Steps that are exact while the denoiser stays constant, or linear if `second_order`.
 
-    Without noise these are DDIM (Song et al., 2021) and a two-step method like DPM-Solver++ (Lu et
-    al., 2022). With it they solve the reverse SDE, whose drift is unbounded at both ends: the
-    Euler steps of `sde.simulate` would not do.
+    These are DDIM (Song et al., 2021), and a two-step method like DPM-Solver++ (Lu et al., 2022).
     """
+    sin, cos, shrink = _levels(angles)
+    keep, pull = (cos[1:] / cos[:-1]).tolist(), (sin[1:] * (1 - shrink)).tolist()
+    # A step averages the denoiser evenly over the ratio of signal to noise; this is the mean angle.
+    share = (torch.arange(32).to(shrink).unsqueeze(-1) + 0.5) / 32
+    centre = torch.atan2(sin[1:] * (shrink + share * (1 - shrink)), cos[1:])
     grid = angles.double().cpu()
-    sin, cos, power = grid.sin(), grid.cos().clamp_min(0), 1 + noisy
-    # The factor by which each step shrinks the ratio of noise to signal.
-    shrink = cos[1:] * sin[:-1] / (cos[:-1] * sin[1:])
-    keep = (cos[1:] / cos[:-1] * shrink**noisy).tolist()
-    pull = (sin[1:] * (1 - shrink**power)).tolist()
-    spread = (cos[1:] * (1 - shrink.square()).sqrt()).tolist()
-    # A step averages the denoiser over its angles; this is the mean angle under that average.
-    share = (torch.arange(32, dtype=torch.float64).unsqueeze(-1) + 0.5) / 32
-    nodes = torch.lerp(shrink**power, torch.ones_like(shrink), share) ** (1 / power)
-    centre = torch.atan2(sin[1:] * nodes, cos[1:]).mean(0)
-    ahead = [0.0, *((centre - grid[:-1])[1:] / grid.diff()[:-1]).tolist()]
+    ahead = [0.0, *((centre.mean(0) - grid[:-1])[1:] / grid.diff()[:-1]).tolist()]
 
     states, before = [u], None
     for k, angle in enumerate(angles[:-1].to(u)):
         now = Prediction(angle, u, field(angle, u)).denoiser
         aim = now if before is None or not second_order else torch.lerp(now, before, -ahead[k])
         u, before = keep[k] * u + pull[k] * aim, now
-        if noisy:
-            u = u.add(normal(u.shape, u, generator), alpha=spread[k])
         states.append(u)
     return torch.stack(states)
+
+
+def _reverse_sde(field: Field, u: Tensor, angles: Tensor, generator: torch.Generator) -> Tensor:
+    """Each step follows the ODE twice as far in log-noise, and is then noised back exactly.
+
+    Noising keeps the marginals, so only the ODE's step errs. The SDE's drift is unbounded at both
+    ends, where the Euler steps of `sde.simulate` would not do.
+    """
+    sin, cos, shrink = _levels(angles)
+    beyond = torch.atan2(sin[1:], cos[1:] * shrink)
+    keep, spread = (sin[1:] / beyond.sin()).tolist(), (cos[1:] * (1 - shrink**2).sqrt()).tolist()
+    states = [u]
+    for k, ends in enumerate(torch.stack([angles[:-1].to(beyond), beyond], 1)):
+        u = keep[k] * ode.solve(field, u, ends, "midpoint")[-1]
+        states.append(u := u.add(normal(u.shape, u, generator), alpha=spread[k]))
+    return torch.stack(states)
+
+
+def _levels(angles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Signal and noise at each angle, and the factor by which each step shrinks their ratio."""
+    sin, cos = angles.double().cpu().sin(), angles.double().cpu().cos().clamp_min(0)
+    return sin, cos, cos[1:] * sin[:-1] / (cos[:-1] * sin[1:])

@@ -120,7 +120,8 @@ class Table:
             return "."
         raise InputError(
             f"{self._where(unclear.index[0], name)} could be a decimal or a number in the "
-            f"thousands. Name the decimal mark with {self.group}.decimal=. or {self.group}.decimal=,"
+            f"thousands. Name the decimal mark with {self.group}.decimal=. "
+            f"or {self.group}.decimal=,"
         )
 
     def _where(self, line: object, name: str) -> str:

@@ -24,7 +24,7 @@ from driftwork.numerics.pairing import pair
 
 EXACT_UP_TO = 32
 _WITHHELD, _KNOTS = 0.125, 5
-_STEPS = {"midpoint": 16, "rk4": 10, "dopri5": 8, "multistep": 24, "sde": 64}
+_STEPS = {"midpoint": 16, "rk4": 10, "dopri5": 8, "multistep": 24, "sde": 32}
 
 
 class FieldModel(Generative):
@@ -184,9 +184,8 @@ class FieldModel(Generative):
             q = torch.cat([q, (q + 0.5) % 1])
         else:
             noise, q = torch.cat([noise, -noise]), q[twice]
-        example = self.interpolant.example(
-            self._time(q), noise, z[twice], torch.cat([spare, -spare])
-        )
+        t, spare = self._time(q), torch.cat([spare, -spare])
+        example = self.interpolant.example(t, noise, z[twice], spare)
         return example, rows.context[twice]
 
     def _errors(

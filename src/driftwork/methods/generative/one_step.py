@@ -57,7 +57,7 @@ class Student(Generative):
 
     @abstractmethod
     def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
-        """What should be zero, `(n, d)`, given states `(angles, n, d)` along the teacher's paths."""
+        """What should be zero, `(n, d)`, given states `(angles, n, d)` on the teacher's paths."""
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         monitor.show("solving the teacher's ODE", 0.0)
@@ -75,7 +75,7 @@ class Student(Generative):
         return (error + 1e-4).sqrt().mean(), self.curves()
 
     def held_out_losses(self, network: nn.Module | None) -> Tensor:
-        """The distance from the teacher's end point: on a log scale, until it is too small to see."""
+        """The distance from the teacher's end point: on a log scale, while it can be seen."""
         states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)
         end = self.field(network or self.selection.kept, features)(self.like, states[0])
         distance = (end - states[-1]).square().mean(-1).sqrt() + 0.03

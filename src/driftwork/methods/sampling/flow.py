@@ -41,7 +41,7 @@ class FlowSampler(Learner):
         transforms: Count = 4,
         width: Count = 64,
         batch_size: Count = 256,
-        replay: Share = 0.5,
+        replay: Share = 0.125,
         lr: Positive = 0.003,
     ) -> None:
         super().__init__()
@@ -76,7 +76,8 @@ class FlowSampler(Learner):
             # The forward KL, on the survey's draws, keeps every mode and tail in view.
             pool = self.found.x
             picks = torch.randint(len(pool), (self.replayed,), generator=generator, device=z.device)
-            loss = loss - self._log_ratio(self.network, self._whitened(pool[picks])).mean()
+            replayed = self._log_ratio(self.network, self._whitened(pool[picks]))
+            loss = loss - replayed.sum() / self.drawn
         return loss, curves
 
     def after_step(self, step: int) -> None:

@@ -126,14 +126,14 @@ class Codec:
         return Batch(x, rows.context)
 
     def log_jacobian(self, rows: Batch) -> Tensor:
-        """From the log-density of spread rows to that in the user's units, where an atom has a mass."""
+        """From the log-density of spread rows to that in the user's units. An atom has a mass."""
         filler = rows.x[:, self._atoms].double()
         scale = filler.new_tensor([self.numeric[i].scale for i in self._atoms])
         undone = (filler.square() + math.log(math.tau)) / 2 + scale.log()
         return (undone * self._at_atom(rows)).sum(-1) + self.log_scale
 
     def possible(self, values: np.ndarray, conditions: bool) -> np.ndarray:
-        """Whether each row's conditions, or else its other values, are ones that the model knows."""
+        """Whether each row's conditions, or else its other values, are known to the model."""
         labels = (
             self.labels[: self.given] if conditions else self.labels[self.given :] + self.constants
         )
@@ -145,7 +145,7 @@ class Codec:
         return known
 
     def decode(self, rows: Batch) -> np.ndarray:
-        """Flat rows. A grid is kept, and so are an image's range and a column's lack of negatives."""
+        """Flat rows, which keep a grid, an image's range and a column's lack of negatives."""
         values, x = np.empty((len(rows), len(self.names))), rows.x.cpu().numpy()
         labels, numbers = rows.context.labels.cpu().numpy(), rows.context.numbers.cpu().numpy()
         values[:, self._columns] = np.array(self.tokens)[x] if self.tokens else self.to_units(x)

@@ -28,8 +28,8 @@ def read_images(folder: Path, size: int | None) -> Records:
         images.append(_pixels(folder / file, size))
         if images[-1].shape[:2] != first.shape[:2] or images[-1].dtype != first.dtype:
             raise InputError(
-                f"{folder / file} is {_describe(images[-1])}, but {files[0]} is {_describe(first)}. "
-                "Images of one depth can be given one size with data.size=32."
+                f"{folder / file} is {_describe(images[-1])}, but {files[0]} is "
+                f"{_describe(first)}. Images of one depth can be given one size with data.size=32."
             )
     body = np.stack(np.broadcast_arrays(*images))
     body = body[..., 0] if (body == body[..., :1]).all() else body

@@ -46,7 +46,7 @@ class Prepared:
         return flat if len(self.columns) == flat.shape[1] else flat[:, self.columns]
 
     def rows(self, chosen: np.ndarray, like: Tensor) -> Rows:
-        """On the device of `like` if they fit in memory; otherwise each batch is read from the file."""
+        """On the device of `like` if they fit in memory; otherwise read for each batch."""
         codec = self.codec
         if 8 * len(chosen) * len(self.columns) > _HELD * psutil.virtual_memory().total:
 

@@ -43,7 +43,7 @@ def usable(records: Records, wishes: Wishes) -> Usable:
             )
         rows = np.flatnonzero(~np.isnan(piece).any(1))
         kept = piece if len(rows) == len(piece) else piece[rows]
-        # Without the last bits, so that a formula's last digit on another machine does not count as a change.
+        # Without the last bits, in which a formula may differ on another machine.
         digest.update(((kept.view(np.uint64) + 2**11) >> 12).tobytes())
         complete.append(start + rows)
         if len(rows):
@@ -87,16 +87,24 @@ def split(rows: np.ndarray, share: float, groups: np.ndarray | None) -> list[np.
 
 
 def copies(values: np.ndarray) -> np.ndarray | None:
-    """A group for each row, if some rows are equal though chance would hardly make them so."""
+    """A group for each row, if some rows are equal where chance would hardly make them so.
+
+    Rows that are common, or that lie on a coarse grid, recur in fresh data too. They stay apart.
+    """
+    n = len(values)
     whole = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
-    _, first, groups = np.unique(whole, return_index=True, return_inverse=True)
-    if len(first) in (len(values), 1, 2):
+    _, groups, sizes = np.unique(whole, return_inverse=True, return_counts=True)
+    if len(sizes) == n:
         return None
-    distinct, chance = values[first[:5000]], float(len(first))
-    for column in distinct.T[:256]:
-        counts = np.unique(column, return_counts=True)[1]
-        chance *= (counts * (counts - 1)).sum() / len(distinct) ** 2
-    return groups if chance < 0.02 and len(first) >= 4 * LEAST_ROWS else None
+    size, log_chance, log_cells = sizes[groups], np.full(n, np.log(n)), 0.0
+    for column in values.T[:: -(-values.shape[1] // 256)]:
+        seen, place, counts = np.unique(column, return_inverse=True, return_counts=True)
+        log_chance += np.log((counts[place] - size) / n + 1e-300)
+        log_cells += np.log1p(column.std() / np.diff(seen).min(initial=np.inf))
+    copied = (size > 1) & (size <= max(3, n / 40)) & (log_chance < np.log(0.02))
+    if log_cells < np.log(len(sizes)) + 1 or not copied.any():
+        return None
+    return np.unique(np.where(copied, groups, n + np.arange(n)), return_inverse=True)[1]
 
 
 def _columns(records: Records, wishes: Wishes) -> list[int]:
@@ -143,7 +151,7 @@ def _columns(records: Records, wishes: Wishes) -> list[int]:
 
 
 def _extremes(records: Records, columns: list[int], ends: np.ndarray) -> np.ndarray:
-    """From `(pieces, 2 × columns)` candidates. An image's range is shared, so a few rows will do."""
+    """From `(pieces, 2 × columns)` candidates. For images, a few rows will do."""
     if len(ends) == 1 or records.body.ndim > 2:
         return np.unique(ends)[: 2 * len(columns)]
     place = np.tile(columns, 2)

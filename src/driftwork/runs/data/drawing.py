@@ -56,8 +56,9 @@ def draw(
     )
     if found.power < 1 - 1e-9 or found.moved < 0.8:
         warnings.warn(
-            f"{UNRELIABLE}the reward is too sharp, or pulls too far from the data. {found.power:.0%} "
-            f"of its strength was applied, and {1 - found.moved:.0%} of the draws may be repeats.",
+            f"{UNRELIABLE}the reward is too sharp, or pulls too far from the data. "
+            f"{found.power:.0%} of its strength was applied, and {1 - found.moved:.0%} of the "
+            "draws may be repeats.",
             stacklevel=2,
         )
     return shaped(codec, rows(found.noise[:n]))

@@ -114,8 +114,8 @@ def _copies(found: Findings, drawn: Tensor, unseen: Tensor, train: Tensor) -> No
     )  # fmt: skip
     if found.figures["memorised"]:
         found.doubts.append(
-            f"The model has memorised its data: {ours.copies:.0%} of its draws are near copies of a "
-            f"training row, against {fresh.copies:.0%} of the held-out rows."
+            f"The model has memorised its data: {ours.copies:.0%} of its draws are near copies of "
+            f"a training row, against {fresh.copies:.0%} of the held-out rows."
         )
 
 

@@ -71,7 +71,7 @@ def score(
 def in_user_units(
     log_density: Callable[[Batch], Tensor], codec: Codec, rows: Batch, generator: torch.Generator
 ) -> Tensor:
-    """The density at each row or, where cells are coarse, its mean over points of the row's cell."""
+    """The density at each row or, where cells are coarse, its mean over the row's cell."""
     if not codec.coarse:
         return log_density(rows).cpu() + codec.log_scale
     points = [codec.spread(rows, generator) for _ in range(8 if rows.x.shape[1] <= 32 else 1)]

@@ -1,0 +1,78 @@
+"""Mixtures, charts, label chains and tilting, against the laws that made their data."""
+
+import math
+
+import pytest
+import torch
+from cases import same_mean
+
+from driftwork.core.dataset import Context
+from driftwork.numerics.chart import fit_chart
+from driftwork.numerics.clusters import Sample, fit_clusters
+from driftwork.numerics.labels import fit_labels
+from driftwork.numerics.tilting import tilt
+
+
+def test_a_mixture_of_regressions_is_recovered(generator):
+    n = 6000
+    c, noise = torch.randn(2, n, 1, generator=generator)
+    upper = torch.rand(n, 1, generator=generator) < 0.3
+    rows = Sample(torch.where(upper, 6 + c + 0.2 * noise, -0.5 * c + 0.5 * noise), c, 1)
+    fit = fit_clusters(rows[:4000], rows[4000:5000], generator, 16)
+    truth = (
+        -noise.square() / 2
+        - math.log(math.tau) / 2
+        + torch.where(upper, 0.3 / 0.2, 0.7 / 0.5).log()
+    )
+    assert (fit.best.size, fit.differ) == (2, False)
+    assert abs((fit.best.log_density(rows[5000:]) - truth[5000:, 0]).mean()) < 0.01
+    drawn = fit.best.given(torch.full((n, 1), 2.0)).transform(
+        torch.randn(n, 2, generator=generator)
+    )
+    assert float(drawn.mean()) == pytest.approx(0.3 * 8 - 0.7, abs=0.25)
+
+
+def test_components_that_tile_a_ring_are_not_taken_for_clusters(generator):
+    turn = math.tau * torch.rand(4000, generator=generator)
+    x = torch.stack([turn.cos(), turn.sin()], 1) + 0.1 * torch.randn(4000, 2, generator=generator)
+    rows = Sample(x, x[:, :0], 0)
+    fit = fit_clusters(rows[:3000], rows[3000:], generator, 16)
+    assert fit.best.size >= 6 > fit.apart.size
+
+
+def test_a_chart_bends_long_tails_only_and_knows_its_jacobian(generator):
+    x = (
+        torch.randn(1500, 3, generator=generator).double()
+        @ torch.tensor([[1, 0.5, 0], [0, 1, -0.4], [0, 0, 1]]).double()
+    )
+    x[:, 1] = x[:, 1].exp()
+    rows = Sample(x, x[:, :0], 0)
+    chart = fit_chart(rows[:1000], rows[1000:], generator, bend=True, whiten=True)
+    z, change = chart.forward(x)
+    assert chart.warp.columns.tolist() == [1]
+    torch.testing.assert_close(chart.inverse(z), x)
+    torch.testing.assert_close(z.T.cov(), torch.eye(3).double(), atol=0.1, rtol=0)
+    jacobian = torch.autograd.functional.jacobian(lambda y: chart.forward(y)[0], x[:1]).squeeze()
+    assert float(change[0]) == pytest.approx(float(jacobian.slogdet()[1]))
+
+
+def test_labels_keep_their_rules_and_follow_a_number(generator):
+    number = torch.randn(4000, 1, generator=generator)
+    a = (torch.rand(4000, generator=generator) < (2 * number[:, 0]).sigmoid()).long()
+    b = torch.randint(2, (4000,), generator=generator)
+    chain = fit_labels(Context(torch.stack([a, b, a ^ b], 1), number), (2, 2, 2), 0)
+    given = Context(torch.zeros(8000, 0).long(), torch.full((8000, 1), 0.7))
+    a, b, c = chain.extend(given, torch.randn(8000, 3, generator=generator)).labels.T
+    assert (a ^ b == c).double().mean() > 0.999
+    assert float(a.double().mean()) == pytest.approx(1 / (1 + math.exp(-1.4)), abs=0.06)
+    every = Context(torch.cartesian_prod(*[torch.arange(2)] * 3), given.numbers[:8])
+    assert float(chain.log_probability(every).exp().sum()) == pytest.approx(1)
+
+
+def test_tilting_a_normal_by_a_sharp_reward(generator):
+    noise = torch.randn(2000, 5, generator=generator)
+    found = tilt(lambda z: -(z[:, 0].double() - 4).square() / (2 * 0.1**2), noise, generator)
+    assert found.power == pytest.approx(1) and found.moved > 0.95
+    same_mean(found.noise[::4], torch.tensor([4 / 1.01, 0, 0, 0, 0]))
+    expected = torch.tensor([0.1 / 1.01**0.5, 1, 1, 1, 1])
+    torch.testing.assert_close(found.noise.std(0), expected, rtol=0.1, atol=0)
