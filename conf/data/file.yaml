@@ -7,6 +7,7 @@ ignore: null        # columns to leave out
 categorical: null   # columns to model as categories, whatever they hold
 continuous: null    # numeric columns to model as numbers, however few their values
 held_out: 0.15      # the share of the rows for stopping, and as many for testing; 5,000 at most
+group: true         # keep a row's copies with it when holding out, unless chance explains them
 decimal: null       # tables: "." or ",", needed only if the file is ambiguous
 header: null        # tables: whether the first row holds names; null: by its look
 key: null           # .npz: the array to use; null: x, or the only one with rows

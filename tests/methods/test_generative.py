@@ -100,7 +100,7 @@ def test_one_step_comes_close_to_the_teacher(kind, generator):
     teacher = fit(FlowMatching(data), 0, generator)
     student = fit(kind(data, teacher=teacher, paths=4000, width=32, batch_size=256), 400, generator)
     latent = torch.randn(2000, teacher.latent_size, generator=generator)
-    aim, calls = teacher.generate(latent, None, Sampling(), generator).x, []
+    aim, calls = teacher.generate(latent, None, Sampling(solver="rk4"), generator).x, []
     student.selection.kept.register_forward_hook(lambda *_: calls.append(1))
     assert (student.generate(latent, None, Sampling(), generator).x - aim).norm(
         dim=-1

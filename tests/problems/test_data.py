@@ -120,6 +120,22 @@ def test_repeated_rows_stay_on_one_side_unless_chance_repeats_them():
         assert len(data.test) == 450 and "repeat" not in " ".join(data.notes)
 
 
+def test_repeated_lines_stay_on_one_side_but_a_chains_likely_paths_do_not():
+    random = np.random.RandomState(0)
+    lines = random.randint(4, size=(150, 18)).repeat(4, 0)
+    data = prepare(lines, sequences=True)
+    assert not {*map(tuple, lines[data.train])} & {*map(tuple, lines[data.test])}
+    sticky = (random.rand(5000, 16) < 0.1).cumsum(1) % 4
+    data = prepare(sticky, sequences=True)
+    assert (np.diff(sticky[data.train]) != 0).mean() == pytest.approx(0.1, abs=0.005)
+    assert len({*map(tuple, sticky[data.train])} & {*map(tuple, sticky[data.test])}) > 100
+
+
+def test_an_array_of_unlike_channels_is_no_image():
+    x = np.random.RandomState(0).randn(200, 6, 4) * [1, 0.001, 1, 1] + [1000, 0, 0, 0]
+    assert prepare(x).codec.dataset().shape == (24,)
+
+
 @pytest.mark.parametrize("shape", [(6, 5), (6, 5, 3), (3, 6, 5), (13, 3)])
 def test_arrays_keep_their_shape(shape, generator):
     x = np.random.RandomState(0).randint(256, size=(30, *shape)).astype(np.uint8)

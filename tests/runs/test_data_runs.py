@@ -158,6 +158,87 @@ def test_the_memorisation_check_fires_on_an_overfitted_model_only(train):
     assert not stopped["memorised"] and stopped["reliable"] and stopped["steps"] < 900
 
 
+def test_draws_keep_edges_decades_relations_and_codes(train):
+    random, n = np.random.RandomState(0), 3000
+    a, b = random.poisson(40, (2, n))
+    frame = pd.DataFrame(
+        {
+            "age": random.randint(18, 90, n),
+            "percent": np.minimum(80 + 15 * random.randn(n), 100),
+            "p": 10 ** (-30 * random.rand(n)),
+            "a": a,
+            "b": b,
+            "total": a + 2 * b,
+            "gene": random.choice(["AA", "Aa", "aa"], n),
+            "country": random.choice(["NA", "ZA"], n),
+            "postcode": random.choice(["01234", "20139"], n),
+        }
+    )
+    frame.to_csv("t.csv", index=False)
+    run = train(data="t.csv", **QUICK)
+    new = run.table(3000, 0)
+    assert run.summary["reliable"] and run.summary["train_rows"] == 2100
+    assert (new.age.min(), new.age.max(), new.percent.max()) == (18, 89, 100)
+    assert (new.total == new.a + 2 * new.b).all()
+    assert (new.p < 1e-15).mean() == pytest.approx(0.5, abs=0.05) and new.p.between(0, 1).all()
+    for name in ("gene", "country", "postcode"):
+        assert set(new[name]) == set(frame[name])
+    assert run.score(new[:50]).isfinite().all()
+    assert run.score(new[:1].assign(total=0)) == run.score(new[:1].assign(p=0.0)) == -math.inf
+    logs = np.log(frame[["p"]]) / 3
+    gain = train(data=np.exp(logs), **QUICK).score(np.exp(logs)) - train(data=logs, **QUICK).score(
+        logs
+    )
+    np.testing.assert_allclose(gain, -logs.p, atol=0.05)
+
+
+@pytest.mark.parametrize("model", ["flow_matching", "diffusion"])
+def test_the_solvers_resolve_a_tight_group_inside_a_wide_one(model, train):
+    random = np.random.RandomState(0)
+    tight = random.rand(3000) < 0.5
+    frame = pd.DataFrame({"tight": tight, "x": random.randn(3000) * np.where(tight, 0.01, 10)})
+    told = train(model=model, data=frame, condition="tight", **QUICK)
+    untold = train(model=model, data=frame[["x"]], **QUICK)
+    for solver in (told.config["model"]["solver"], "dopri5", "sde"):
+        x = told.table(2000, 0, condition={"tight": True}, solver=solver).x
+        assert x.std() == pytest.approx(0.01, rel=0.1), solver
+        x = untold.sample(2000, 0, solver=solver)
+        assert float((x.abs() < 0.01).double().mean()) == pytest.approx(0.342, abs=0.04), solver
+
+
+def test_more_columns_than_rows(train):
+    random = np.random.RandomState(0)
+    x = random.randn(100, 3) @ random.randn(3, 200) + 0.3 * random.randn(100, 200)
+    summary = train(data=x, **QUICK).summary
+    assert summary["reliable"] and summary["log_prob_gain"] > -1
+
+
+def test_a_row_scores_the_same_however_it_is_given(train):
+    frame = pd.DataFrame(two_blobs(500), columns=["a", "b"]).assign(g=np.arange(500) % 3 + 1)
+    frame.assign(a=frame.a + frame.g).to_csv("t.csv", index=False)
+    run, new = train(data="t.csv", categorical="g", **QUICK), frame[:6]
+    new.to_csv("named.csv", index=False)
+    new.to_csv("bare.csv", index=False, header=False)
+    for other in ("named.csv", "bare.csv", new.to_numpy()):
+        torch.testing.assert_close(run.score(other), run.score(new))
+    assert run.score(new).std() > 0.1 and set(run.sample(50)[:, 2].tolist()) == {1, 2, 3}
+
+
+def test_guidance_leaves_alone_what_generated_labels_do(train):
+    random = np.random.RandomState(0)
+    c, sex = random.randint(2, size=(2, 3000))
+    frame = pd.DataFrame(
+        {"c": c, "sex": np.array(["f", "m"])[sex], "y": 2 * sex + random.randn(3000)}
+    )
+    run = train(data=frame, condition="c", **QUICK)
+    for guidance in (0, 3):
+        means = run.table(3000, 0, guidance=guidance).groupby("sex").y.mean()
+        assert means.tolist() == pytest.approx([0, 2], abs=0.2)
+    assert (run.table(100, 0, reward=lambda x: x[:, 2] > 3).y > 3).all()
+    with pytest.warns(UserWarning, match="Unreliable"):
+        run.sample(10, 0, reward=lambda x: x[:, 2] ** 2)
+
+
 def test_a_model_that_misses_the_data_says_so(train):
     summary = train(data="eight_gaussians", rows=5000, components=1, steps=1).summary
     assert not summary["reliable"] and "plainly unlike" in summary["warnings"][0]

@@ -112,5 +112,10 @@ class Dataset:
         return self.numbers + sum(self.levels)
 
     @property
+    def told(self) -> int:
+        """How many of the features, from the first, describe the conditions."""
+        return self.numbers + sum(self.levels[: self.given])
+
+    @property
     def conditional(self) -> bool:
         return bool(self.given or self.numbers)

@@ -5,10 +5,16 @@ import unicodedata
 
 def respell(text: str) -> str:
     """One spelling for text that differs only in case, spacing or Unicode form."""
-    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").replace("\0", "")
     return " ".join(plain.split()).lower()
 
 
 def fold(name: str) -> str:
     """One spelling for a column's name, without the ' that files get before a formula."""
     return respell(name.replace("_", " ")).removeprefix("'")
+
+
+def level(text: str) -> str:
+    """One spelling for a category, which may have been typed with a full stop."""
+    plain = respell(text).removeprefix("'")
+    return plain.rstrip(".") or plain

@@ -1,5 +1,6 @@
 """Distances between sets of samples."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -27,3 +28,10 @@ def mmd(x: Tensor, y: Tensor, bandwidth: float) -> float:
     return float(
         (mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y)).clamp_min(0).sqrt()
     )
+
+
+def rank_gap(x: np.ndarray, y: np.ndarray) -> float:
+    """The largest gap between the distribution functions of two sets of numbers (Kolmogorov's)."""
+    both = np.concatenate([x, y])
+    first, second = (np.searchsorted(np.sort(each), both, "right") / len(each) for each in (x, y))
+    return float(abs(first - second).max())

@@ -1,6 +1,7 @@
 """Whether draws are copies of training rows, judged against rows that the model never saw."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -28,11 +29,15 @@ class Nearness:
         return (self.copies + pseudo / 2 + spread) / (1 + pseudo)
 
 
-def nearness(x: Tensor, train: Tensor) -> Nearness:
-    """`train` must hold no row twice."""
-    block = max(1, 2**22 // len(train))
-    distances = (torch.cdist(part.double(), train.double()) for part in x.split(block))
-    nearest = torch.cat([each.topk(min(2, len(train)), largest=False).values for each in distances])
+def nearness(x: Tensor, train: Iterable[Tensor]) -> Nearness:
+    """`train` comes in pieces, and must hold no row twice."""
+    nearest = x.new_full((len(x), 2), 1e30)
+    for piece in train:
+        # In few dimensions rows lie so close that float32 would round their distances away.
+        kind = torch.float64 if x.shape[1] < 32 else x.dtype
+        for part in piece.split(max(1, 2**22 // len(x))):
+            distances = torch.cat([nearest, torch.cdist(x.to(kind), part.to(kind))], 1)
+            nearest = distances.topk(2, largest=False).values
     copies = nearest[:, 0] < _RATIO * nearest[:, -1]
     return Nearness(float(nearest[:, 0].median()), float(copies.double().mean()), len(x))
 

@@ -62,6 +62,7 @@ class Selection(nn.Module):
         for kept, new in zip(self.average.buffers(), network.buffers(), strict=True):
             kept.copy_(new)
         now, alone = losses(self.average.eval()).cpu()
+        # Checks start often, for a few rows are soon overfitted, and thin out to a tenth of it.
         record.latest, record.due = float(now.mean()), step + min(step, max(50, step // 10))
         if not self.patience:
             return
@@ -77,6 +78,7 @@ class Selection(nn.Module):
         if lag > 0 and record.gain_alone - float(alone.mean()) > lag / 3 + self.tolerance:
             record.gain_alone, record.gain_step = float(alone.mean()), step
         waited = (step - record.gain_step) / (self.patience + record.gain_step / 2)
+        # There is no need to wait it out once the loss has clearly turned upwards.
         overfitted = record.latest - record.best_loss > 3 * margin + 10 * self.tolerance
         record.stopped = waited >= 1 or (waited >= 0.3 and overfitted)
 

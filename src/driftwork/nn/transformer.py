@@ -19,11 +19,12 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(_Block(length, width) for _ in range(depth))
         self.last = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocabulary))
 
-    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, context: Tensor, places: Tensor | None = None) -> Tensor:
+        """With `places (n, k)`, only the logits there, which spares the largest layer."""
         h = self.embed(tokens) + self.place + (context @ self.setting).unsqueeze(1)
         for block in self.blocks:
             h = block(h)
-        return self.last(h)
+        return self.last(h if places is None else h.take_along_dim(places.unsqueeze(-1), 1))
 
 
 class _Block(nn.Module):

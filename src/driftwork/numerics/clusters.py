@@ -70,10 +70,9 @@ class Clusters:
     def size(self) -> int:
         return len(self.gate)
 
-    @property
-    def finest(self) -> float:
-        """The width of the narrow directions, leaving aside the narrowest quarter of them."""
-        return float(self.variance.flatten().quantile(0.25).sqrt())
+    def width(self, share: float) -> float:
+        """The standard deviation that this share of the components' axes fall below."""
+        return float(self.variance.flatten().quantile(share, interpolation="lower").sqrt())
 
 
 @dataclass(frozen=True)
@@ -86,17 +85,14 @@ class Fit:
 
     best: Clusters
     apart: Clusters
-
-    @property
-    def differ(self) -> bool:
-        return self.best.size != self.apart.size
+    differ: bool
 
 
 def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, most: int) -> Fit:
     """Mixtures of at most `most` components; with none, the standard normal."""
     best, (n, d) = Clusters.standard(train), train.x.shape
     if d > MAX_DIM or not most:
-        return Fit(best, best)
+        return Fit(best, best, False)
     design = _with_ones(train.features).double()
     ridge = torch.eye(design.shape[1]).to(design)
     ridge[0, 0], ridge[1 : 1 + train.numbers] = 0, ridge[1 : 1 + train.numbers] * 1e-4
@@ -124,7 +120,7 @@ def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, mo
             best, score = replace(fitted, shift=shift), tried
             share = shares(best.given(held_out.features).log_joint(held_out.x))
             apart = best if -(share * share.log()).sum(0).mean() < _OVERLAP else apart
-    return Fit(best, apart)
+    return Fit(best, apart, best is not apart)
 
 
 def _expect_and_maximise(
@@ -138,7 +134,9 @@ def _expect_and_maximise(
             moments = _Moments(train, share[share.sum(-1) > 2], whole)
             share = shares(moments.mixture(prior).given(train.features).log_joint(train.x))
         # How far each covariance leans on the pooled one is also left to the held-out rows.
-        options = {each: moments.mixture(each) for each in (prior / 8, prior, prior * 8)}
+        options = {
+            each: moments.mixture(each) for each in (prior / 1e4, prior / 8, prior, prior * 8)
+        }
         scores = {each: mixture.log_density(held_out) for each, mixture in options.items()}
         prior = max(scores, key=lambda each: float(scores[each].mean()))
         if (now := float(scores[prior].mean())) < last + 0.002:
@@ -161,9 +159,10 @@ class _Moments:
         slope = torch.linalg.solve(gram + 1e-2 * torch.eye(m).to(x), weighted @ x).mT
         residual = x.T - centre - slope @ numbers if m else x.T.contiguous() - centre
         self.slopes = torch.cat([centre - slope @ mean[:, :m, None], slope], -1)
-        self.scatter = ((residual * share.unsqueeze(1)) @ residual.mT).double()
+        weighed = (residual * share.sqrt().unsqueeze(1)).double()
+        self.scatter = weighed @ weighed.mT
         # The whole's covariance keeps the pooled one of full rank, and counts little otherwise.
-        doubt = min((d * len(share) / len(x)) ** 4 + 1e-9, 1)
+        doubt = min((d * len(share) / len(x)) ** 6 + 1e-11, 1)
         self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), doubt)
 
         # The gate is Bayes' rule for features that are independent within a component.
@@ -179,9 +178,8 @@ class _Moments:
         variance, vectors = (each.to(self.gate) for each in torch.linalg.eigh(covariance))
         axes, (_, d, terms) = vectors.mT.contiguous(), self.slopes.shape
         shift = axes.new_zeros(self.gate.shape[1] - terms, d)
-        floor = (1e-6 * variance[:, -1:]).clamp_min(1e-9)
         return Clusters(
-            shift, self.gate, axes @ self.slopes, variance.maximum(floor)[..., None], axes
+            shift, self.gate, axes @ self.slopes, variance.clamp_min(1e-10)[..., None], axes
         )
 
 

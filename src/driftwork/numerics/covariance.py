@@ -45,11 +45,18 @@ def cholesky_of_rows(rows: Tensor) -> Tensor:
 
 
 def validated_covariance(centred: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:
-    """Variances `(d,)` and axes `(d, d)`, one in each row, with a ridge fit to `held_out`."""
+    """Variances `(d,)` and axes `(d, d)`, one in each row, regularised as `held_out` prefers.
+
+    The choices are to add a level to all variances, or to set to it those below a multiple of it.
+    """
     wide = centred.double()
     variance, vectors = torch.linalg.eigh(wide.T @ wide / len(wide))
-    seen = (held_out.double() @ vectors).square().mean(0)
-    ridges = torch.logspace(-8, 0, 25).to(wide).unsqueeze(-1) * variance.mean().clamp_min(1e-12)
-    options = variance.clamp_min(0) + ridges
-    best = (seen / options + options.log()).sum(-1).argmin()
-    return options[best].to(centred), vectors.T.contiguous().to(centred)
+    variance, seen = variance.clamp_min(0), (held_out.double() @ vectors).square().mean(0)
+    size = torch.maximum(variance.mean(), seen.median()).clamp_min(1e-12)
+    levels = torch.logspace(-10, 0.5, 85).to(wide).unsqueeze(-1) * size
+    flattened = [variance.where(variance > k * levels, levels) for k in (1, 3, 10, 30, 100)]
+    options = torch.cat([variance + levels, *flattened])
+    cost = (seen / options + options.log()).sum(-1) * len(held_out) / 2
+    # Chance alone would favour some of so many choices, so the plain estimate gets a start.
+    cost[0] -= 2
+    return options[cost.argmin()].to(centred), vectors.T.contiguous().to(centred)

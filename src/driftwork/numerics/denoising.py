@@ -19,6 +19,7 @@ def denoise(
     solver: Solver,
     generator: torch.Generator,
     straight: bool = False,
+    tolerance: float = 1e-4,
 ) -> Tensor:
     """The states `(len(angles), n, d)`, each at unit radius.
 
@@ -32,7 +33,9 @@ def denoise(
     path = Linear() if straight else Trigonometric()
     times = path.time(angles)
     radius = torch.hypot(*path.levels(times)).to(u)
-    states = ode.solve(lambda t, x: path.velocity(field, t, x), u * radius[0], times, solver, 1e-3)
+    states = ode.solve(
+        lambda t, x: path.velocity(field, t, x), u * radius[0], times, solver, tolerance
+    )
     return states / radius[:, None, None]
 
 

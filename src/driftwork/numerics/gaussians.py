@@ -63,6 +63,11 @@ class Gaussians:
         return turned.view(len(self.variance), -1, len(x))
 
 
+def log_normal(z: Tensor) -> Tensor:
+    """The standard normal's log-density at `(n, d)` points, in float64."""
+    return -(z.double().square().sum(-1) + z.shape[1] * math.log(math.tau)) / 2
+
+
 def shares(log_joint: Tensor) -> Tensor:
     """A softmax over the first axis that makes no denormal numbers, which are slow on a CPU."""
     weight = (log_joint - log_joint.detach().amax(0)).clamp_min(-30).exp()

@@ -20,8 +20,9 @@ def solve(
     times = times.to(x)
     if scheme != "dopri5":
         return odeint(velocity, x, times, method=scheme)
-    # By default a row's error could hide in the batch's mean, and the last step would overshoot.
-    options = {"norm": lambda error: error.abs().max(), "step_t": times[-1:], "max_num_steps": 5000}
+    # By default a row's error could hide in the batch's mean, and a step could pass over a sharp
+    # stretch of the path or beyond its end.
+    options = {"norm": lambda error: error.abs().max(), "step_t": times[1:], "max_num_steps": 5000}
     first, last = times.min(), times.max()
     try:
         return odeint(

@@ -15,12 +15,18 @@ _MOST_STAGES, _LEAST_MOVES, _MOST_MOVES = 40, 3, 12
 
 @dataclass(frozen=True)
 class Tilted:
-    """Equally weighted `noise`, the power of exp(reward) that was reached, and the share that moved
-    after the last resampling."""
+    """Equally weighted `noise`.
+
+    Attributes:
+        power: Of exp(reward), as far as annealing got.
+        moved: The share of the points that moved after the last resampling.
+        pull: The KL divergence from the plain normal, in nats.
+    """
 
     noise: Tensor
     power: float
     moved: float
+    pull: float
 
 
 def tilt(reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Generator) -> Tilted:
@@ -31,8 +37,10 @@ def tilt(reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Gen
     value, power, step, n = reward(noise), 0.0, 0.7, len(noise)
     if not value.isfinite().any():
         raise InputError(f"The reward is -inf at all of {n:,} draws, so it gives no direction.")
+    log_z = 0.0
     for _ in range(_MOST_STAGES):
         increment = weights.next_increment(value, 1 - power, 0.5)
+        log_z += float(weights.log_mean(increment * value))
         chosen = weights.equalise(torch.arange(n).to(noise.device), increment * value, n, generator)
         noise, value, power = noise[chosen], value[chosen], power + increment
         # Steps keep a Gaussian like the particles, rather than the prior that they have left.
@@ -54,4 +62,4 @@ def tilt(reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Gen
                 break
         if power >= 1 - 1e-9:
             break
-    return Tilted(noise, power, float(moved.double().mean()))
+    return Tilted(noise, power, float(moved.double().mean()), power * float(value.mean()) - log_z)

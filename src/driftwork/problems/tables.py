@@ -17,6 +17,7 @@ from driftwork.core.text import fold, respell
 
 MAX_BYTES = 500_000_000
 _MISSING = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-"]
+_UNIT = r"^[$€£¥]\s*|\s*[%€]$"
 # A number with "." or "," as its decimal mark, and any of the usual marks between thousands.
 _NUMBER = {
     mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -76,9 +77,19 @@ class Table:
     def column(self, name: str, as_text: bool) -> pd.Series:
         """A column as floats or as it is written, with NaN where a cell is missing."""
         cells = self.cells[name]
+        as_text = as_text or _are_codes(cells.head(1000))
         if not as_text and np.isfinite(plain := _floats(cells)).all() and self._is_plain(cells):
             return plain
-        filled = cells[~_is_missing(cells)]
+        # Among two-letter codes, NA is one of them.
+        letters = (cells.str.fullmatch("[A-Z]{2}") | (cells == "")).all() and (cells != "NA").any()
+        filled = cells[(cells != "") if letters else ~_is_missing(cells)]
+        if not as_text and len(filled) and filled.head(1000).str.contains(_UNIT).all():
+            bare = self._values(name, filled.str.replace(_UNIT, "", regex=True))
+            if bare.dtype == float:
+                self.notes.append(
+                    f"Column {name!r} is read without the sign in {filled.iloc[0]!r}."
+                )
+                return bare.reindex(cells.index)
         values = filled if as_text or filled.empty else self._values(name, filled)
         return (values if values.dtype == float else filled).reindex(cells.index)
 
@@ -242,6 +253,15 @@ def _respelled(column: pd.Series) -> pd.Series:
 
 def _is_missing(column: pd.Series) -> pd.Series:
     return column.isin([value for value in column.unique() if value.lower() in _MISSING])
+
+
+def _are_codes(cells: pd.Series) -> bool:
+    """Digits that are no quantity: dates like 20240131, and postcodes that keep a leading zero."""
+    filled = cells[cells != ""]
+    if filled.empty or not filled.str.fullmatch(r"\d{4,}").all() or filled.str.len().nunique() > 1:
+        return False
+    padded = filled.str.startswith("0").any() and filled.nunique() <= 200
+    return bool(padded or filled.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d").all())
 
 
 def _floats(column: pd.Series) -> pd.Series:

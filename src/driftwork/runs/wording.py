@@ -26,6 +26,7 @@ _LABELS = {
     "log_prob_gain": "gain over it",
     "sliced_w2": "sliced W2",
     "mmd": "MMD",
+    "ks": "KS gap of the worst column",
     "nearest_distance": "to the nearest training row",
     "copies": "share of near copies",
     "train_rows": "rows trained on",

@@ -1,6 +1,5 @@
 """What all generative models share: p(row) = p(conditions) p(labels | conditions) p(x | both)."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,13 +13,14 @@ from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative
 from driftwork.core.random import normal, stream
 from driftwork.core.results import from_plain, to_plain
+from driftwork.methods.generative.start import Start
 from driftwork.nn.selection import Selection
-from driftwork.numerics.chart import Chart, fit_chart
-from driftwork.numerics.clusters import Fit, Sample, fit_clusters
 from driftwork.numerics.denoising import Solver
 from driftwork.numerics.labels import LabelChain, fit_labels
 
 _FITTED_ROWS, _FITTED_VALUES = 50_000, 2**24
+# The least gain, in one dimension, that is worth training on for.
+_NATS = 0.007
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,25 +38,6 @@ class Scoring:
 
     likelihood: Literal["exact", "hutchinson"] | None = None
     probes: Count | None = None
-
-
-@dataclass(frozen=True)
-class Start:
-    """A chart, and mixtures in it; `marginal` knows no context, and serves for guidance."""
-
-    chart: Chart
-    mixtures: Fit
-    marginal: Fit | None = None
-
-    def floor(self, x: Tensor, features: Tensor) -> Tensor:
-        """A millionth of the model's mass is left to the mixture, and one to a plain Gaussian.
-
-        A network can put a single unusual row millions of nats too low. No draw would show it.
-        """
-        z, change = self.chart.forward(x)
-        plain = -(z.double().square().sum(-1) + z.shape[1] * math.log(math.tau)) / 2
-        mixed = self.mixtures.best.given(features).log_density(z).double()
-        return plain.logaddexp(mixed) + change + math.log(1e-6)
 
 
 @dataclass(frozen=True)
@@ -91,23 +72,22 @@ class Generative(Learner):
         batch_size: int,
         lr: float,
         patience: int | None,
-        tolerance: float,
+        tolerance: float | None = None,
     ) -> None:
         super().__init__()
         self.data, self.network, self.batch_size = data, network, batch_size
         self.lr = lr
-        self.selection = Selection(network, patience, tolerance)
+        self.selection = Selection(network, patience, tolerance or _NATS * data.dim**0.5)
         self.chunk = max(32, min(2048, 2**14 // data.dim))
         self.register_buffer("like", torch.zeros(()), persistent=False)
 
-    def row_losses(
-        self, network: nn.Module | None, rows: Batch, generator: torch.Generator
-    ) -> Tensor:
-        """The losses `(2, n)` of held-out rows: under the model, and under its network alone.
+    @abstractmethod
+    def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
+        """Fit on held-out rows how far to rely on `network`, if that is a choice, and score it.
 
-        They are in nats where they can be. None stands for the untrained model.
+        Returns the losses `(2, n)` under the model and under its network alone, in nats where they
+        can be. None stands for the untrained model.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def transform(
@@ -158,10 +138,10 @@ class Generative(Learner):
         train, held_out = data.train.first(most, generator), data.validation.first(most, generator)
         context = train.context[: len(train) if data.conditional else 1]
         conditions = Context(context.labels[:, : data.given].clone(), context.numbers.clone())
-        labels = fit_labels(train.context, data.levels, data.given)
+        # The labels' law needs no rows to stop by, so it learns from those too.
+        labels = fit_labels(Batch.join([train, held_out]).context, data.levels, data.given)
         self.found = Groundwork(conditions, labels, self.find_start(train, held_out, generator))
-        with torch.no_grad():
-            self.selection.begin(self.held_out_losses(None))
+        self.selection.begin(self.check(None))
 
     def batch(self, generator: torch.Generator) -> Batch:
         assert self.data.train
@@ -171,14 +151,16 @@ class Generative(Learner):
         return {"held_out_loss": torch.tensor(self.selection.record.latest)}
 
     def after_step(self, step: int) -> None:
-        self.selection.update(self.network, step, self.held_out_losses)
+        self.selection.update(self.network, step, self.check)
 
-    def held_out_losses(self, network: nn.Module | None) -> Tensor:
-        """On the same rows and noise every time, so that checks differ by the weights alone."""
+    def held_out(self, generator: torch.Generator) -> Batch:
         assert self.data.validation
-        generator = stream(0, "held out", device=self.like.device)
-        rows = self.data.validation.first(max(2 * self.chunk, 512), generator)
-        return self.row_losses(network, rows, generator)
+        return self.data.validation.first(max(2 * self.chunk, 512), generator)
+
+    @torch.no_grad()
+    def check(self, network: nn.Module | None) -> Tensor:
+        """A review on the same noise every time, so that checks differ by the weights alone."""
+        return self.review(network, stream(0, "held out", device=self.like.device))
 
     def contexts(self, latent: Tensor, wanted: Context | None = None) -> Context:
         """Conditions and labels. In the one row `wanted`, -1 and NaN leave a condition open."""
@@ -221,24 +203,6 @@ class Generative(Learner):
 
     def features(self, context: Context) -> Tensor:
         return context.features(self.data.levels).to(self.like)
-
-    def fit_start(
-        self,
-        train: Batch,
-        held_out: Batch,
-        generator: torch.Generator,
-        components: int,
-        whiten: bool,
-        guided: bool = False,
-    ) -> Start:
-        both = [Sample(b.x, self.features(b.context), self.data.numbers) for b in (train, held_out)]
-        chart = fit_chart(both[0], both[1], generator, len(self.data.shape) == 1, whiten)
-        rows, unseen = map(chart.apply, both)
-        mixtures = fit_clusters(rows, unseen, generator, components)
-        if not guided:
-            return Start(chart, mixtures)
-        rows, unseen = (Sample(each.x, each.features[:, :0], 0) for each in (rows, unseen))
-        return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components))
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(getattr(self, "found", None))

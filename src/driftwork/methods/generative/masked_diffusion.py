@@ -49,18 +49,17 @@ class MaskedDiffusion(Generative):
         else:
             example = torch.zeros(2, length, dtype=torch.long), torch.zeros(2, data.features)
             sizes = length, vocabulary, data.features
-            network = users_module(module, sizes, example, (2, length, vocabulary))
+            network = _AtPlaces(users_module(module, sizes, example, (2, length, vocabulary)))
         super().__init__(data, network, batch_size, lr, patience, 0.003 * length)
         self.noise_size = 2 * length
-        self.chunk = max(8, min(2**13, 2**23 // vocabulary) // length)
+        self.chunk = max(8, min(2**13, 2**25 // vocabulary) // length)
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         bound = self._bound(self.network, self.batch(generator), generator)
         return bound.mean() / self.data.dim, self.curves()
 
-    def row_losses(
-        self, network: nn.Module | None, rows: Batch, generator: torch.Generator
-    ) -> Tensor:
+    def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
+        rows = self.held_out(generator)
         repeats = max(2, 1024 // len(rows))
         rows = rows[torch.arange(len(rows), device=rows.x.device).repeat_interleave(repeats)]
         network = network or self.selection.kept
@@ -93,8 +92,10 @@ class MaskedDiffusion(Generative):
         logits = network(
             rows.x.masked_fill(masked, self.data.vocabulary), self.features(rows.context)
         )
-        surprise = functional.cross_entropy(logits.mT, rows.x, reduction="none")
-        return (surprise * masked).sum(-1) * length / count
+        surprise = functional.cross_entropy(
+            logits.flatten(0, 1), rows.x.flatten(), reduction="none"
+        )
+        return (surprise.view_as(masked) * masked).sum(-1) * length / count
 
     def _reveal(
         self, order: Tensor, context: Context, steps: int, pick: Callable[[Tensor, Tensor], Tensor]
@@ -103,9 +104,20 @@ class MaskedDiffusion(Generative):
         tokens = torch.full_like(order, self.data.vocabulary, dtype=torch.long)
         total, features = order.new_zeros(len(order)), self.features(context)
         for places in order.argsort(-1).tensor_split(min(steps, self.data.dim), -1):
-            logits = self.selection.kept(tokens, features)
-            law = logits.take_along_dim(places.unsqueeze(-1), 1).log_softmax(-1)
+            law = self.selection.kept(tokens, features, places).log_softmax(-1)
             chosen = pick(places, law)
             tokens.scatter_(1, places, chosen)
             total += law.gather(2, chosen.unsqueeze(-1)).sum((1, 2))
         return tokens, total
+
+
+class _AtPlaces(nn.Module):
+    """The user's module, called as the transformer is."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, tokens: Tensor, context: Tensor, places: Tensor | None = None) -> Tensor:
+        logits = self.inner(tokens, context)
+        return logits if places is None else logits.take_along_dim(places.unsqueeze(-1), 1)

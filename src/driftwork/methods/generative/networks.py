@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
@@ -22,10 +23,7 @@ def field_network(
     width: int | None,
     depth: int,
 ) -> tuple[nn.Module, int]:
-    """A module from `(t, x, context)` to a field, on flat rows, and the batch size that suits it.
-
-    With conditions, the context ends in a 1; it is all zeros where the conditions are withheld.
-    """
+    """A module from `(t, x, context)` to a field, on flat rows, and a batch size to suit it."""
     context, images = data.features + data.conditional, len(data.shape) == 3
     if module is not None:
         t, x = torch.zeros(2, 1), torch.zeros(2, *data.shape)
@@ -40,6 +38,13 @@ def field_network(
     width = width or (128 if data.dim <= 16 else 256)
     require_memory(24 * width * (depth * width + 2 * data.dim), "model.width × depth")
     return ResidualMLP(data.dim, context, width, depth), 512 if data.dim <= 16 else 256
+
+
+def tagged(data: Dataset, features: Tensor, withheld: bool = False) -> Tensor:
+    """The context of a field's network. Conditions add a 1; withheld, they are all zero."""
+    if withheld:
+        return functional.pad(features[:, data.told :], (data.told, 1))
+    return functional.pad(features, (0, int(data.conditional)), value=1.0)
 
 
 def users_module(

@@ -11,7 +11,8 @@ from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Natural, Positive
-from driftwork.methods.generative.base import Generative, Sampling, Scoring, Start
+from driftwork.methods.generative.base import Generative, Sampling, Scoring
+from driftwork.methods.generative.start import Start, fit_start
 from driftwork.nn.flows import Architecture, build_flow
 
 _PASSES = 8
@@ -40,11 +41,11 @@ class NormalizingFlow(Generative):
         require_memory(24 * transforms * width * (width + 24 * data.dim), "model.width")
         flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES)
         flow.register_buffer("say", torch.ones(()))
-        super().__init__(data, flow, batch_size, lr, patience, 0.007 * data.dim**0.5)
+        super().__init__(data, flow, batch_size, lr, patience)
         self.components, self.noise_size = components, data.dim + 2
 
     def find_start(self, train: Batch, held_out: Batch, generator: torch.Generator) -> Start:
-        return self.fit_start(train, held_out, generator, self.components, whiten=True)
+        return fit_start(self.data, train, held_out, generator, self.components, whiten=True)
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.batch(generator)
@@ -52,10 +53,8 @@ class NormalizingFlow(Generative):
         value = self._flow_density(self.network, z, self.features(rows.context)) + change
         return -value.mean() / self.data.dim, self.curves()
 
-    def row_losses(
-        self, network: nn.Module | None, rows: Batch, generator: torch.Generator
-    ) -> Tensor:
-        plain, learned = self._densities(network, rows)
+    def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
+        plain, learned = self._densities(network, self.held_out(generator))
         if network is None:
             return -plain.expand(2, -1)
         if self.selection.patience:

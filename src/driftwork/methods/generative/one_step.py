@@ -18,7 +18,7 @@ from driftwork.core.options import Count, Input, Positive
 from driftwork.core.random import normal, stream, uniform
 from driftwork.methods.generative.base import Generative, Sampling
 from driftwork.methods.generative.field import FieldModel
-from driftwork.methods.generative.networks import Network, field_network
+from driftwork.methods.generative.networks import Network, field_network, tagged
 from driftwork.numerics.denoising import denoise
 from driftwork.numerics.interpolants import QUARTER, Field, Linear, Prediction, standing_still
 
@@ -62,8 +62,7 @@ class Student(Generative):
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         monitor.show("solving the teacher's ODE", 0.0)
         self.found = self._teacher[0].found
-        with torch.no_grad():
-            self.selection.begin(self.held_out_losses(None))
+        self.selection.begin(self.check(None))
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         states, features = self._lessons
@@ -74,7 +73,7 @@ class Student(Generative):
         # Nearly the distance itself: its square would blur the map's jumps between modes.
         return (error + 1e-4).sqrt().mean(), self.curves()
 
-    def held_out_losses(self, network: nn.Module | None) -> Tensor:
+    def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
         """The distance from the teacher's end point: on a log scale, while it can be seen."""
         states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)
         end = self.field(network or self.selection.kept, features)(self.like, states[0])
@@ -82,7 +81,7 @@ class Student(Generative):
         return (distance.mean().log() + distance / distance.mean() - 1).expand(2, -1)
 
     def field(self, network: nn.Module, features: Tensor) -> Field:
-        tags = nn.functional.pad(features, (0, int(self.data.conditional)), value=1.0)
+        tags = tagged(self.data, features)
         return lambda angle, u: (
             standing_still(angle, u) + network(angle.view(-1, 1) / QUARTER, u, tags)
         )
@@ -97,10 +96,11 @@ class Student(Generative):
         """Paths and their features. They are not saved: the same noise gives them again."""
         teacher, generator = self._teacher[0], stream(0, "lessons", device=self.like.device)
         latent = normal((self.paths + _HELD_OUT, self.latent_size), self.like, generator)
-        how = Sampling(solver="multistep", solver_steps=2 * _STEPS)
+        finer = -(-teacher.steps("multistep") // _STEPS)
+        how = Sampling(solver="multistep", solver_steps=finer * _STEPS)
         rows = Batch(latent[:, -self.noise_size :], teacher.contexts(latent))
         states = [
-            teacher.paths(part.x, part.context, how, generator)[1][:: 2 * self.every].clone()
+            teacher.paths(part.x, part.context, how, generator)[1][:: finer * self.every].clone()
             for part in rows.split(teacher.chunk)
         ]
         return torch.cat(states, 1), self.features(rows.context)

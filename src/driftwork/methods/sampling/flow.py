@@ -5,7 +5,6 @@ al., 2017) gives one that vanishes at the optimum. The flow starts from the surv
 """
 
 import copy
-import math
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ from driftwork.methods.sampling.guarded import assess_guarded
 from driftwork.nn.average import update_average
 from driftwork.nn.flows import Architecture, build_flow
 from driftwork.numerics import weights
-from driftwork.numerics.gaussians import Gaussians
+from driftwork.numerics.gaussians import Gaussians, log_normal
 from driftwork.numerics.survey import Survey, survey
 from driftwork.numerics.whitening import Whitened
 
@@ -128,8 +127,7 @@ class FlowSampler(Learner):
     def _log_ratio(self, flow: nn.Module, z: Tensor) -> Tensor:
         """log q less the standard normal's log-density, which is what a reward is relative to."""
         start, change = flow().call_and_ladj(z)
-        normal_part = (z.square().sum(-1) + z.shape[1] * math.log(math.tau)) / 2
-        return self.base.log_density(start) + change + normal_part
+        return self.base.log_density(start) + change - log_normal(z)
 
     def _log_weight(self, z: Tensor) -> Tensor:
         return self.space.reward(z) - self._log_ratio(self.average, z)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.memory import require_memory
-from driftwork.core.text import respell
+from driftwork.core.text import level
 from driftwork.problems.data.records import Records, numbered
 
 
@@ -55,7 +55,7 @@ def from_python(data: Any, source: str, key: str | None = None) -> Records:
 def from_columns(columns: Mapping[str, Any], source: str) -> Records:
     """Numbers stay as they are, and anything else is text."""
     numbered(len(columns))
-    coded, levels = [], {}
+    coded, levels, notes = [], {}, []
     for name, column in columns.items():
         series = pd.Series(column).infer_objects()
         if pd.api.types.is_complex_dtype(series):
@@ -63,9 +63,13 @@ def from_columns(columns: Mapping[str, Any], source: str) -> Records:
         if pd.api.types.is_numeric_dtype(series):
             coded.append(series.to_numpy(np.float64, na_value=np.nan))
         else:
-            codes, levels[name] = _code(series)
+            codes, levels[name], merged = _code(series)
+            if merged:
+                notes.append(
+                    f"In column {name!r}, {' and '.join(map(repr, merged))} and the like are one."
+                )
             coded.append(codes)
-    return Records(source, np.stack(coded, 1), list(columns), levels=levels)
+    return Records(source, np.stack(coded, 1), list(columns), levels=levels, notes=notes)
 
 
 def attach(records: Records, columns: Mapping[str, Any]) -> Records:
@@ -73,7 +77,7 @@ def attach(records: Records, columns: Mapping[str, Any]) -> Records:
     if columns:
         beside = from_columns(columns, records.source)
         records.beside, records.levels = beside.body, beside.levels
-        records.names = records.names + beside.names
+        records.names, records.notes = records.names + beside.names, records.notes + beside.notes
     return records
 
 
@@ -100,7 +104,7 @@ def _from_mapping(arrays: dict[str, np.ndarray], source: str, key: str | None) -
         records.names = [str(name) for name in arrays.pop("names")]
     for name in records.names:
         if (levels := arrays.pop(f"levels_{name}", None)) is not None:
-            records.levels[name] = [str(level) for level in levels]
+            records.levels[name] = [str(each) for each in levels]
     columns = {
         k: v.ravel() for k, v in arrays.items() if v.shape in [(len(records),), (len(records), 1)]
     }
@@ -109,13 +113,27 @@ def _from_mapping(arrays: dict[str, np.ndarray], source: str, key: str | None) -
     return attach(records, columns)
 
 
-def _code(text: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Codes in alphabetical order. Spellings that differ in case or spacing are one level."""
+def _code(text: pd.Series) -> tuple[np.ndarray, list[str], list[str]]:
+    """Codes, the levels in alphabetical order, and an example of spellings that were merged."""
     written = text.map(lambda v: v.decode() if isinstance(v, bytes) else str(v), na_action="ignore")
-    spellings: dict[str, str] = {}
     counts = written.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    spellings: dict[str, list[str]] = {}
     for spelling in counts.index[counts > 0]:
-        spellings.setdefault(respell(spelling), spelling)
-    place = {plain: code for code, plain in enumerate(sorted(filter(None, spellings)))}
-    codes = written.astype(object).map({s: place.get(respell(s), np.nan) for s in counts.index})
-    return codes.to_numpy(np.float64, na_value=np.nan), [spellings[plain] for plain in place]
+        spellings.setdefault(level(spelling), []).append(spelling)
+    groups = [spellings[plain] for plain in sorted(filter(None, spellings))]
+    common = [[s for s in each if counts[s] > counts[each[0]] / 20] for each in groups if each[1:]]
+    if _case_matters(groups, [each for each in common if each[1:]]):
+        groups = [[spelling] for each in groups for spelling in sorted(each)]
+    place = {spelling: code for code, each in enumerate(groups) for spelling in each}
+    codes = written.astype(object).map(place).to_numpy(np.float64, na_value=np.nan)
+    return codes, [each[0] for each in groups], next((each[:2] for each in groups if each[1:]), [])
+
+
+def _case_matters(groups: list[list[str]], rivals: list[list[str]]) -> bool:
+    """Sloppy typing is the usual cause of common rivals, but not in codes like AA, Aa and aa."""
+    spelled = [s.strip() for each in rivals if len({s.strip(" .") for s in each}) > 1 for s in each]
+    odd = any(
+        s not in (s.lower(), s.upper(), s.title(), s.capitalize()) for s in spelled if len(s) < 7
+    )
+    sizes = {len(each[0]) for each in groups}
+    return bool(spelled) and (odd or sizes == {2} or (len(groups) == 1 and max(sizes) < 4))

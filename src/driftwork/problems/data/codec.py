@@ -4,6 +4,7 @@ A codec holds plain lists only. A run stores it, and can then draw and score wit
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,7 +23,9 @@ class Numeric:
     Attributes:
         step: Of the grid through `low` on which its values lie; 0 if there is none.
         low, high: The range of its values.
-        blur: Noise, in units of `scale`, that gives a degenerate column a density.
+        log: Its logarithm takes the place of the value.
+        floor, ceiling: Edges that no draw passes.
+        blur: Noise, in units of `scale`, that gives a density to values that often tie.
         atom: A value so common that a label says whether a row has it.
     """
 
@@ -32,8 +35,49 @@ class Numeric:
     low: float
     high: float
     step: float = 0.0
+    log: bool = False
+    floor: float | None = None
+    ceiling: float | None = None
     blur: float = 0.0
     atom: float | None = None
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        x = np.log(values.clip(1e-300)) if self.log else values
+        return (x - self.centre) / self.scale
+
+    def unscaled(self, x: np.ndarray) -> np.ndarray:
+        """What falls beyond an edge is folded back over it, which makes up for its blurring."""
+        x = x.astype(float)
+        if self.floor is not None:
+            edge = self.scaled(np.array(self.floor - self.step / 2))
+            x = edge + abs(x - edge)
+        if self.ceiling is not None:
+            edge = self.scaled(np.array(self.ceiling + self.step / 2))
+            x = edge - abs(x - edge)
+        values = x * self.scale + self.centre
+        values = self.rounded(np.exp(values) if self.log else values)
+        return values.clip(-np.inf if self.floor is None else self.floor, self.ceiling)
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        if not self.step:
+            return values
+        values = self.low + np.rint((values - self.low) / self.step) * self.step
+        # Rounding again, to a power of ten well below the step, turns 0.30000000000000004 into 0.3.
+        return values.round(max(4 - math.floor(math.log10(self.step)), 0)) + 0.0
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column that is `offset` plus the weighted sum of the `sources`, within `tolerance`."""
+
+    of: Numeric
+    sources: list[int]
+    weights: list[float]
+    offset: float
+    tolerance: float
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        return self.offset + rows[:, self.sources] @ self.weights
 
 
 @dataclass(frozen=True)
@@ -67,6 +111,7 @@ class Codec:
     given: int = 0
     numbers: list[Numeric] = field(default_factory=list)
     constants: list[Label] = field(default_factory=list)
+    derived: list[Derived] = field(default_factory=list)
     levels: dict[str, list[str]] = field(default_factory=dict)
     channels: int | None = None
     tokens: list[float] | None = None
@@ -76,11 +121,6 @@ class Codec:
     @property
     def width(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def log_scale(self) -> float:
-        """What scaling adds to a log-density, if no column is at its atom."""
-        return -float(np.log(self._each("scale")).sum())
 
     @property
     def coarse(self) -> bool:
@@ -104,14 +144,15 @@ class Codec:
         raw = values[:, self._columns]
         labels = [_nearest(label.values, values[:, label.column]) for label in self.labels]
         labels += [raw[:, i] == self.numeric[i].atom for i in self._atoms]
-        numbers = [(values[:, n.column] - n.centre) / n.scale for n in self.numbers]
+        numbers = [each.scaled(values[:, each.column]) for each in self.numbers]
         context = Context(
             _stacked(labels, len(raw)).to(like.device, torch.long),
             _stacked(numbers, len(raw)).to(like),
         )
         if self.tokens:
             return Batch(torch.from_numpy(_nearest(self.tokens, raw)).to(like.device), context)
-        x = (raw - self._each("centre")) / self._each("scale")
+        x = self._by_column(Numeric.scaled, raw)
+        x[:, self._atoms] *= ~self._at_atom(context).cpu().numpy()
         return Batch(torch.from_numpy(np.ascontiguousarray(x)).to(like), context)
 
     def spread(self, rows: Batch, generator: torch.Generator) -> Batch:
@@ -122,15 +163,19 @@ class Codec:
         if self._atoms:
             x = x.clone()
             filler = normal((len(x), len(self._atoms)), x, generator)
-            x[:, self._atoms] = torch.where(self._at_atom(rows), filler, x[:, self._atoms])
+            x[:, self._atoms] = torch.where(self._at_atom(rows.context), filler, x[:, self._atoms])
         return Batch(x, rows.context)
 
     def log_jacobian(self, rows: Batch) -> Tensor:
         """From the log-density of spread rows to that in the user's units. An atom has a mass."""
-        filler = rows.x[:, self._atoms].double()
-        scale = filler.new_tensor([self.numeric[i].scale for i in self._atoms])
-        undone = (filler.square() + math.log(math.tau)) / 2 + scale.log()
-        return (undone * self._at_atom(rows)).sum(-1) + self.log_scale
+        x = rows.x.double()
+        if not self.numeric:
+            return x.new_zeros(len(x))
+        scale, centre, log = (x.new_tensor(self._each(name)) for name in ("scale", "centre", "log"))
+        change = -scale.log() - log * (x * scale + centre)
+        undone = (x[:, self._atoms].square() + math.log(math.tau)) / 2
+        change[:, self._atoms] = undone.where(self._at_atom(rows.context), change[:, self._atoms])
+        return change.sum(-1)
 
     def possible(self, values: np.ndarray, conditions: bool) -> np.ndarray:
         """Whether each row's conditions, or else its other values, are known to the model."""
@@ -140,34 +185,34 @@ class Codec:
         known = np.ones(len(values), bool)
         for label in labels:
             known &= _among(label.values, values[:, label.column])
+        for each in self.numbers if conditions else self.numeric:
+            if each.log:
+                known &= (values[:, each.column] > 0) | (values[:, each.column] == each.atom)
+        for tied in [] if conditions else self.derived:
+            known &= abs(values[:, tied.of.column] - tied.values(values)) <= tied.tolerance
         if self.tokens and not conditions:
             known &= _among(self.tokens, values[:, : self.width]).all(1)
         return known
 
     def decode(self, rows: Batch) -> np.ndarray:
-        """Flat rows, which keep a grid, an image's range and a column's lack of negatives."""
+        """Flat rows, which keep to each column's grid and edges, and to an image's range."""
         values, x = np.empty((len(rows), len(self.names))), rows.x.cpu().numpy()
         labels, numbers = rows.context.labels.cpu().numpy(), rows.context.numbers.cpu().numpy()
-        values[:, self._columns] = np.array(self.tokens)[x] if self.tokens else self.to_units(x)
+        body = np.array(self.tokens)[x] if self.tokens else self._by_column(Numeric.unscaled, x)
+        if self.channels is not None:
+            body = body.clip(self.numeric[0].low, self.numeric[0].high)
+        values[:, self._columns] = body
         for i, label in enumerate(self.labels):
             values[:, label.column] = np.array(label.values)[labels[:, i]]
         for i, number in enumerate(self.numbers):
-            value = numbers[:, i].astype(float) * number.scale + number.centre
-            values[:, number.column] = _on_grid(value, number.low, number.step)
+            values[:, number.column] = number.unscaled(numbers[:, i])
         for constant in self.constants:
             values[:, constant.column] = constant.values[0]
         for i, flags in zip(self._atoms, labels[:, len(self.labels) :].T, strict=True):
             values[flags == 1, self.numeric[i].column] = self.numeric[i].atom
+        for tied in self.derived:
+            values[:, tied.of.column] = tied.of.rounded(tied.values(values))
         return values
-
-    def to_units(self, x: np.ndarray) -> np.ndarray:
-        low, step = self._each("low"), self._each("step")
-        values = x * self._each("scale") + self._each("centre")
-        if self.channels is not None:
-            return _on_grid(values.clip(low, self._each("high")), low, step)
-        values = _on_grid(np.where((low >= 0) & (step == 0), abs(values), values), low, step)
-        least = np.where(low >= 0, _on_grid(np.divide(step, 2.001), low, step), -np.inf)
-        return np.maximum(values, least)
 
     def features(self, values: np.ndarray) -> Tensor:
         """Rows as points between which distances make sense: scaled, with indicators of labels."""
@@ -196,8 +241,15 @@ class Codec:
     def _cell(self) -> Tensor:
         return torch.from_numpy(self._each("step") / self._each("scale") + self._each("blur"))
 
-    def _at_atom(self, rows: Batch) -> Tensor:
-        return rows.context.labels[:, len(self.labels) :] == 1
+    def _at_atom(self, context: Context) -> Tensor:
+        return context.labels[:, len(self.labels) :] == 1
+
+    def _by_column(
+        self, convert: Callable[[Numeric, np.ndarray], np.ndarray], x: np.ndarray
+    ) -> np.ndarray:
+        if self.channels is not None:
+            return convert(self.numeric[0], x)
+        return np.stack([*map(convert, self.numeric, x.T)], 1)
 
     def _each(self, name: str) -> np.ndarray:
         values = np.array([getattr(each, name) for each in self.numeric], float)
@@ -217,14 +269,3 @@ def _among(ordered: list[float], values: np.ndarray) -> np.ndarray:
     # A value may have been through float32 since.
     found = np.array(ordered)[_nearest(ordered, values)]
     return np.isclose(found, values, rtol=1e-7, atol=0) if (found % 1).any() else found == values
-
-
-def _on_grid(
-    values: np.ndarray, origin: np.ndarray | float, step: np.ndarray | float
-) -> np.ndarray:
-    unit = np.where(np.greater(step, 0), step, 1)
-    rounded = origin + np.rint((values - origin) / unit) * unit
-    # Rounding again, to a power of ten well below the step, turns 0.30000000000000004 into 0.3.
-    fine = 10.0 ** np.clip(4 - np.floor(np.log10(unit)), 0, 22)
-    tidy = np.where(unit > 1e-15, np.rint(rounded * fine) / fine, rounded)
-    return np.where(np.greater(step, 0), tidy, values) + 0.0

@@ -1,26 +1,24 @@
 """Deciding what each column is, from its values, and saying so."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.options import MAX_DIM
 from driftwork.problems.data.codec import Codec, Label, Numeric
+from driftwork.problems.data.numbers import describe, find_derived, with_atom
 from driftwork.problems.data.records import Records, find_column
 from driftwork.problems.data.selection import MAX_LEVELS
 from driftwork.problems.data.sources import Wishes
 
 _FEW, _FEW_FOR_A_CONDITION, _MOST_CATEGORIES, _MOST_NAMED_LEVELS = 8, 20, 64, 1000
 _MOST_TOKENS, _LONGEST = 20_000, 1024
-_BLUR = 0.003
 
 
 def fit_codec(
     records: Records, columns: list[int], values: np.ndarray, wishes: Wishes, tokens: bool
 ) -> Codec:
-    """`values` are rows of the `columns` that are kept: all of them, or a large sample."""
+    """`values` are rows of the `columns` that are kept: all, or a sample and then its two ends."""
     names = [records.names[i] for i in columns]
     body = sum(i < records.width for i in columns)
     asked = {
@@ -41,15 +39,15 @@ def fit_codec(
         ):
             codec.labels.append(_label(codec, i, seen))
         else:
-            codec.numbers.append(_numeric(i, values[:, i]))
+            codec.numbers.append(describe(i, values[:, i]))
     codec = replace(codec, given=len(codec.labels))
     if tokens:
         return _for_tokens(codec, records, values[:, :body], asked["condition"])
-    if (channels := _channels(shape)) is not None:
+    if (channels := _channels(shape)) is not None and _alike(values[:, :body]):
         return _for_images(replace(codec, channels=channels), values[:, :body], records.notes)
     rest = [i for i in range(body) if i not in asked["condition"]]
     _sort_columns(codec, values, rest, asked, records.notes)
-    return _with_density(codec, values, records.notes)
+    return codec
 
 
 def _sort_columns(
@@ -64,27 +62,32 @@ def _sort_columns(
         elif codec.names[i] in codec.levels or i in asked["categorical"]:
             codec.labels.append(_label(codec, i, seen))
         else:
-            numeric, (second, most) = _numeric(i, values[:, i]), np.sort(counts)[-2:]
+            numeric, (second, most) = describe(i, values[:, i]), np.sort(counts)[-2:]
             few = len(seen) <= (min(_FEW, n / 4) if numeric.step else min(MAX_LEVELS, n / 10))
             if few and i not in asked["continuous"]:
                 discrete[i] = Label(i, seen.tolist())
             elif most > max(n / 20, 5 * second, 9) and len(rest) <= _MOST_CATEGORIES:
-                others = values[values[:, i] != seen[counts.argmax()], i]
-                if (apart := _numeric(i, others)).step < apart.scale / 4:
-                    numeric = replace(apart, atom=float(seen[counts.argmax()]))
+                apart = with_atom(i, values[:, i], float(seen[counts.argmax()]))
+                numeric = apart if apart.step < apart.scale / 4 else numeric
             codec.numeric.append(numeric)
     # As categories, the columns of a wide array of counts would lose their order for nothing.
     if len(discrete) < len(codec.numeric) and len(discrete) <= _MOST_CATEGORIES:
         codec.labels.extend(discrete.values())
         codec.numeric[:] = [each for each in codec.numeric if each.column not in discrete]
+    codec.derived.extend(find_derived(codec.numbers, codec.numeric, values[:-2]))
+    codec.numeric[:] = [n for n in codec.numeric if n not in [each.of for each in codec.derived]]
     if not codec.numeric:
         raise InputError(
-            "No column holds numbers that vary, other than conditions."
+            "No column holds numbers that vary, other than by the conditions."
             + " For a table of categories, use model=masked_diffusion." * bool(codec.labels)
         )
     kinds = {
         "Constant, and copied into the draws": [each.column for each in codec.constants],
         "Modelled as categories": [each.column for each in codec.labels[codec.given :]],
+        "A linear function of other columns, and computed from them": [
+            each.of.column for each in codec.derived
+        ],
+        "Modelled on a log scale": [n.column for n in codec.numeric if n.log],
         "On a grid, to which the draws are rounded": [n.column for n in codec.numeric if n.step],
         "Often at one value, which gets a probability": [
             n.column for n in codec.numeric if n.atom is not None
@@ -93,37 +96,17 @@ def _sort_columns(
     notes += [f"{kind}: {_listed(codec, columns)}." for kind, columns in kinds.items() if columns]
 
 
-def _with_density(codec: Codec, values: np.ndarray, notes: list[str]) -> Codec:
-    """Blur the columns of an exact linear relation, whose density would be infinite."""
-    numeric = codec.numeric + codec.numbers
-    if not len(numeric) < min(MAX_DIM, len(values) / 2):
-        return codec
-    scale = np.array([n.scale for n in numeric])
-    covariance = np.atleast_2d(np.cov((values[:, [n.column for n in numeric]] / scale).T))
-    cells = np.array([n.step for n in numeric]) / scale
-    variance, vectors = np.linalg.eigh(covariance + np.diag(cells**2 / 12))
-    tied = abs(vectors[: len(codec.numeric), variance < 1e-10]).sum(1) > 0.01
-    if not tied.any():
-        return codec
-    names = _listed(codec, [n.column for n, each in zip(numeric, tied, strict=False) if each])
-    notes.append(
-        f"Columns {names} obey an exact linear relation. Each is blurred by {_BLUR} of its spread, "
-        "and the log-density depends on that; leave one out with data.ignore to avoid it."
-    )
-    blurred = [replace(n, blur=_BLUR * bool(t)) for n, t in zip(codec.numeric, tied, strict=True)]
-    return replace(codec, numeric=blurred)
-
-
 def _for_images(codec: Codec, pixels: np.ndarray, notes: list[str]) -> Codec:
     sample = pixels[: max(8, 2**20 // pixels.shape[1])].ravel()
     low, high = float(pixels.min()), float(pixels.max())
     if low == high:
         raise InputError("Every pixel of every image has the same value.")
-    numeric = _numeric(0, np.append(sample, [low, high]))
-    numeric = replace(numeric, centre=float(pixels.mean()), scale=float(pixels.std()))
+    step = describe(0, np.append(sample, [low, high])).step
+    numeric = Numeric(0, float(pixels.mean()), float(pixels.std()), low, high, step)
     if not numeric.step and np.unique(sample, return_counts=True)[1].max() > len(sample) / 100:
         numeric = replace(numeric, blur=(high - low) / 255 / numeric.scale)
         notes.append("Many pixels have one exact value, so all are blurred by 1/255 of the range.")
+    notes.append(f"Rows are taken as images of shape {tuple(codec.shape)}, on one scale.")
     return replace(codec, numeric=[numeric])
 
 
@@ -153,6 +136,13 @@ def _channels(shape: list[int]) -> int | None:
     return 0 if len(shape) == 3 and shape[0] <= 4 <= min(shape[1:]) else None
 
 
+def _alike(pixels: np.ndarray) -> bool:
+    """Whether one scale suits them all. A pixel may vary little, but only by being mostly blank."""
+    few = np.sort(pixels[: max(16, 2**21 // pixels.shape[1])], 0)
+    varied = (np.diff(few, axis=0) != 0).mean(0) > 0.5
+    return not (varied & (few.std(0) < few.std() / 50)).any()
+
+
 def _label(codec: Codec, column: int, seen: np.ndarray) -> Label:
     if len(seen) > _MOST_NAMED_LEVELS:
         raise InputError(
@@ -160,29 +150,6 @@ def _label(codec: Codec, column: int, seen: np.ndarray) -> Label:
             f"the limit for a category is {_MOST_NAMED_LEVELS:,}."
         )
     return Label(column, seen.tolist())
-
-
-def _numeric(column: int, values: np.ndarray) -> Numeric:
-    """Its scale is robust, or one wild value would flatten all the others."""
-    seen, (low, middle, high) = np.unique(values), np.quantile(values, [0.1, 0.5, 0.9])
-    std = float(np.std(values - middle))
-    scale = min(std, 2 * (high - low) or math.inf) or 1.0
-    least, most = seen[[0, -1]].tolist()
-    return Numeric(column, float(middle), float(scale), least, most, _step(seen, len(values)))
-
-
-def _step(seen: np.ndarray, n: int) -> float:
-    """Whole numbers are always on a grid; others only if enough rows tie for that to matter."""
-    gaps = np.diff(seen)
-    if not len(gaps):
-        return 0.0
-    if not (seen % 1).any() and abs(seen).max() < 2**53:
-        return float(np.gcd.reduce(gaps.astype(np.int64)))
-    if len(seen) > 0.9 * n or gaps.min() < 1e-6 * (seen[-1] - seen[0]):
-        return 0.0
-    step = (seen[-1] - seen[0]) / np.rint(gaps / gaps.min()).sum()
-    places = (seen - seen[0]) / step
-    return float(step) if abs(places - np.rint(places)).max() < 0.02 else 0.0
 
 
 def _listed(codec: Codec, columns: list[int]) -> str:

@@ -11,10 +11,11 @@ from driftwork.core.errors import InputError
 from driftwork.core.options import Held
 from driftwork.core.text import fold
 from driftwork.problems.data import arrays, sequences
-from driftwork.problems.data.records import Records
+from driftwork.problems.data.records import Records, numbered
 from driftwork.problems.tables import read_table
 
 _TABLES = (".csv", ".tsv")
+_PLAIN = r"(?i)-?(?:0|[1-9]\d*)(?:\.\d+)?|nan?|"
 _OTHER = {
     **dict.fromkeys([".png", ".jpg", ".jpeg"], "this is one image; name a folder of them"),
     **dict.fromkeys([".xlsx", ".xls", ".ods", ".parquet", ".json"], "save the table as CSV"),
@@ -28,6 +29,7 @@ class Reading:
     Attributes:
         tokens: "characters" or "words", if the model wants sequences.
         conditions: The columns of a table that are not tokens even so.
+        categorical: Columns that are text unless every cell is a plain number.
         text: Columns to keep as text, even if they look like numbers.
         skipped: Columns whose cells do not matter.
         only: If given, the columns that do.
@@ -41,8 +43,9 @@ class Reading:
     tokens: str | None = None
     length: int | None = None
     conditions: list[str] = field(default_factory=list)
-    text: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
     only: list[str] | None = None
     aligned: bool = False
 
@@ -76,14 +79,15 @@ def _read_table(path: Path, how: Reading) -> Records:
     def among(name: str, names: Collection[str]) -> bool:
         return fold(name) in map(fold, names)
 
-    columns = {}
-    for name in table.cells.columns:
-        unread = among(name, how.skipped) or (how.only is not None and not among(name, how.only))
-        columns[name] = (
-            np.zeros(len(table.cells)) if unread else table.column(name, among(name, how.text))
-        )
+    columns, named = {}, [*table.cells] != numbered(max(table.cells.shape[1], 1))
+    for name, cells in table.cells.items():
+        if among(name, how.skipped) or (how.only and named and not among(name, how.only)):
+            columns[name] = np.zeros(len(cells))
+        else:
+            coded = among(name, how.categorical) and not cells.str.fullmatch(_PLAIN).all()
+            columns[name] = table.column(name, coded or among(name, how.text))
     records = arrays.from_columns(columns, str(path))
-    records.lines, records.notes = table.cells.index.to_numpy(), table.notes
+    records.lines, records.notes = table.cells.index.to_numpy(), table.notes + records.notes
     return records
 
 

@@ -1,7 +1,7 @@
 """Putting what the user gives later, rows to score or a condition, in terms of a run's codec."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from driftwork.core.dataset import Context
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import fold, respell
+from driftwork.core.text import fold, level
 from driftwork.problems.data.codec import Codec, Label
 from driftwork.problems.data.files import Reading, read_records
 from driftwork.problems.data.records import Records, find_column
@@ -21,7 +21,9 @@ class Matched:
     """New rows in the codec's columns. Text that it does not know gets the code -1."""
 
     def __init__(self, data: Any, codec: Codec, how: Reading) -> None:
-        how = replace(how, text=[*codec.levels], skipped=[], only=codec.names, aligned=True)
+        how = replace(
+            how, text=[*codec.levels], categorical=[], skipped=[], only=codec.names, aligned=True
+        )
         length = codec.width if codec.tokens else None
         self.records, self.codec = read_records(data, replace(how, length=length)), codec
         self.columns = self._columns(self.records)
@@ -38,7 +40,13 @@ class Matched:
                 records.levels.get(records.names[column]),
             )
             if ours and theirs is not None:
-                values[:, i] = _recode(values[:, i], [*map(_plain, theirs)], [*map(_plain, ours)])
+                values[:, i] = _recode(values[:, i], theirs, ours, level)
+            elif ours and not records.unnamed:
+                # Only a plain array holds codes. Numbers under a name are the text that they spell.
+                seen, codes = np.unique(values[:, i], return_inverse=True)
+                spelled = [f"{value:.15g}" for value in seen]
+                codes = np.where(np.isnan(values[:, i]), np.nan, codes)
+                values[:, i] = _recode(codes, spelled, ours, level)
             elif theirs:
                 raise InputError(
                     f"Column {codec.names[i]!r} of {records.source} is text, such as "
@@ -51,7 +59,7 @@ class Matched:
     def _columns(self, records: Records) -> list[int]:
         """By name; an array, or a table with no header, gives its columns in order."""
         codec, owner = self.codec, records.source
-        unnamed = records.names[: records.width] == [f"x{i}" for i in range(records.width)]
+        unnamed = records.unnamed
         same = records.body.ndim == 2 or list(records.body.shape[1:]) == codec.shape
         if unnamed and same and records.width in (codec.width, len(codec.names)):
             rest = codec.names[records.width :]
@@ -84,7 +92,8 @@ def wanted_context(
             codes[place] = _code(codec, labels[place], value)
             continue
         column, number = numbers[place - len(labels)], _number(value)
-        if not abs(number - column.centre) < 1e6 * column.scale:
+        scaled[place - len(labels)] = at = float(column.scaled(np.array(number)))
+        if not abs(at) < 1e6 or (column.log and number <= 0):
             raise InputError(f"condition.{name}={value}: it should be a number like the column's.")
         if not column.low <= number <= column.high:
             warnings.warn(
@@ -92,7 +101,6 @@ def wanted_context(
                 f"{column.high:g}. These draws are an extrapolation; do not trust them.",
                 stacklevel=2,
             )
-        scaled[place - len(labels)] = (number - column.centre) / column.scale
         exact[column.column] = number
     return Context(like.new_tensor([codes], dtype=torch.long), like.new_tensor([scaled])), exact
 
@@ -102,8 +110,10 @@ def _code(codec: Codec, label: Label, value: Any) -> int:
     levels = codec.levels.get(name)
     shown = [levels[int(v)] if levels else f"{v:.15g}" for v in label.values]
     truth = {"true": "1", "false": "0"}.get(str(value).lower(), value)
-    typed = respell(str(value)) if levels else f"{_number(truth):.15g}"
-    if typed not in (spelled := [*map(respell, shown)]):
+    if str(value) in shown:
+        return shown.index(str(value))
+    typed = level(str(value)) if levels else f"{_number(truth):.15g}"
+    if typed not in (spelled := [*map(level, shown)]):
         hint = "" if levels else f" To go between its values, train with data.continuous={name}."
         raise InputError(
             f"condition.{name}={value}: no row has that value. {nearest(str(value), shown)}{hint}"
@@ -118,11 +128,10 @@ def _number(value: Any) -> float:
         return np.nan
 
 
-def _recode(codes: np.ndarray, theirs: list[str], ours: list[str]) -> np.ndarray:
-    place = {text: code for code, text in enumerate(ours)}
-    table = np.array([*(place.get(text, -1) for text in theirs), np.nan])
+def _recode(
+    codes: np.ndarray, theirs: list[str], ours: list[str], plain: Callable[[str], str] = str
+) -> np.ndarray:
+    """By the text as it is written or, failing that, by its `plain` spelling."""
+    exact, loose = ({spell(text): code for code, text in enumerate(ours)} for spell in (str, plain))
+    table = np.array([*(exact.get(text, loose.get(plain(text), -1)) for text in theirs), np.nan])
     return table[np.nan_to_num(codes, nan=len(theirs)).astype(int)]
-
-
-def _plain(level: str) -> str:
-    return respell(level).removeprefix("'")

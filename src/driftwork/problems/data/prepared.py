@@ -10,36 +10,51 @@ from torch import Tensor
 from driftwork.core.dataset import Batch, Rows
 from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.columns import fit_codec
-from driftwork.problems.data.selection import copies, split, usable
+from driftwork.problems.data.selection import usable
 from driftwork.problems.data.sources import Source
+from driftwork.problems.data.splits import copies, split, with_every_label
 
 # The most values that are looked at together, and the share of memory that rows may be held in.
 _SAMPLED, _HELD = 2**24, 0.1
 
 
 class Prepared:
-    """With a stored `codec`, the columns are taken to be what they were when it was made."""
+    """With a stored `codec`, the columns are taken to be what they were when it was made.
+
+    Attributes:
+        distinct: The training rows, without repeats.
+        lost: The share of the rows that had a missing value.
+    """
 
     def __init__(self, source: Source, tokens: bool, codec: Codec | None = None) -> None:
         self.records = records = source.read(tokens)
         found = usable(records, source.wishes)
         self.columns, self.digest, self.notes = found.columns, found.digest, records.notes
         self.lost = 1 - len(found.rows) / len(records)
-        rows, groups = found.rows, None
-        if (most := max(_SAMPLED // len(self.columns), 256)) < len(rows):
-            rows = np.union1d(np.random.RandomState(0).choice(rows, most), found.extremes)
-        values = self.values(rows)
-        if not tokens and len(rows) == len(found.rows) and (groups := copies(values)) is not None:
-            repeats = len(rows) - groups.max() - 1
-            self.notes.append(f"{repeats:,} rows repeat others, and are held out only with them.")
-        self.train, self.validation, self.test = split(found.rows, source.wishes.held_out, groups)
+        rows, most = found.rows, max(_SAMPLED // len(self.columns), 256)
+        some = np.sort(np.random.RandomState(0).permutation(rows)[:most])
+        sample, groups = self.values(some), None
+        if source.wishes.group:
+            groups = copies(found.hashes, lambda i: self.values(rows[i]), sample, tokens)
+        if groups is not None:
+            repeats = len(rows) - len(np.unique(groups))
+            self.notes.append(
+                f"{repeats:,} rows are copies of others, and are held out only with them. "
+                "If they recur by chance, add data.group=false."
+            )
         if codec is None:
-            codec = fit_codec(records, self.columns, values, source.wishes, tokens)
+            # A sample may have missed the one row in which a column is not constant.
+            sample = np.vstack([sample, found.ends]) if len(some) < len(rows) else sample
+            codec = fit_codec(records, self.columns, sample, source.wishes, tokens)
             if records.words and records.beside is None and records.lines is not None:
                 codec = replace(codec, joiner=" " * (source.reading(True).tokens == "words"))
-            if len(rows) < len(found.rows):
-                codec = self._with_rare_values(codec, found.rows, most)
-        self.codec = codec
+            if len(some) < len(rows):
+                codec = self._with_rare_values(codec, rows, most)
+        parts = split(len(rows), source.wishes.held_out, groups)
+        if len(some) == len(rows):
+            parts = with_every_label(parts, sample[:, [each.column for each in codec.labels]])
+        self.codec, (self.train, self.validation, self.test) = codec, (rows[part] for part in parts)
+        self.distinct = self.train[np.sort(np.unique(found.hashes[parts[0]], return_index=True)[1])]
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         flat = self.records.values(rows)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +46,10 @@ class Records:
     def width(self) -> int:
         """The number of values in a row of the body."""
         return math.prod(self.body.shape[1:])
+
+    @cached_property
+    def unnamed(self) -> bool:
+        return self.names[: self.width] == numbered(self.width)
 
     def values(self, rows: np.ndarray | slice) -> np.ndarray:
         """Flat rows, in float64."""

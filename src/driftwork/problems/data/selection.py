@@ -1,4 +1,4 @@
-"""Which rows and columns can be learned from, and which rows are held out."""
+"""Which rows and columns can be learned from."""
 
 import hashlib
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from driftwork.problems.data.sources import Wishes
 
 MAX_LEVELS = 200
 LEAST_ROWS = 5
-_MOST_HELD_OUT = 5000
 
 
 @dataclass(frozen=True)
@@ -19,20 +18,24 @@ class Usable:
     """The `rows` and `columns` to learn from, and a digest of their values.
 
     Attributes:
-        extremes: The rows that hold each column's least and greatest value.
+        ends: `(2, columns)`: each column's least and greatest value.
+        hashes: Equal for equal rows.
     """
 
     rows: np.ndarray
     columns: list[int]
-    extremes: np.ndarray
+    ends: np.ndarray
+    hashes: np.ndarray
     digest: str
 
 
 def usable(records: Records, wishes: Wishes) -> Usable:
     """Leave out what cannot be modelled, and say so in the records' notes."""
     columns = _columns(records, wishes)
-    complete, ends, start = [], [], 0
+    complete, hashes, start = [], [], 0
+    low, high = np.full((2, len(columns)), [[np.inf], [-np.inf]])
     digest = hashlib.sha256()
+    salt = np.random.RandomState(0).randint(2**63, size=len(columns), dtype=np.uint64) | 1
     for piece in records.pieces():
         piece = piece if len(columns) == piece.shape[1] else piece[:, columns]
         if (wild := np.argwhere(abs(piece) > 1e150)).size:
@@ -44,16 +47,23 @@ def usable(records: Records, wishes: Wishes) -> Usable:
         rows = np.flatnonzero(~np.isnan(piece).any(1))
         kept = piece if len(rows) == len(piece) else piece[rows]
         # Without the last bits, in which a formula may differ on another machine.
-        digest.update(((kept.view(np.uint64) + 2**11) >> 12).tobytes())
+        bits = ((kept + 0.0).view(np.uint64) + 2**11) >> 12
+        digest.update(bits.tobytes())
+        bits *= salt
+        hashes.append(((bits ^ bits >> 32) * salt).sum(1))
         complete.append(start + rows)
-        if len(rows):
-            ends.append(start + rows[np.concatenate([kept.argmin(0), kept.argmax(0)])])
+        low, high = np.vstack([low, kept]).min(0), np.vstack([high, kept]).max(0)
         start += len(piece)
     rows = np.concatenate(complete)
     if lost := len(records) - len(rows):
-        where = records.where(np.setdiff1d(np.arange(len(records)), rows))
+        gappy = np.setdiff1d(np.arange(len(records)), rows)
+        where, gaps = (
+            records.where(gappy),
+            np.isnan(records.values(gappy[:1000])[:, columns]).sum(0),
+        )
         records.notes.append(
-            f"Left out {lost:,} of {len(records):,} rows, which have a missing value ({where})."
+            f"Left out {lost:,} of {len(records):,} rows, which have a missing value, most "
+            f"often in {records.names[columns[gaps.argmax()]]!r} ({where})."
         )
     if len(rows) < LEAST_ROWS:
         raise InputError(
@@ -62,49 +72,7 @@ def usable(records: Records, wishes: Wishes) -> Usable:
             + " Leave out gappy columns with data.ignore=[NAME]."
             * bool(lost)
         )
-    return Usable(rows, columns, _extremes(records, columns, np.stack(ends)), digest.hexdigest())
-
-
-def split(rows: np.ndarray, share: float, groups: np.ndarray | None) -> list[np.ndarray]:
-    """Rows to train on, to stop by and to test on, in random order. No run's seed changes them.
-
-    Rows of one group stay together, or a copy of a test row could be trained on.
-    """
-    random = np.random.RandomState(0)
-    order = random.permutation(len(rows))
-    held = min(max(round(share * len(rows)), 1 + (len(rows) > 7)), _MOST_HELD_OUT)
-    if groups is None:
-        test, validation, train = np.split(order, [held, 2 * held])
-        return [rows[train], rows[validation], rows[test]]
-    # A group takes the place of its first row.
-    place = order[np.unique(groups, return_index=True)[1]][groups]
-    ranked = np.sort(place)
-    first = ranked[held - 1]
-    second = ranked[min(np.searchsorted(ranked, first, "right") + held, len(rows)) - 1]
-    side = (place[order] > first).astype(int) + (place[order] > second)
-    parts = [rows[order[side == each]] for each in (2, 1, 0)]
-    return parts if len(parts[0]) > 1 else split(rows, share, None)
-
-
-def copies(values: np.ndarray) -> np.ndarray | None:
-    """A group for each row, if some rows are equal where chance would hardly make them so.
-
-    Rows that are common, or that lie on a coarse grid, recur in fresh data too. They stay apart.
-    """
-    n = len(values)
-    whole = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
-    _, groups, sizes = np.unique(whole, return_inverse=True, return_counts=True)
-    if len(sizes) == n:
-        return None
-    size, log_chance, log_cells = sizes[groups], np.full(n, np.log(n)), 0.0
-    for column in values.T[:: -(-values.shape[1] // 256)]:
-        seen, place, counts = np.unique(column, return_inverse=True, return_counts=True)
-        log_chance += np.log((counts[place] - size) / n + 1e-300)
-        log_cells += np.log1p(column.std() / np.diff(seen).min(initial=np.inf))
-    copied = (size > 1) & (size <= max(3, n / 40)) & (log_chance < np.log(0.02))
-    if log_cells < np.log(len(sizes)) + 1 or not copied.any():
-        return None
-    return np.unique(np.where(copied, groups, n + np.arange(n)), return_inverse=True)[1]
+    return Usable(rows, columns, np.stack([low, high]), np.concatenate(hashes), digest.hexdigest())
 
 
 def _columns(records: Records, wishes: Wishes) -> list[int]:
@@ -148,13 +116,3 @@ def _columns(records: Records, wishes: Wishes) -> list[int]:
             " ".join([f"{records.source} has no column to learn.", *records.notes]) + hint
         )
     return kept
-
-
-def _extremes(records: Records, columns: list[int], ends: np.ndarray) -> np.ndarray:
-    """From `(pieces, 2 × columns)` candidates. For images, a few rows will do."""
-    if len(ends) == 1 or records.body.ndim > 2:
-        return np.unique(ends)[: 2 * len(columns)]
-    place = np.tile(columns, 2)
-    seen = np.stack([records.values(rows)[np.arange(len(place)), place] for rows in ends])
-    seen[:, len(columns) :] *= -1
-    return np.unique(ends[seen.argmin(0), np.arange(len(place))])

@@ -27,6 +27,7 @@ class Wishes:
     categorical: list[str] = field(default_factory=list)
     continuous: list[str] = field(default_factory=list)
     held_out: float = 0.15
+    group: bool = True
 
 
 class Source(ABC):
@@ -55,6 +56,7 @@ class File(Source):
         categorical: Names = None,
         continuous: Names = None,
         held_out: Annotated[float, Interval(gt=0, le=0.4)] = 0.15,
+        group: bool = True,
         decimal: Literal[".", ","] | None = None,
         header: bool | None = None,
         key: str | None = None,
@@ -65,7 +67,10 @@ class File(Source):
         if not isinstance(path, str | Held):
             raise InputError(f"data.path={path}: it should name one file or folder.")
         lists = [each or [] for each in (condition, ignore, categorical, continuous)]
-        self.path, self.wishes = path, Wishes(lists[0], lists[1], lists[2], lists[3], held_out)
+        self.path, self.wishes = (
+            path,
+            Wishes(lists[0], lists[1], lists[2], lists[3], held_out, group),
+        )
         self.format, self.tokens, self.length = (key, decimal, header, size), tokens, length
 
     def reading(self, tokens: bool) -> Reading:

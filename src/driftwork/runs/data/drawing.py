@@ -20,7 +20,7 @@ from driftwork.problems.data.matching import wanted_context
 from driftwork.problems.user_code import describe, load_callable
 from driftwork.runs.wording import UNRELIABLE
 
-_LEAST_PARTICLES = 512
+_LEAST_PARTICLES, _FARTHEST = 512, 15
 
 
 def draw(
@@ -61,6 +61,12 @@ def draw(
             "draws may be repeats.",
             stacklevel=2,
         )
+    elif found.pull > _FARTHEST:
+        warnings.warn(
+            f"{UNRELIABLE}the reward pulls the draws {found.pull:.0f} nats from the model, into a "
+            "part so rare that the data can say little of it.",
+            stacklevel=2,
+        )
     return shaped(codec, rows(found.noise[:n]))
 
 
@@ -82,13 +88,14 @@ def own_options(method: Generative, kind: type, options: Mapping[str, Any]) -> d
 
 def _reward(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     try:
-        value = torch.as_tensor(function(x.clone())).detach().double()
+        value = torch.as_tensor(function(x.clone())).detach()
     except Exception as error:
         raise InputError(
             f"The reward failed on a {x.dtype} tensor of shape {tuple(x.shape)}: {describe(error)}"
         ) from error
     if value.shape not in [(len(x),), (len(x), 1)]:
         raise InputError(f"The reward must return the shape ({len(x)},), not {tuple(value.shape)}.")
+    value = value.double().log() if value.dtype == torch.bool else value.double()
     if not (value < torch.inf).all():
         raise InputError("The reward gave NaN or +inf. Return -inf for a row that is not wanted.")
     return value.flatten()

@@ -10,7 +10,7 @@ from torch import Tensor
 from driftwork.core.errors import RunError
 from driftwork.core.random import stream
 from driftwork.methods.generative.base import Generative, Scoring
-from driftwork.metrics.distances import mmd, sliced_wasserstein
+from driftwork.metrics.distances import mmd, rank_gap, sliced_wasserstein
 from driftwork.metrics.memorisation import memorised, nearness
 from driftwork.problems.data.prepared import Prepared
 from driftwork.runs.case import Findings
@@ -22,8 +22,8 @@ from driftwork.runs.data.scoring import density_notes, in_user_units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COMPARED, _ROUNDS, _SEARCHED_VALUES = 1000, 8, 2**23
-_FEW_ROWS, _MOST_LOST, _MOST_MMD = 30, 0.3, 0.08
+_COMPARED, _ROUNDS, _SEARCHED = 1000, 8, 200_000
+_FEW_ROWS, _MOST_LOST, _MOST_MMD, _MOST_KS = 30, 0.3, 0.08, 0.04
 
 
 def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
@@ -34,20 +34,22 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
         raise RunError("Some of the model's draws are not finite: it has diverged.")
     test = data.values(data.test[: max(4 * method.chunk, 256)])
     points, record = codec.features(drawn), method.selection.record
-    train = codec.features(data.values(data.train[: max(_SEARCHED_VALUES // points.shape[1], n)]))
+    train = codec.features(data.values(data.train[: max(n, 500)]))
     unseen = codec.features(np.concatenate([test, data.values(data.validation[: len(test)])]))
 
     found = Findings({"best_step": record.best_step}, [], notes=[])
     if method.exact is not None:
         _likelihoods(found, method, data, test, generator)
     _distances(found, points, unseen[: len(test)], train, stream(seed, "slices"))
-    _copies(found, points[:_COMPARED], unseen[:_COMPARED], train.unique(dim=0))
+    _copies(found, points[:_COMPARED], unseen[:_COMPARED], data)
     _sizes(found, method, data)
     if codec.tokens:
         shown = outputs.lines(codec, shaped(codec, drawn[:20]).x.numpy())
         found.tables["Draws"] = [["sequence"], *([line] for line in shown)]
     elif codec.channels is None:
-        found.tables["Columns"] = _columns(data, drawn)
+        real = data.values(data.train[:5000])
+        _marginals(found, data, drawn, real)
+        found.tables["Columns"] = _columns(data, drawn, real)
 
     def pictures() -> dict[str, "Figure"]:
         from driftwork.runs.data.plots import data_figures
@@ -106,12 +108,37 @@ def _distances(
         )
 
 
-def _copies(found: Findings, drawn: Tensor, unseen: Tensor, train: Tensor) -> None:
-    ours, fresh = nearness(drawn, train), nearness(unseen, train)
+def _marginals(found: Findings, data: Prepared, drawn: np.ndarray, real: np.ndarray) -> None:
+    """Ranks show a fault that is too narrow for a distance to see."""
+    gaps = {
+        each.column: rank_gap(drawn[:, each.column], real[:, each.column])
+        for each in data.codec.numeric
+    }
+    worst = max(gaps, key=lambda column: gaps[column])
+    found.figures["ks"] = gaps[worst]
+    if gaps[worst] > _MOST_KS + 2 * math.sqrt(1 / len(drawn) + 1 / len(real)):
+        found.doubts.append(
+            f"The draws of column {data.codec.names[worst]!r} are unlike the data's: their "
+            f"distribution functions differ by up to {gaps[worst]:.2f}."
+        )
+
+
+def _copies(found: Findings, drawn: Tensor, unseen: Tensor, data: Prepared) -> None:
+    rows = data.distinct[:_SEARCHED]
+    pieces = np.array_split(rows, 1 + len(rows) * drawn.shape[1] // 2**22)
+    ours, fresh = (
+        nearness(x, (data.codec.features(data.values(piece)) for piece in pieces))
+        for x in (drawn, unseen)
+    )
     found.figures.update(
         nearest_distance=ours.distance, nearest_distance_floor=fresh.distance,
         copies=ours.copies, copies_floor=fresh.copies, memorised=memorised(ours, fresh),
     )  # fmt: skip
+    if fresh.copies > 0.8:
+        found.notes.append(
+            "Most held-out rows also occur in training, or nearly so. The held-out figures and the "
+            "check for memorisation cannot tell learning from copying."
+        )
     if found.figures["memorised"]:
         found.doubts.append(
             f"The model has memorised its data: {ours.copies:.0%} of its draws are near copies of "
@@ -141,11 +168,11 @@ def _sizes(found: Findings, method: Generative, data: Prepared) -> None:
         )
 
 
-def _columns(data: Prepared, drawn: np.ndarray) -> list[list[str]]:
-    shown, real = data.codec.numeric[:100], data.values(data.train[:5000])
+def _columns(data: Prepared, drawn: np.ndarray, real: np.ndarray) -> list[list[str]]:
+    shown = data.codec.numeric[:100]
     return [["", "mean of the data", "of the draws", "std of the data", "of the draws"]] + [
         [data.codec.names[each.column]]
         + [f"{f(x[:, each.column]):.{places}f}" for f in (np.mean, np.std) for x in (real, drawn)]
         for each in shown
-        for places in [min(max(2 - math.floor(math.log10(each.scale)), 0), 15)]
+        for places in [min(max(2 - math.floor(math.log10(real[:, each.column].std() or 1)), 0), 15)]
     ]

@@ -1,5 +1,7 @@
 """Pictures of a model's draws beside held-out rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -84,13 +86,16 @@ def _bars(shares: dict[str, tuple[list[str], np.ndarray, np.ndarray]]) -> Figure
 @torch.no_grad()
 def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) -> Figure:
     latent = normal((_PATHS, method.latent_size), method.like, generator)
-    noise, how = latent[:, -method.noise_size :], Sampling(solver_steps=32)
+    noise, how = latent[:, -method.data.dim :], Sampling(solver_steps=32)
     angles, states = method.paths(noise, method.contexts(latent), how, generator)
     if method.paired:
         states = states / (angles.sin() + angles.cos()).to(states)[:, None, None]
     shown = codec.numeric[:2]
     x = method.start.chart.inverse(states.flatten(0, 1)).view_as(states).cpu().numpy()
-    paths = [x[..., i] * each.scale + each.centre for i, each in enumerate(shown)]
+    paths = [
+        replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i])
+        for i, each in enumerate(shown)
+    ]
     names = [codec.names[each.column] for each in shown]
     if len(shown) == 1:
         paths, names = [np.tile(angles[:, None] / angles[-1], _PATHS), *paths], ["time", *names]

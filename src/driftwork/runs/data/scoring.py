@@ -57,7 +57,7 @@ def score(
         (np.isnan(result), "nan: a value is missing, or a condition is unknown to the model"),
         (
             result == -np.inf,
-            "-inf: a category, token or constant is unlike any in the data, or a value is huge",
+            "-inf: a category, token or relation is unlike the data's, or a value out of reach",
         ),
     ]:
         if found.any():
@@ -72,9 +72,8 @@ def in_user_units(
     log_density: Callable[[Batch], Tensor], codec: Codec, rows: Batch, generator: torch.Generator
 ) -> Tensor:
     """The density at each row or, where cells are coarse, its mean over the row's cell."""
-    if not codec.coarse:
-        return log_density(rows).cpu() + codec.log_scale
-    points = [codec.spread(rows, generator) for _ in range(8 if rows.x.shape[1] <= 32 else 1)]
+    count = 4 if rows.x.shape[1] <= 32 else 1
+    points = [codec.spread(rows, generator) for _ in range(count)] if codec.coarse else [rows]
     joined = Batch.join(points)
     values = (log_density(joined) + codec.log_jacobian(joined)).view(len(points), -1)
     return values.logsumexp(0).cpu() - math.log(len(points))

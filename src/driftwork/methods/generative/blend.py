@@ -1,0 +1,30 @@
+"""How much say a network's field gets against the mixture's, at each noise level."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+KNOTS = 5
+
+
+def hats(angle: Tensor, knots: Tensor) -> Tensor:
+    """Weights `(n, KNOTS)` that interpolate linearly between the knots' angles."""
+    passed = ((angle.view(-1, 1) - knots[:-1]) / knots.diff()).clamp(0, 1)
+    return functional.pad(passed, (1, 0), value=1.0) - functional.pad(passed, (0, 1))
+
+
+def products(target: Tensor, plain: Tensor, learned: Tensor) -> Tensor:
+    """For each row, the three sums `(3, n)` that give the squared error of any blend."""
+    error, change = target - plain, learned - plain
+    return torch.stack([error * error, error * change, change * change]).sum(-1)
+
+
+def squared_error(sums: Tensor, say: Tensor | float) -> Tensor:
+    return sums[0] - 2 * say * sums[1] + say * say * sums[2]
+
+
+def best_say(sums: Tensor, weights: Tensor) -> Tensor:
+    """At each knot, by least squares. A slight ridge leaves a tie to the mixture."""
+    gram = weights.T * sums[2] @ weights
+    gram += torch.eye(KNOTS).to(gram) * (1e-3 * gram.diagonal().mean() + 1e-9)
+    return torch.linalg.solve(gram, sums[1] @ weights).clamp(0, 1)
