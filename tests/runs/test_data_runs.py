@@ -13,6 +13,7 @@ from scipy import stats
 
 import driftwork
 from driftwork.metrics.distances import mmd
+from driftwork.problems.data.splits import split
 from driftwork.runs import figures
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -204,6 +205,17 @@ def test_the_solvers_resolve_a_tight_group_inside_a_wide_one(model, train):
         assert x.std() == pytest.approx(0.01, rel=0.1), solver
         x = untold.sample(2000, 0, solver=solver)
         assert float((x.abs() < 0.01).double().mean()) == pytest.approx(0.342, abs=0.04), solver
+
+
+@pytest.mark.parametrize("part", [0, 1, 2], ids=["trained on", "stopped by", "tested on"])
+def test_one_wild_row_does_not_spoil_the_model(part, train):
+    x, new = two_blobs(2000), two_blobs(1000, seed=1)
+    parts = zip([0.7, 0.3], [[0, 0], [5, 2]], strict=True)
+    truth = np.log(sum(w * stats.norm.pdf(new, mean, [1, 0.5]).prod(1) for w, mean in parts))
+    x[(row := split(2000, 0.15, None)[part][0]), 0] = -99999
+    run = train(data=x, **QUICK)
+    assert (truth - run.score(new).numpy()).mean() < 0.06
+    assert (f"index {row}" in " ".join(run.summary["warnings"])) == (part == 2)
 
 
 def test_more_columns_than_rows(train):

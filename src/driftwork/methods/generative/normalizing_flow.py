@@ -41,6 +41,7 @@ class NormalizingFlow(Generative):
         require_memory(24 * transforms * width * (width + 24 * data.dim), "model.width")
         flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES)
         flow.register_buffer("say", torch.ones(()))
+        batch_size = min(batch_size, data.train.size) if data.train else batch_size
         super().__init__(data, flow, batch_size, lr, patience)
         self.components, self.noise_size = components, data.dim + 2
 

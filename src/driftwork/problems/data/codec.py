@@ -25,6 +25,7 @@ class Numeric:
         low, high: The range of its values.
         log: Its logarithm takes the place of the value.
         floor, ceiling: Edges that no draw passes.
+        piled: Rows pile up on the floor, and on the ceiling.
         blur: Noise, in units of `scale`, that gives a density to values that often tie.
         atom: A value so common that a label says whether a row has it.
     """
@@ -38,6 +39,7 @@ class Numeric:
     log: bool = False
     floor: float | None = None
     ceiling: float | None = None
+    piled: list[bool] = field(default_factory=lambda: [False, False])
     blur: float = 0.0
     atom: float | None = None
 
@@ -46,12 +48,12 @@ class Numeric:
         return (x - self.centre) / self.scale
 
     def unscaled(self, x: np.ndarray) -> np.ndarray:
-        """What falls beyond an edge is folded back over it, which makes up for its blurring."""
+        """What falls beyond an edge is folded back over it, or joins the pile that is on it."""
         x = x.astype(float)
-        if self.floor is not None:
+        if self.floor is not None and not self.piled[0]:
             edge = self.scaled(np.array(self.floor - self.step / 2))
             x = edge + abs(x - edge)
-        if self.ceiling is not None:
+        if self.ceiling is not None and not self.piled[1]:
             edge = self.scaled(np.array(self.ceiling + self.step / 2))
             x = edge - abs(x - edge)
         values = x * self.scale + self.centre

@@ -11,7 +11,7 @@ from driftwork.problems.data.codec import Derived, Numeric
 
 def describe(column: int, values: np.ndarray) -> Numeric:
     """The scale is robust, or one wild value would flatten all the others."""
-    seen = np.unique(values)
+    seen, counts = np.unique(values, return_counts=True)
     (least, most), step = seen[[0, -1]].tolist(), _step(seen, len(values))
     # Values that crowd towards zero over many decades cannot be told apart on a linear scale.
     log = bool(least > 0 and not step and np.median(values) > 20 * np.quantile(values, 0.1))
@@ -23,7 +23,10 @@ def describe(column: int, values: np.ndarray) -> Numeric:
     even = np.sort(x + step * (np.random.RandomState(0).rand(len(x)) - 0.5))
     zero = least % step if step else 0.0
     floor = least if _is_edge(even) else zero if least >= 0 and not log else None
-    return replace(numeric, floor=floor, ceiling=most if _is_edge(even[::-1]) else None)
+    piled = [bool(step and ends[0] > 1.5 * ends[1] + 5) for ends in (counts, counts[::-1])]
+    return replace(
+        numeric, floor=floor, ceiling=most if _is_edge(even[::-1]) else None, piled=piled
+    )
 
 
 def with_atom(column: int, values: np.ndarray, atom: float) -> Numeric:

@@ -12,7 +12,7 @@ from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.columns import fit_codec
 from driftwork.problems.data.selection import usable
 from driftwork.problems.data.sources import Source
-from driftwork.problems.data.splits import copies, split, with_every_label
+from driftwork.problems.data.splits import copies, split, with_every_label, without_strays
 
 # The most values that are looked at together, and the share of memory that rows may be held in.
 _SAMPLED, _HELD = 2**24, 0.1
@@ -53,6 +53,7 @@ class Prepared:
         parts = split(len(rows), source.wishes.held_out, groups)
         if len(some) == len(rows):
             parts = with_every_label(parts, sample[:, [each.column for each in codec.labels]])
+            parts = parts if codec.channels is not None else without_strays(parts, sample)
         self.codec, (self.train, self.validation, self.test) = codec, (rows[part] for part in parts)
         self.distinct = self.train[np.sort(np.unique(found.hashes[parts[0]], return_index=True)[1])]
 

@@ -83,3 +83,12 @@ def _log_chance(rows: np.ndarray, own: np.ndarray, sample: np.ndarray, chained: 
             chance = others(sample[:, j], rows[:, j]) / len(sample)
         total += np.log(chance + 1e-300)
     return total
+
+
+def without_strays(parts: list[np.ndarray], values: np.ndarray) -> list[np.ndarray]:
+    """Move into training any row to stop by that lies far outside it, or it would decide alone."""
+    train, validation, test = parts
+    low, high, rows = values[train].min(0), values[train].max(0), values[validation]
+    stray = ((abs(rows - (low + high) / 2) > 2 * (high - low)) & (high > low)).any(1)
+    stray &= stray.mean() < 0.5
+    return [np.append(train, validation[stray]), validation[~stray], test]

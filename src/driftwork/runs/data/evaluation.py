@@ -76,6 +76,12 @@ def _likelihoods(
         stderr = float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else math.nan
         found.figures.update({key: float(values.mean()), f"{key}_stderr": stderr})
     found.figures[f"{name}_log_prob"] = float(plain.mean())
+    if float(ours.median() - ours.min()) > max(len(ours), 10 * method.data.dim):
+        where = data.records.where(data.test[[int(ours.argmin())]])
+        found.notes.append(
+            f"One test row ({where}) has a log-density of {ours.min():.3g}, which pulls the mean "
+            f"down; the median is {ours.median():.4g}. Check that row for a mistake."
+        )
     found.notes.extend(density_notes(method, codec, Scoring()))
     gain = found.figures["log_prob_gain"]
     # One wild row makes the error as large as the mean, and must not excuse itself by that.
