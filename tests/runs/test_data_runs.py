@@ -207,15 +207,19 @@ def test_the_solvers_resolve_a_tight_group_inside_a_wide_one(model, train):
         assert float((x.abs() < 0.01).double().mean()) == pytest.approx(0.342, abs=0.04), solver
 
 
-@pytest.mark.parametrize("part", [0, 1, 2], ids=["trained on", "stopped by", "tested on"])
-def test_one_wild_row_does_not_spoil_the_model(part, train):
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [(0, -99999), (1, -300), (2, -300)],
+    ids=["left out", "stopped by", "tested on"],
+)
+def test_one_wild_row_does_not_spoil_the_model(part, value, train):
     x, new = two_blobs(2000), two_blobs(1000, seed=1)
     parts = zip([0.7, 0.3], [[0, 0], [5, 2]], strict=True)
     truth = np.log(sum(w * stats.norm.pdf(new, mean, [1, 0.5]).prod(1) for w, mean in parts))
-    x[(row := split(2000, 0.15, None)[part][0]), 0] = -99999
+    x[(row := split(2000, 0.15, None)[part][0]), 0] = value
     run = train(data=x, **QUICK)
     assert (truth - run.score(new).numpy()).mean() < 0.06
-    assert (f"index {row}" in " ".join(run.summary["warnings"])) == (part == 2)
+    assert (f"index {row}" in " ".join(run.summary["warnings"])) == (part != 1)
 
 
 def test_more_columns_than_rows(train):

@@ -11,6 +11,7 @@ from driftwork.problems.data.sources import Wishes
 
 MAX_LEVELS = 200
 LEAST_ROWS = 5
+_WILD = 100
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,22 @@ class Usable:
 def usable(records: Records, wishes: Wishes) -> Usable:
     """Leave out what cannot be modelled, and say so in the records' notes."""
     columns = _columns(records, wishes)
-    complete, hashes, start = [], [], 0
+    complete, hashes, wild, start = [], [], [], 0
+    least, most = _sane_range(records, columns)
     low, high = np.full((2, len(columns)), [[np.inf], [-np.inf]])
     digest = hashlib.sha256()
     salt = np.random.RandomState(0).randint(2**63, size=len(columns), dtype=np.uint64) | 1
     for piece in records.pieces():
         piece = piece if len(columns) == piece.shape[1] else piece[:, columns]
-        if (wild := np.argwhere(abs(piece) > 1e150)).size:
-            row, column = wild[0]
+        if (huge := np.argwhere(abs(piece) > 1e150)).size:
+            row, column = huge[0]
             raise InputError(
                 f"{records.source}, {records.where(np.array([start + row]))}, column "
                 f"{records.names[columns[column]]!r}: {piece[row, column]} is infinite, or nearly."
             )
-        rows = np.flatnonzero(~np.isnan(piece).any(1))
+        far = ((piece < least) | (piece > most)).any(1)
+        rows = np.flatnonzero(~np.isnan(piece).any(1) & ~far)
+        wild.append(start + np.flatnonzero(far))
         kept = piece if len(rows) == len(piece) else piece[rows]
         # Without the last bits, in which a formula may differ on another machine.
         bits = ((kept + 0.0).view(np.uint64) + 2**11) >> 12
@@ -54,9 +58,14 @@ def usable(records: Records, wishes: Wishes) -> Usable:
         complete.append(start + rows)
         low, high = np.vstack([low, kept]).min(0), np.vstack([high, kept]).max(0)
         start += len(piece)
-    rows = np.concatenate(complete)
-    if lost := len(records) - len(rows):
-        gappy = np.setdiff1d(np.arange(len(records)), rows)
+    rows, stray = np.concatenate(complete), np.concatenate(wild)
+    if len(stray):
+        records.notes.append(
+            f"Left out {len(stray):,} rows with a value that is over {_WILD} times as far out as "
+            f"the range of the others ({records.where(stray)}). Check them for mistakes."
+        )
+    if lost := len(records) - len(rows) - len(stray):
+        gappy = np.setdiff1d(np.arange(len(records)), np.append(rows, stray))
         where, gaps = (
             records.where(gappy),
             np.isnan(records.values(gappy[:1000])[:, columns]).sum(0),
@@ -73,6 +82,25 @@ def usable(records: Records, wishes: Wishes) -> Usable:
             * bool(lost)
         )
     return Usable(rows, columns, np.stack([low, high]), np.concatenate(hashes), digest.hexdigest())
+
+
+def _sane_range(records: Records, columns: list[int]) -> np.ndarray:
+    """Far beyond all but a five-hundredth of a table's rows, a value is taken for a mistake."""
+    ends = np.full((2, len(columns)), [[-np.inf], [np.inf]])
+    if records.body.ndim == 2 and len(records) >= 50 and records.words is None:
+        every = 1 + len(records) * len(records.names) // 2**22
+        for i, values in enumerate(
+            np.sort(records.values(slice(None, None, every))[:, columns], 0).T
+        ):
+            values = values[np.isfinite(values)]
+            if len(values) >= 50:
+                low, high = values[[k := 1 + len(values) // 500, -1 - k]]
+                ends[:, i] = (
+                    (low - _WILD * (high - low), high + _WILD * (high - low))
+                    if high > low
+                    else ends[:, i]
+                )
+    return ends
 
 
 def _columns(records: Records, wishes: Wishes) -> list[int]:
