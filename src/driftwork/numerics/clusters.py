@@ -9,13 +9,14 @@ from torch import Tensor
 from driftwork.core.options import MAX_DIM
 from driftwork.numerics.covariance import validated_covariance
 from driftwork.numerics.gaussians import Gaussians, shares
+from driftwork.numerics.memberships import divided, k_means, merged
 
 _SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 # The most multiplications for each row: beyond it the mixture would cost more than a network.
 _BUDGET = 2**17
 _ROUNDS, _EACH_ROUND = 6, 6
-# The mean entropy of a row's component, in nats, up to which components stand apart.
-_OVERLAP = 0.02
+# Below one overlap the components stand apart; above the other they are tiling a smooth shape.
+_APART, _TILING = 0.02, 0.15
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,20 @@ class Clusters:
     def log_density(self, rows: Sample) -> Tensor:
         return self.given(rows.features).log_density(rows.x)
 
+    def shares(self, rows: Sample) -> Tensor:
+        return shares(self.given(rows.features).log_joint(rows.x))
+
+    def overlap(self, rows: Sample) -> float:
+        """The mean entropy of a row's component."""
+        share = self.shares(rows)
+        return float(-(share * share.log()).sum(0).mean())
+
+    def pooled(self, rows: Sample) -> Tensor:
+        """The mean covariance of the rows' components, in float64."""
+        assert self.axes is not None
+        axes, weight = self.axes.double(), self.shares(rows).mean(-1).double()
+        return (axes.mT @ (weight[:, None, None] * self.variance * axes)).sum(0)
+
     @property
     def size(self) -> int:
         return len(self.gate)
@@ -103,36 +118,58 @@ def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, mo
     slopes = best.slopes.clone()
     slopes[0, :, 0] = axes @ origin
     best = Clusters(shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
-    whole, score, misses = axes.T * variance @ axes, best.log_density(held_out), 0
-    apart = best
+    fit = _grow(replace(best, shift=0 * shift), rest, unseen, most, generator)
+    return Fit(replace(fit.best, shift=shift), replace(fit.apart, shift=shift), fit.differ)
 
+
+def _grow(
+    best: Clusters, train: Sample, held_out: Sample, most: int, generator: torch.Generator
+) -> Fit:
+    """Try more and more components, and then merge those that held-out rows can do without."""
+    (n, d), whole = train.x.shape, best.pooled(held_out)
+    apart, score, misses = best, best.log_density(held_out), 0
     for k in _SIZES:
-        tiling = best is not apart and k * d > 256
+        tiling = best.overlap(held_out) > _TILING and k * d > 256
         if k > most or k * d * d > _BUDGET or 10 * k > n or misses == 3 or tiling:
             break
-        # More rows than this cost time and change little.
-        rows = rest[: max(4096, 60 * k * d)]
-        fitted, tried = _expect_and_maximise(rows, unseen, k, whole, generator)
+        # Whitening squeezes clusters together. The spread within them so far is a better measure.
+        rows, root = train[: max(4096, 60 * k * d)], torch.linalg.cholesky(best.pooled(held_out))
+        points = torch.linalg.solve_triangular(root, rows.x.double().T, upper=False).T.to(rows.x)
+        starts = [k_means(torch.cat([points, rows.features], 1), k, generator)]
+        if best.size > 1 and best.overlap(held_out) < _TILING:
+            starts.append(divided(best.shares(rows), points, k))
+        fits = [_expect_and_maximise(rows, held_out, each, whole, _EACH_ROUND) for each in starts]
+        fitted, tried = max(fits, key=lambda each: float(each[1].mean()))
         gain = tried - score
         better = gain.mean() > 0.002 + 0.5 * gain.std() / math.sqrt(len(gain))
         misses = 0 if better else misses + 1
         if better:
-            best, score = replace(fitted, shift=shift), tried
-            share = shares(best.given(held_out.features).log_joint(held_out.x))
-            apart = best if -(share * share.log()).sum(0).mean() < _OVERLAP else apart
+            best, score = fitted, tried
+            apart = best if best.overlap(held_out) < _APART else apart
+    if best.size == 1:
+        return Fit(best, best, False)
+
+    rows, start = train[: 2**23 // (best.size * d)], best
+    best, score = _expect_and_maximise(rows, held_out, best.shares(rows), whole, 2)
+    top = score.mean()
+    while best.size > 2:
+        fitted, tried = _expect_and_maximise(rows, held_out, merged(best.shares(rows)), whole, 2)
+        if tried.mean() < top - 0.003:
+            break
+        best, top = fitted, max(top, tried.mean())
+    apart = best if apart is start or best.overlap(held_out) < _APART else apart
     return Fit(best, apart, best is not apart)
 
 
 def _expect_and_maximise(
-    train: Sample, held_out: Sample, k: int, whole: Tensor, generator: torch.Generator
+    train: Sample, held_out: Sample, share: Tensor, whole: Tensor, each_round: int
 ) -> tuple[Clusters, Tensor]:
-    d = train.x.shape[1]
-    share = _k_means(torch.cat([train.x, train.features], 1), k, generator)
-    prior, last = float(d), -math.inf
+    """From memberships `(k, n)` to a mixture, and its log-density at the held-out rows."""
+    prior, last = float(len(whole)), -math.inf
     for _ in range(_ROUNDS):
-        for _ in range(_EACH_ROUND):
+        for _ in range(each_round):
             moments = _Moments(train, share[share.sum(-1) > 2], whole)
-            share = shares(moments.mixture(prior).given(train.features).log_joint(train.x))
+            share = moments.mixture(prior).shares(train)
         # How far each covariance leans on the pooled one is also left to the held-out rows.
         options = {
             each: moments.mixture(each) for each in (prior / 1e4, prior / 8, prior, prior * 8)
@@ -181,23 +218,6 @@ class _Moments:
         return Clusters(
             shift, self.gate, axes @ self.slopes, variance.clamp_min(1e-10)[..., None], axes
         )
-
-
-def _k_means(x: Tensor, k: int, generator: torch.Generator) -> Tensor:
-    """Memberships `(k, n)`, from greedy k-means++ and a few rounds of Lloyd's iteration."""
-    centres, nearest = [x[0]], (x - x[0]).square().sum(-1)
-    for _ in range(k - 1):
-        tried = x[torch.multinomial(nearest + 1e-12, 4, True, generator=generator)]
-        distances = torch.cdist(tried, x).square().minimum(nearest)
-        pick = distances.sum(-1).argmin()
-        centres.append(tried[pick])
-        nearest = distances[pick]
-    middle = torch.stack(centres)
-    for _ in range(5):
-        owner = torch.cdist(x, middle).argmin(-1)
-        share = x.new_zeros(k, len(x)).scatter_(0, owner.unsqueeze(0), 1.0)
-        middle = share @ x / share.sum(-1, keepdim=True).clamp_min(1)
-    return share
 
 
 def _with_ones(*columns: Tensor) -> Tensor:
