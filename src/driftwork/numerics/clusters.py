@@ -105,7 +105,7 @@ class Fit:
 
 def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, most: int) -> Fit:
     """Mixtures of at most `most` components; with none, the standard normal."""
-    best, (n, d) = Clusters.standard(train), train.x.shape
+    best, d = Clusters.standard(train), train.x.shape[1]
     if d > MAX_DIM or not most:
         return Fit(best, best, False)
     design = _with_ones(train.features).double()
