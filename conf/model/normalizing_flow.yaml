@@ -10,5 +10,5 @@ model:
   components: 64        # the most Gaussians in the mixture that the flow starts from
   width: 64
   batch_size: 512
-  lr: 0.003
+  lr: 0.01
   patience: 200         # steps without a held-out gain, plus half of those so far; null: never stop early

@@ -14,15 +14,22 @@ _BINS = 8
 
 
 def build_flow(
-    architecture: Architecture, dim: int, context: int, transforms: int, width: int, passes: int
+    architecture: Architecture,
+    dim: int,
+    context: int,
+    transforms: int,
+    width: int,
+    passes: int,
+    sharp: bool = False,
 ) -> LazyComposedTransform:
     """From data to the base. Inverting an autoregressive layer takes up to `passes` evaluations.
 
     `spline` alternates rational-quadratic layers with affine ones, which reach beyond their bounds.
+    A `sharp` flow has ReLU networks, which learn edges sooner and smooth shapes later.
     """
-    layers, order = [], torch.arange(dim)
+    layers, order, activation = [], torch.arange(dim), nn.ReLU if sharp else nn.SiLU
     for index in range(transforms):
-        options: dict[str, Any] = {"hidden_features": (width, width), "activation": nn.SiLU}
+        options: dict[str, Any] = {"hidden_features": (width, width), "activation": activation}
         if architecture == "spline" and index % 4 in (1, 2):
             options["univariate"] = partial(MonotonicRQSTransform, bound=4.0)
             options["shapes"] = [(_BINS,), (_BINS,), (_BINS - 1,)]

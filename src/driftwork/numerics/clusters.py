@@ -16,7 +16,7 @@ _SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _BUDGET = 2**17
 _ROUNDS, _EACH_ROUND = 6, 6
 # Below one overlap the components stand apart; above the other they are tiling a smooth shape.
-_APART, _TILING = 0.02, 0.15
+_APART, _TILING = 0.005, 0.15
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class NormalizingFlow(Generative):
         components: Natural = 64,
         width: Count = 64,
         batch_size: Count = 512,
-        lr: Positive = 0.003,
+        lr: Positive = 0.01,
         patience: Count | None = 200,
     ) -> None:
         if data.dim > MAX_DIM:
@@ -39,7 +39,9 @@ class NormalizingFlow(Generative):
                 f"{data.dim:,}. Use model=flow_matching."
             )
         require_memory(24 * transforms * width * (width + 24 * data.dim), "model.width")
-        flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES)
+        # Rows are dense enough to show an edge only in a few dimensions.
+        sharp = data.dim <= 3
+        flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES, sharp)
         flow.register_buffer("say", torch.ones(()))
         batch_size = min(batch_size, data.train.size) if data.train else batch_size
         super().__init__(data, flow, batch_size, lr, patience)
