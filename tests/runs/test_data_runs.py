@@ -219,7 +219,7 @@ def test_one_wild_row_does_not_spoil_the_model(part, value, train):
     x[(row := split(2000, 0.15, None)[part][0]), 0] = value
     run = train(data=x, **QUICK)
     assert (truth - run.score(new).numpy()).mean() < 0.06
-    assert (f"index {row}" in " ".join(run.summary["warnings"])) == (part != 1)
+    assert f"index {row}" in " ".join(run.summary["warnings"])
 
 
 def test_more_columns_than_rows(train):

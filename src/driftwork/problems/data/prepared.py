@@ -12,7 +12,7 @@ from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.columns import fit_codec
 from driftwork.problems.data.selection import usable
 from driftwork.problems.data.sources import Source
-from driftwork.problems.data.splits import copies, split, with_every_label, without_strays
+from driftwork.problems.data.splits import copies, split, strays, with_every_label
 
 # The most values that are looked at together, and the share of memory that rows may be held in.
 _SAMPLED, _HELD = 2**24, 0.1
@@ -53,7 +53,13 @@ class Prepared:
         parts = split(len(rows), source.wishes.held_out, groups)
         if len(some) == len(rows):
             parts = with_every_label(parts, sample[:, [each.column for each in codec.labels]])
-            parts = parts if codec.channels is not None else without_strays(parts, sample)
+            far = strays(sample[parts[0]], sample[parts[1]]) & (codec.channels is None)
+            if far.any():
+                where = records.where(np.sort(rows[parts[1][far]]))
+                self.notes.append(
+                    f"Left out {far.sum()} far-off rows of those to stop by ({where})."
+                )
+                parts[1] = parts[1][~far]
         self.codec, (self.train, self.validation, self.test) = codec, (rows[part] for part in parts)
         self.distinct = self.train[np.sort(np.unique(found.hashes[parts[0]], return_index=True)[1])]
 

@@ -85,10 +85,8 @@ def _log_chance(rows: np.ndarray, own: np.ndarray, sample: np.ndarray, chained: 
     return total
 
 
-def without_strays(parts: list[np.ndarray], values: np.ndarray) -> list[np.ndarray]:
-    """Move into training any row to stop by that lies far outside it, or it would decide alone."""
-    train, validation, test = parts
-    low, high, rows = values[train].min(0), values[train].max(0), values[validation]
+def strays(train: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which of the rows to stop by lie far outside those trained on. Each would decide alone."""
+    low, high = train.min(0), train.max(0)
     stray = ((abs(rows - (low + high) / 2) > 2 * (high - low)) & (high > low)).any(1)
-    stray &= stray.mean() < 0.5
-    return [np.append(train, validation[stray]), validation[~stray], test]
+    return stray & (stray.mean() < 0.5)
