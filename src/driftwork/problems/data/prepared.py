@@ -28,7 +28,7 @@ class Prepared:
 
     def __init__(self, source: Source, tokens: bool, codec: Codec | None = None) -> None:
         self.records = records = source.read(tokens)
-        found = usable(records, source.wishes)
+        found = usable(records, source.wishes, tokens)
         self.columns, self.digest, self.notes = found.columns, found.digest, records.notes
         self.lost = 1 - len(found.rows) / len(records)
         rows, most = found.rows, max(_SAMPLED // len(self.columns), 256)
@@ -52,14 +52,7 @@ class Prepared:
                 codec = self._with_rare_values(codec, rows, most)
         parts = split(len(rows), source.wishes.held_out, groups)
         if len(some) == len(rows):
-            parts = with_every_label(parts, sample[:, [each.column for each in codec.labels]])
-            far = strays(sample[parts[0]], sample[parts[1]]) & (codec.channels is None)
-            if far.any():
-                where = records.where(np.sort(rows[parts[1][far]]))
-                self.notes.append(
-                    f"Left out {far.sum()} far-off rows of those to stop by ({where})."
-                )
-                parts[1] = parts[1][~far]
+            parts = self._mended(parts, sample, codec, rows)
         self.codec, (self.train, self.validation, self.test) = codec, (rows[part] for part in parts)
         self.distinct = self.train[np.sort(np.unique(found.hashes[parts[0]], return_index=True)[1])]
 
@@ -80,6 +73,20 @@ class Prepared:
         pieces = np.array_split(chosen, 1 + len(chosen) * len(self.columns) // _SAMPLED)
         whole = Batch.join([codec.encode(self.values(each), like) for each in pieces])
         return Rows(len(chosen), lambda index, generator: codec.spread(whole[index], generator))
+
+    def _mended(
+        self, parts: list[np.ndarray], values: np.ndarray, codec: Codec, rows: np.ndarray
+    ) -> list[np.ndarray]:
+        """The split, with every category trained on and no far-off row to stop by."""
+        labels = values[:, [each.column for each in codec.labels]]
+        train, validation, test = with_every_label(parts, labels)
+        if codec.channels is None and not codec.tokens:
+            numbers = values[:, [each.column for each in codec.numeric + codec.numbers]]
+            if (far := strays(numbers[train], numbers[validation])).any():
+                where = self.records.where(np.sort(rows[validation[far]]))
+                self.notes.append(f"Left out {far.sum()} far-off rows to stop by ({where}).")
+                validation = validation[~far]
+        return [train, validation, test]
 
     def _with_rare_values(self, codec: Codec, rows: np.ndarray, size: int) -> Codec:
         """A sample may have missed a rare category or token."""

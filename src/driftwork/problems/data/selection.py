@@ -30,11 +30,11 @@ class Usable:
     digest: str
 
 
-def usable(records: Records, wishes: Wishes) -> Usable:
+def usable(records: Records, wishes: Wishes, tokens: bool) -> Usable:
     """Leave out what cannot be modelled, and say so in the records' notes."""
     columns = _columns(records, wishes)
     complete, hashes, wild, start = [], [], [], 0
-    least, most = _sane_range(records, columns)
+    least, most = _sane_range(records, columns, tokens)
     low, high = np.full((2, len(columns)), [[np.inf], [-np.inf]])
     digest = hashlib.sha256()
     salt = np.random.RandomState(0).randint(2**63, size=len(columns), dtype=np.uint64) | 1
@@ -66,10 +66,8 @@ def usable(records: Records, wishes: Wishes) -> Usable:
         )
     if lost := len(records) - len(rows) - len(stray):
         gappy = np.setdiff1d(np.arange(len(records)), np.append(rows, stray))
-        where, gaps = (
-            records.where(gappy),
-            np.isnan(records.values(gappy[:1000])[:, columns]).sum(0),
-        )
+        where = records.where(gappy)
+        gaps = np.isnan(records.values(gappy[:1000])[:, columns]).sum(0)
         records.notes.append(
             f"Left out {lost:,} of {len(records):,} rows, which have a missing value, most "
             f"often in {records.names[columns[gaps.argmax()]]!r} ({where})."
@@ -84,22 +82,17 @@ def usable(records: Records, wishes: Wishes) -> Usable:
     return Usable(rows, columns, np.stack([low, high]), np.concatenate(hashes), digest.hexdigest())
 
 
-def _sane_range(records: Records, columns: list[int]) -> np.ndarray:
-    """Far beyond all but a five-hundredth of a table's rows, a value is taken for a mistake."""
+def _sane_range(records: Records, columns: list[int], tokens: bool) -> np.ndarray:
+    """Far beyond all but a five-hundredth of a table's rows, a number is taken for a mistake."""
     ends = np.full((2, len(columns)), [[-np.inf], [np.inf]])
-    if records.body.ndim == 2 and len(records) >= 50 and records.words is None:
-        every = 1 + len(records) * len(records.names) // 2**22
-        for i, values in enumerate(
-            np.sort(records.values(slice(None, None, every))[:, columns], 0).T
-        ):
-            values = values[np.isfinite(values)]
-            if len(values) >= 50:
-                low, high = values[[k := 1 + len(values) // 500, -1 - k]]
-                ends[:, i] = (
-                    (low - _WILD * (high - low), high + _WILD * (high - low))
-                    if high > low
-                    else ends[:, i]
-                )
+    if tokens or records.body.ndim > 2:
+        return ends
+    every = 1 + len(records) * len(records.names) // 2**22
+    for i, column in enumerate(records.values(slice(None, None, every))[:, columns].T):
+        values = np.sort(column[np.isfinite(column)])
+        k, text = 1 + len(values) // 500, records.names[columns[i]] in records.levels
+        if len(values) >= 50 and not text and (span := values[-1 - k] - values[k]):
+            ends[:, i] = values[k] - _WILD * span, values[-1 - k] + _WILD * span
     return ends
 
 
@@ -119,10 +112,8 @@ def _columns(records: Records, wishes: Wishes) -> list[int]:
     missing = np.sum([np.isnan(piece).sum(0) for piece in records.pieces()], 0) / len(records)
     kept = []
     for i, name in enumerate(records.names):
-        count, named = (
-            len(records.levels.get(name, [])),
-            i in asked["condition"] + asked["categorical"],
-        )
+        count = len(records.levels.get(name, []))
+        named = i in asked["condition"] + asked["categorical"]
         if i in asked["continuous"] and count:
             raise InputError(f"data.continuous: column {name!r} is text.")
         if i in asked["ignore"]:
