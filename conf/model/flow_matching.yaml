@@ -1,5 +1,5 @@
 # @package _global_
-# Flow matching: a learned ODE from noise to data, with exact densities.
+# Flow matching: a learned ODE from noise to data, with densities.
 steps: 20000           # the most; it stops early
 model:
   name: flow_matching
