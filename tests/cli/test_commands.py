@@ -111,3 +111,11 @@ def test_a_log_gets_plain_lines_and_a_terminal_a_bar(cli):
                 shown += os.read(screen, 4096)
     os.close(screen)
     assert "━" in shown.decode()
+
+
+def test_results_are_printed_on_a_terminal_that_has_only_ascii():
+    command = [sys.executable, "-m", "driftwork", "train", "model=importance", "target=mixture"]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True
+    )
+    assert rb"\xb1" in done.stdout

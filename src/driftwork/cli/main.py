@@ -1,5 +1,6 @@
 """Picks the command and turns its errors into exit statuses."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -20,6 +21,9 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character must not cost the user their results.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("always", category=UserWarning, module="driftwork")

@@ -30,7 +30,7 @@ _LABELS = {
     "nearest_distance": "to the nearest training row",
     "copies": "share of near copies",
     "train_rows": "rows trained on",
-    "test_rows": "rows tested on",
+    "test_rows": "rows kept for testing",
     "components": "Gaussians in the mixture",
     "dim": "dimension",
     "steps": "steps",
