@@ -2,6 +2,8 @@
 
 import unicodedata
 
+from driftwork.core.errors import InputError, nearest
+
 
 def respell(text: str) -> str:
     """One spelling for text that differs only in case, spacing or Unicode form."""
@@ -18,3 +20,13 @@ def level(text: str) -> str:
     """One spelling for a category, which may have been typed with a full stop."""
     plain = respell(text).removeprefix("'")
     return plain.rstrip(".") or plain
+
+
+def find_column(names: list[str], name: str, owner: str) -> int:
+    """The place of the column called `name`, in any letter case."""
+    if name in names:
+        return names.index(name)
+    found = [i for i, each in enumerate(names) if fold(each) == fold(name)]
+    if len(found) != 1:
+        raise InputError(f"{owner} has no column {name!r}. {nearest(name, names)}")
+    return found[0]

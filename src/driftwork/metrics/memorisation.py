@@ -1,7 +1,7 @@
 """Whether draws are copies of training rows, judged against rows that the model never saw."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -29,8 +29,9 @@ class Nearness:
         return (self.copies + pseudo / 2 + spread) / (1 + pseudo)
 
 
-def nearness(x: Tensor, train: Iterable[Tensor]) -> Nearness:
-    """`train` comes in pieces, and must hold no row twice."""
+def nearness(sets: Sequence[Tensor], train: Iterable[Tensor]) -> list[Nearness]:
+    """Of each set, in one pass over `train`, which comes in pieces and must hold no row twice."""
+    x = torch.cat([*sets])
     nearest = x.new_full((len(x), 2), 1e30)
     for piece in train:
         # In few dimensions rows lie so close that float32 would round their distances away.
@@ -38,8 +39,12 @@ def nearness(x: Tensor, train: Iterable[Tensor]) -> Nearness:
         for part in piece.split(max(1, 2**22 // len(x))):
             distances = torch.cat([nearest, torch.cdist(x.to(kind), part.to(kind))], 1)
             nearest = distances.topk(2, largest=False).values
-    copies = nearest[:, 0] < _RATIO * nearest[:, -1]
-    return Nearness(float(nearest[:, 0].median()), float(copies.double().mean()), len(x))
+    return [
+        Nearness(
+            float(first.median()), float((first < _RATIO * second).double().mean()), len(first)
+        )
+        for first, second in (part.T for part in nearest.split([*map(len, sets)]))
+    ]
 
 
 def memorised(draws: Nearness, held_out: Nearness) -> bool:

@@ -117,8 +117,8 @@ def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, mo
     variance, axes = validated_covariance(rest.x - origin, unseen.x - origin)
     slopes = best.slopes.clone()
     slopes[0, :, 0] = axes @ origin
-    best = Clusters(shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
-    fit = _grow(replace(best, shift=0 * shift), rest, unseen, most, generator)
+    best = Clusters(best.shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
+    fit = _grow(best, rest, unseen, most, generator)
     return Fit(replace(fit.best, shift=shift), replace(fit.apart, shift=shift), fit.differ)
 
 
@@ -127,16 +127,16 @@ def _grow(
 ) -> Fit:
     """Try more and more components, and then merge those that held-out rows can do without."""
     (n, d), whole = train.x.shape, best.pooled(held_out)
-    apart, score, misses = best, best.log_density(held_out), 0
+    apart, score, overlap, misses = best, best.log_density(held_out), 0.0, 0
     for k in _SIZES:
-        tiling = best.overlap(held_out) > _TILING and k * d > 256
+        tiling = overlap > _TILING and k * d > 256
         if k > most or k * d * d > _BUDGET or 10 * k > n or misses == 3 or tiling:
             break
         # Whitening squeezes clusters together. The spread within them so far is a better measure.
         rows, root = train[: max(4096, 60 * k * d)], torch.linalg.cholesky(best.pooled(held_out))
         points = torch.linalg.solve_triangular(root, rows.x.double().T, upper=False).T.to(rows.x)
         starts = [k_means(torch.cat([points, rows.features], 1), k, generator)]
-        if best.size > 1 and best.overlap(held_out) < _TILING:
+        if best.size > 1 and overlap < _TILING:
             starts.append(divided(best.shares(rows), points, k))
         fits = [_expect_and_maximise(rows, held_out, each, whole, _EACH_ROUND) for each in starts]
         fitted, tried = max(fits, key=lambda each: float(each[1].mean()))
@@ -144,8 +144,8 @@ def _grow(
         better = gain.mean() > 0.002 + 0.5 * gain.std() / math.sqrt(len(gain))
         misses = 0 if better else misses + 1
         if better:
-            best, score = fitted, tried
-            apart = best if best.overlap(held_out) < _APART else apart
+            best, score, overlap = fitted, tried, fitted.overlap(held_out)
+            apart = best if overlap < _APART else apart
     if best.size == 1:
         return Fit(best, best, False)
 

@@ -12,8 +12,8 @@ import clevercsv
 import numpy as np
 import pandas as pd
 
-from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import fold, respell
+from driftwork.core.errors import InputError
+from driftwork.core.text import find_column, fold, respell
 
 MAX_BYTES = 500_000_000
 _MISSING = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-"]
@@ -45,12 +45,7 @@ class Table:
     def find(self, name: str, option: str) -> str:
         """The column called `name`, in any letter case."""
         names = list(self.cells.columns)
-        found = [name] if name in names else [n for n in names if fold(n) == fold(name)]
-        if len(found) != 1:
-            raise InputError(
-                f"{option}: {self.path} has no column {name!r}. {nearest(name, names)}"
-            )
-        return found[0]
+        return names[find_column(names, name, f"{option}: {self.path}")]
 
     def leave_out(self, names: list[str]) -> None:
         self.cells = self.cells.drop(columns=names)

@@ -98,6 +98,7 @@ class Generative(Learner):
     def conditional_log_density(
         self, rows: Batch, how: Scoring, generator: torch.Generator
     ) -> Tensor:
+        """log p(x | context). A model whose `exact` is None has none, and is never asked."""
         raise NotImplementedError
 
     def estimates(self, how: Scoring) -> bool:

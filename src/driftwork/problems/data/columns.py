@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from driftwork.core.errors import InputError
+from driftwork.core.text import find_column
 from driftwork.problems.data.codec import Codec, Label, Numeric
 from driftwork.problems.data.numbers import describe, find_derived, with_atom
-from driftwork.problems.data.records import Records, find_column
+from driftwork.problems.data.records import Records
 from driftwork.problems.data.selection import MAX_LEVELS
 from driftwork.problems.data.sources import Wishes
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from driftwork.core.dataset import Context
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import fold, level
+from driftwork.core.text import find_column, fold, level
 from driftwork.problems.data.codec import Codec, Label
 from driftwork.problems.data.files import Reading, read_records
-from driftwork.problems.data.records import Records, find_column
+from driftwork.problems.data.records import Records
 
 
 class Matched:

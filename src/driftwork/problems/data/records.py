@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import fold
+from driftwork.core.errors import InputError
+from driftwork.core.text import find_column
 
 MAX_VALUES = 65_536
 _PIECE = 2**22
@@ -69,16 +69,6 @@ class Records:
         shown = ", ".join(map(str, (rows if self.lines is None else self.lines[rows])[:10]))
         unit = "index" if self.lines is None else "line" + "s" * (len(rows) > 1)
         return f"{unit} {shown}{', ...' * (len(rows) > 10)}"
-
-
-def find_column(names: list[str], name: str, owner: str) -> int:
-    """The place of the column called `name`, in any letter case."""
-    if name in names:
-        return names.index(name)
-    found = [i for i, each in enumerate(names) if fold(each) == fold(name)]
-    if len(found) != 1:
-        raise InputError(f"{owner} has no column {name!r}. {nearest(name, names)}")
-    return found[0]
 
 
 def numbered(count: int) -> list[str]:

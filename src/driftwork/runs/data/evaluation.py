@@ -1,6 +1,7 @@
 """Judging a model of data on rows that neither trained nor stopped it."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,7 +38,7 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
     train = codec.features(data.values(data.train[: max(n, 500)]))
     unseen = codec.features(np.concatenate([test, data.values(data.validation[: len(test)])]))
 
-    found = Findings({"best_step": record.best_step}, [], notes=[])
+    found = Findings({"best_step": record.best_step})
     if method.exact is not None:
         _likelihoods(found, method, data, test, generator)
     _distances(found, points, unseen[: len(test)], train, stream(seed, "slices"))
@@ -56,7 +57,7 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
 
         return data_figures(method, codec, drawn, test, generator)
 
-    return Findings(found.figures, found.doubts, found.tables, pictures, notes=found.notes)
+    return replace(found, pictures=pictures)
 
 
 def _likelihoods(
@@ -132,10 +133,8 @@ def _marginals(found: Findings, data: Prepared, drawn: np.ndarray, real: np.ndar
 def _copies(found: Findings, drawn: Tensor, unseen: Tensor, data: Prepared) -> None:
     rows = data.distinct[:_SEARCHED]
     pieces = np.array_split(rows, 1 + len(rows) * drawn.shape[1] // 2**22)
-    ours, fresh = (
-        nearness(x, (data.codec.features(data.values(piece)) for piece in pieces))
-        for x in (drawn, unseen)
-    )
+    train = (data.codec.features(data.values(piece)) for piece in pieces)
+    ours, fresh = nearness([drawn, unseen], train)
     found.figures.update(
         nearest_distance=ours.distance, nearest_distance_floor=fresh.distance,
         copies=ours.copies, copies_floor=fresh.copies, memorised=memorised(ours, fresh),

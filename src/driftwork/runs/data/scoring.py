@@ -42,10 +42,11 @@ def score(
     result = np.full(len(rows), np.nan)
     for start in range(0, len(rows), size := 4 * method.chunk):
         values, part = rows.values(slice(start, start + size)), result[start : start + size]
-        defined = ~np.isnan(values).any(1) & codec.possible(np.nan_to_num(values), conditions=True)
+        complete, values = ~np.isnan(values).any(1), np.nan_to_num(values)
+        defined = complete & codec.possible(values, conditions=True)
         part[defined] = -np.inf
-        defined &= codec.possible(np.nan_to_num(values), conditions=False)
-        encoded = codec.encode(np.nan_to_num(values), method.like)
+        defined &= codec.possible(values, conditions=False)
+        encoded = codec.encode(values, method.like)
         sizes = torch.cat([encoded.x.abs(), encoded.context.numbers.abs()], 1).amax(1)
         defined &= (sizes < _FARTHEST).cpu().numpy()
         if defined.any():
