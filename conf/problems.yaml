@@ -1,12 +1,20 @@
 # For each kind of problem: what it is, the class through which runs handle it,
-# the model it gets by default, and the demo problem.
+# the model it gets by default, and the demo problem. Unless it is always needed,
+# a fitted model is used without it.
 target:
   what: a density
   _target_: driftwork.runs.density.case.DensityCase
   model: smc
   demo: logistic
+  always_needed: true
 data:
   what: samples
   _target_: driftwork.runs.data.case.DataCase
   model: flow_matching
   demo: penguins
+env:
+  what: an environment
+  _target_: driftwork.runs.agent.case.AgentCase
+  model: sac
+  demo: pendulum
+  hint: A Gymnasium id is written env=gym env.id=ID.

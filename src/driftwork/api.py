@@ -10,7 +10,7 @@ from typing import Any
 from driftwork.config import catalogue
 from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
-from driftwork.core.errors import Interrupted
+from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.options import held
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
@@ -29,6 +29,7 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
         options: The same as keywords. A group's option may go by its last name (`dim`, `lr`).
             `target` is a name or a log-density from `(n, d)` to `(n,)`; `energy` may replace it.
             `data` is a name, a path, an array, a tensor, a data frame or a dict of arrays.
+            `env` is a name, a Gymnasium id, or a function that makes an environment.
     """
     settings = parse(overrides) | options
     if callable(settings.get("target")):
@@ -38,6 +39,8 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
     data = settings.get("data")
     if data is not None and not _is_name(data):
         settings |= {"data": "file", "data.path": held(data)}
+    if settings.get("env") is not None:
+        settings |= _environment(settings["env"])
     with _signals_pass_on():
         return _announced(launch.start(compose(settings, short_keys=True), quiet))
 
@@ -49,6 +52,7 @@ def load(
     target: Callable[..., Any] | str | None = None,
     data: Any = None,
     module: Callable[..., Any] | str | None = None,
+    env: Callable[..., Any] | str | None = None,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
@@ -57,11 +61,13 @@ def load(
         target: The run's log-density or energy again, as a function or as FILE.py:NAME.
         data: The run's data again, or their new place. Only `evaluate` and `resume` need them.
         module: What makes the run's network again, as a function or as FILE.py:NAME.
+        env: What makes the run's environment again. Only `evaluate` and `resume` need it.
     """
     folder = Folder(run)
     folder.record()
     keys = [] if target is None else [*inputs.inputs_of(folder.config())] or ["target"]
     again = {"data.path": None if data is None else held(data), "model.module": module}
+    again["env.factory"] = env
     given = {key: value for key, value in again.items() if value is not None}
     return Run(run, trust, dict.fromkeys(keys, target) | given)
 
@@ -70,6 +76,17 @@ def resume(run: str | Path, steps: int | None = None, *, quiet: bool = False, **
     """Go on with a run, to its planned length or to `steps` in all. It takes what `load` takes."""
     with _signals_pass_on():
         return _announced(launch.resume(load(run, **again), steps, quiet))
+
+
+def _environment(env: Any) -> dict[str, Any]:
+    if isinstance(env, str):
+        return {} if env in catalogue.options("env") else {"env": "gym", "env.id": env}
+    if not callable(env):
+        raise InputError(
+            "env= takes a function that makes an environment, such as its class, because training "
+            "and evaluation need several copies."
+        )
+    return {"env": "python", "env.factory": env}
 
 
 def _is_name(data: Any) -> bool:

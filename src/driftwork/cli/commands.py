@@ -19,22 +19,24 @@ if TYPE_CHECKING:
 def train(arguments: list[str]) -> None:
     """Train a model, or run a solver, and write a run folder.
 
-    usage: driftwork train [model=NAME] [target=NAME | data=NAME] [key=value ...]
+    usage: driftwork train [model=NAME] [target=NAME | data=NAME | env=NAME] [key=value ...]
 
       driftwork train model=pis target=gmm25
       driftwork train target=logistic target.path=data.csv target.label=outcome
       driftwork train target=python target.log_density=model.py:log_density target.dim=8
       driftwork train data=file data.path=table.csv data.condition=COLUMN
       driftwork train model=consistency model.teacher=runs/first
+      driftwork train env=gym env.id=Pendulum-v1 env.kwargs.g=9.81
+      driftwork train env=python env.factory=robot.py:make
 
-      model= target= data= hardware= logger= experiment=   see `driftwork list`
-      model.KEY= target.KEY= data.KEY= hardware.KEY=       see `driftwork train model=pis --help`
+      model= target= data= env= hardware= logger= experiment=   see `driftwork list`
+      model.KEY= target.KEY= data.KEY= env.KEY= hardware.KEY=   see `train model=pis --help`
       seed=0
-      steps=N              updates, or a solver's iterations
+      steps=N              updates, an agent's steps in its environment, or a solver's iterations
       out=DIR              default: a new folder under runs/; the same command again goes on with it
       checkpoint_every=N   steps; one is also saved every minute
-      log_every=10         steps between rows of metrics.csv
-      eval_draws=10000     the most fresh draws on which a learned model is scored
+      log_every=10         steps between rows of metrics.csv; 100 for an agent
+      eval_draws=10000     the most fresh draws on which a learned model is scored; 100 episodes
     """
     from driftwork.config.compose import compose
 
@@ -66,7 +68,7 @@ def evaluate(arguments: list[str]) -> None:
 
     usage: driftwork eval run=DIR [n=N] [seed=S] [trust=true]
 
-      n=N seed=S   fresh draws of a learned model; a solver's estimate stays as it is
+      n=N seed=S   fresh draws, or an agent's episodes; a solver's estimate stays as it is
       trust=true   allow importing the Python file that the run was trained on
     """
     run, options = _open(arguments, optional=["n", "seed"])
@@ -96,7 +98,7 @@ def sample(arguments: list[str]) -> None:
     run, options = _open(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
     from driftwork.config.checks import convert
 
-    out = _destination(run, options.pop("out"), run.case.formats)
+    out = run.destination(options.pop("out"), run.case.formats)
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     resample = convert(options.pop("resample", False), bool, "resample")
     draws = run.draw(options.pop("n"), seed, resample, **options)
@@ -128,7 +130,7 @@ def score(arguments: list[str]) -> None:
     from driftwork.runs.sample_files import ARRAYS, write_file
 
     data = Path(convert(options.pop("data"), str, "data")).expanduser()
-    out = _destination(run, options.pop("out"), ARRAYS, data)
+    out = run.destination(options.pop("out"), ARRAYS, data)
     values = run.score(data, **options)
     arrays = {"log_prob": values.numpy()}
     write_file(out, arrays, arrays.items)
@@ -138,16 +140,22 @@ def score(arguments: list[str]) -> None:
     _repeat_doubts(run)
 
 
-def _destination(run: "Run", out: Any, formats: tuple[str, ...], *read: Path) -> Path:
-    from driftwork.config.checks import convert
-    from driftwork.runs import inputs
-    from driftwork.runs.sample_files import check_destination
+def export(arguments: list[str]) -> None:
+    """Write an agent's policy as a file that runs with torch alone.
 
-    path = Path(convert(out, str, "out")).expanduser()
-    needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(run.config).values()]
-    own = [run.folder.metrics, run.folder.plots, run.path / "inputs"]
-    check_destination(path, formats, [*own, *read, *filter(None, needed)])
-    return path
+    usage: driftwork export run=DIR out=FILE [checkpoint=last|best]
+
+      out=FILE.pt2   torch.export.load(FILE).module() takes a batch of observations
+      out=FILE.pt    torch.jit.load(FILE) takes a batch, or one
+      checkpoint=    default: the one whose return the summary reports
+    """
+    run, options = _open(arguments, required=["out"], optional=["checkpoint"])
+    out = run.export(**options)
+    name = repr(str(out))
+    pt2 = out.suffix.lower() == ".pt2"
+    load = f"torch.export.load({name}).module()" if pt2 else f"torch.jit.load({name})"
+    print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
+    _repeat_doubts(run)
 
 
 def _repeat_doubts(run: "Run") -> None:
@@ -196,9 +204,13 @@ def _conclude(run: "Run") -> None:
     if summary["reliable"]:
         print(run.case.caveat)
     path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
-    has_code = any(mark is Input.CODE for mark, _ in inputs_of(run.config).values())
+    has_code = any(mark in (Input.CODE, Input.MODULE) for mark, _ in inputs_of(run.config).values())
     print(f"\nRun folder: {path}")
     print(f"Report:     {Path(path, run.folder.report.name)}")
-    draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
-    trust = " trust=true" * has_code
-    print(f"Draw more:  driftwork sample {shlex.quote(f'run={path}')} {draw}{trust}")
+    which, trust = shlex.quote(f"run={path}"), " trust=true" * has_code
+    if "env" in summary:
+        print(f"Deploy:     driftwork export {which} out=policy.pt2")
+        print(f"Test more:  driftwork eval {which} n=1000{trust}")
+    else:
+        draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
+        print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -41,6 +41,7 @@ def overview(commands: Mapping[str, Command]) -> str:
             *lines,
             "\nFor example: driftwork train model=pis target=gmm25",
             "             driftwork train data=file data.path=table.csv",
+            "             driftwork train env=gym env.id=Pendulum-v1",
             "`driftwork COMMAND --help` says more.",
         ]
     )
@@ -63,5 +64,5 @@ def command_help(command: Command, arguments: list[str]) -> str:
 def _section(title: str, group: str, names: list[str], kind: str | None = None) -> None:
     print(title)
     for name in names:
-        print(f"  {name:18}{catalogue.description(group, name, kind)}")
+        print(f"  {name:22}{catalogue.description(group, name, kind)}")
     print()

@@ -40,4 +40,5 @@ def input_options(config: Config, group: str) -> dict[str, Input]:
         for name, annotation in (option_types(taker) if taker else {}).items()
         for mark in typing.get_args(annotation)
         if isinstance(mark, Input) and config[group].get(name) is not None
+        if mark is not Input.MODULE or ":" in str(config[group][name])
     }

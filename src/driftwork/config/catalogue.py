@@ -21,7 +21,7 @@ def options(group: str) -> list[str]:
 
 
 @functools.cache
-def problem_kinds() -> dict[str, dict[str, str]]:
+def problem_kinds() -> dict[str, dict[str, Any]]:
     return yaml.safe_load((CONF / "problems.yaml").read_text("utf-8"))
 
 
@@ -35,7 +35,10 @@ def variant(model: str, kind: str | None) -> str:
 def source(group: str, name: str, kind: str | None = None) -> str:
     """The text of one option's file."""
     if name not in options(group):
-        raise InputError(f"There is no {group}={name}. {nearest(str(name), options(group))}")
+        hint = problem_kinds().get(group, {}).get("hint", "")
+        raise InputError(
+            f"There is no {group}={name}. {nearest(str(name), options(group))} {hint}".rstrip()
+        )
     file = variant(name, kind) if group == "model" else name
     return (CONF / group / f"{file}.yaml").read_text("utf-8")
 

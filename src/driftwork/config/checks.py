@@ -15,9 +15,16 @@ from driftwork.core.errors import InputError, nearest
 
 
 def option_types(taker: Callable[..., Any]) -> dict[str, Any]:
-    """The annotation of each keyword-only parameter of a function or a constructor."""
+    return {name: each.annotation for name, each in options_of(taker).items()}
+
+
+def options_of(taker: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The keyword-only parameters. A class that takes `**shared` has those of its base, too."""
     parameters = inspect.signature(taker).parameters.values()
-    return {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+    own = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
+    if isinstance(taker, type) and any(each.kind is each.VAR_KEYWORD for each in parameters):
+        return options_of(taker.__mro__[1]) | own
+    return own
 
 
 def checked(
@@ -27,8 +34,8 @@ def checked(
     types = option_types(taker)
     for key in options:
         require_known(prefix + key, [prefix + name for name in types])
-    for name, parameter in inspect.signature(taker).parameters.items():
-        if name in types and name not in options and parameter.default is parameter.empty:
+    for name, parameter in options_of(taker).items():
+        if name not in options and parameter.default is parameter.empty:
             raise InputError(f"{prefix}{name}= is needed.")
     return {key: convert(value, types[key], prefix + key) for key, value in options.items()}
 

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from driftwork.config import catalogue
-from driftwork.config.overrides import assign, flatten, require_known
+from driftwork.config.overrides import KEYWORDS, assign, flatten, require_known
 from driftwork.core.errors import InputError
 
 Config = dict[str, Any]
@@ -40,11 +40,15 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
         f"({kind}={config[kind]['name']})"
     )
     known = [key for key, _ in flatten(config) if not key.endswith(".name")]
+    passed_on = f". Its own keywords are written {kind}{KEYWORDS}.NAME" * (kind + KEYWORDS in known)
     for key, value in overrides.items():
         if key not in groups:
+            if f"{KEYWORDS}." in key:
+                group, _, keyword = key.partition(f"{KEYWORDS}.")
+                key, value = group + KEYWORDS, _with_keyword(config, group, keyword, value)
             longer = [each for each in known if short_keys and each.endswith(f".{key}")]
             full = longer[0] if len(longer) == 1 and key not in known else key
-            require_known(full, [*groups, *known], where)
+            require_known(full, [*groups, *known], where + passed_on * key.startswith(f"{kind}."))
             assign(config, full, value)
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
@@ -53,12 +57,17 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
     return _interpolated(config)
 
 
+def _with_keyword(config: Config, group: str, keyword: str, value: Any) -> dict[str, Any]:
+    earlier = dict(flatten(config)).get(group + KEYWORDS)
+    return (earlier if isinstance(earlier, dict) else {}) | {keyword: value}
+
+
 def _ask_for_a_model(overrides: Mapping[str, Any]) -> None:
     known = [*catalogue.groups(), *_hydra({})]
     for key in overrides:
         require_known(key.partition(".")[0], known)
     for kind in catalogue.problem_kinds():
-        given = {key.removeprefix(f"{kind}.") for key in overrides if key.startswith(f"{kind}.")}
+        given = {key.split(".")[1] for key in overrides if key.startswith(f"{kind}.")}
         fits = [n for n in catalogue.options(kind) if given <= set(catalogue.entry(kind, n))]
         if given and len(fits) == 1:
             raise InputError(f"Those are options of {kind}={fits[0]}: add that.")

@@ -8,6 +8,9 @@ import yaml
 
 from driftwork.core.errors import InputError, nearest
 
+# An option whose entries go to the user's own code, so that nothing declares their types.
+KEYWORDS = ".kwargs"
+
 
 def parse(arguments: Iterable[str]) -> dict[str, Any]:
     """Keys and their values, where a value is None, text, or a list of those.
@@ -20,7 +23,7 @@ def parse(arguments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = argument.partition("=")
         if not equals or not key.lstrip("+"):
             raise InputError(f"Arguments have the form key=value, but one is {argument!r}.")
-        parsed[key.lstrip("+")] = _value(value)
+        parsed[key.lstrip("+")] = _keyword(value) if KEYWORDS in key else _value(value)
     return parsed
 
 
@@ -30,18 +33,29 @@ def require_known(key: str, known: Iterable[str], where: str = "") -> None:
         raise InputError(f"Unknown option {key!r}{where}. {nearest(key, known)}")
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The dotted key and value of every setting."""
+def flatten(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The dotted key and value of every setting. A dictionary of keywords is one setting."""
     for key, value in config.items():
         if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
+            yield from ((f"{key}.{option}", each) for option, each in value.items())
         else:
-            yield f"{prefix}{key}", value
+            yield key, value
 
 
 def assign(config: dict[str, Any], key: str, value: Any) -> None:
     group, _, leaf = key.rpartition(".")
     (config[group] if group else config)[leaf] = value
+
+
+def _keyword(text: str) -> Any:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    try:
+        override = OverridesParser.create().parse_override(f"key={text}")
+    except HydraException:
+        return text
+    return text if override.is_sweep_override() else override.value()
 
 
 def _value(text: str) -> Any:

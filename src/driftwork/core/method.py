@@ -64,6 +64,55 @@ class Learner(Method):
         """Called after update number `step`, counted from 1: the place to average weights."""
 
 
+class Agent(Method):
+    """A method that gathers its own data, and steps its own optimisers for several objectives.
+
+    Attributes:
+        steps: Taken in the environment so far.
+        round: The steps in which each copy of the environment takes one.
+        best: The policy as it was at `best_step`, when it scored highest; 0 is before any score.
+    """
+
+    steps: int
+    round: int
+    best: nn.Module
+    best_step: int
+
+    @property
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        """The same objects at every call. The trainer stores their state."""
+        return []
+
+    @abstractmethod
+    def advance(self, most: int, generator: torch.Generator) -> bool:
+        """Take up to `most` steps of the current round. True if the policy has just been scored."""
+
+    @abstractmethod
+    def curves(self) -> dict[str, float]:
+        """Scalars worth plotting at this step."""
+
+    def require_sound(self) -> None:
+        """Raise if training has diverged."""
+
+
+@runtime_checkable
+class Controller(Protocol):
+    """A fitted method for an environment. It earns α (H − baseline) a step for its entropy H."""
+
+    discount: float
+    baseline: float
+
+    @property
+    def temperature(self) -> float:
+        """α, in the units of the reward."""
+
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """The soft Q at rows of observation and of action, in the units of the reward."""
+
+    def doubts(self) -> list[str]:
+        """Reasons, known to the method, not to trust it."""
+
+
 @runtime_checkable
 class Sampler(Protocol):
     """A fitted method for a density. `weighted` says whether its draws come with log-weights."""

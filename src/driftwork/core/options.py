@@ -18,6 +18,7 @@ class Input(enum.Enum):
     DATA = "a file or folder of data, which stays where it is"
     RUN = "another run, whose settings and weights are copied into the run folder"
     CODE = "FILE.py:NAME, imported from a stored run only when trusted"
+    MODULE = "a name that may start with MODULE:, which a stored run imports only when trusted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,5 +41,7 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 Fraction = Annotated[float, Interval(gt=0, lt=1)]
 Share = Annotated[float, Interval(ge=0, lt=1)]
+Probability = Annotated[float, Interval(ge=0, le=1)]
+Rate = Annotated[float, Interval(gt=0, le=1)]
 Function = Annotated[str | Callable[..., Any] | None, Input.CODE]
 TableFile = Annotated[str | None, Input.TABLE]

@@ -26,7 +26,7 @@ class Findings:
         fingerprint: Takes the place of the run's, now that it is known where the problem matters.
     """
 
-    figures: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
     tables: dict[str, Rows] = field(default_factory=dict)
     pictures: Callable[[], dict[str, "Figure"]] = dict
@@ -58,19 +58,23 @@ class Case(Protocol):
 
     Attributes:
         given: All that the method is shown.
-        names: Of the columns of a draw.
         facts: For the summary, such as the dimension.
         caveat: What even a run that passes every check cannot promise.
-        formats: The suffixes of the files that its draws can be written to.
         whole: Whether it can be trained and evaluated on.
     """
 
     given: Any
-    names: list[str]
     facts: dict[str, Any]
     caveat: str
-    formats: tuple[str, ...]
     whole: bool
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns of a draw."""
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """The suffixes of the files that its draws can be written to."""
 
     def counters(self) -> dict[str, float]:
         """Running totals of the work done on the problem."""

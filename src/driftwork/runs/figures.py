@@ -67,14 +67,15 @@ def bulk(values: Tensor) -> tuple[float, float]:
 
 def _curves(metrics: Path) -> Figure | None:
     rows = list(csv.reader(metrics.read_text().splitlines())) if metrics.exists() else []
-    if len(rows) < 2:
+    if len(rows) < 2 or len(rows[0]) < 2:
         return None
     steps, *columns = np.array([[cell or "nan" for cell in row] for row in rows[1:]], float).T
     figure, panels = panel_grid(len(columns), 3 if len(columns) != 7 else 4)
     for panel, name, values in zip(panels, rows[0][1:], columns, strict=True):
-        panel.plot(steps, values, "o-" if len(steps) < 30 else "-", markersize=3, color=DARK)
+        at, values = steps[~np.isnan(values)], values[~np.isnan(values)]
+        panel.plot(at, values, "o-" if len(at) < 30 else "-", markersize=3, color=DARK)
         panel.set_title(name)
-        if values.min() > 0 and values.max() > 100 * values.min():
+        if len(at) and values.min() > 0 and values.max() > 100 * values.min():
             panel.set_yscale("log")
     figure.supxlabel("step", fontsize=9)
     return figure

@@ -31,7 +31,7 @@ def inputs_of(config: Config) -> dict[str, tuple[Input, Any]]:
 
 
 def file_of(mark: Input, value: Any) -> Path | None:
-    if not isinstance(value, str) or value == IN_MEMORY.get(mark):
+    if not isinstance(value, str) or mark is Input.MODULE or value == IN_MEMORY.get(mark):
         return None
     return split_reference(value)[0] if mark is Input.CODE else Path(value).expanduser()
 
@@ -42,7 +42,7 @@ def storable(config: Config) -> Config:
     for key, (mark, value) in inputs_of(config).items():
         file = file_of(mark, value)
         name = f":{split_reference(value)[1]}" if file and mark is Input.CODE else ""
-        assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY[mark])
+        assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY.get(mark, value))
     return stored
 
 
@@ -65,19 +65,27 @@ def reconnect(
     """A stored config that points at inputs which can be used now, and what has changed in them.
 
     `replacements` give a function or data again, or a file's new place; naming one is trusting it.
-    The data are needed only for the `whole` run.
+    Data and environments are needed only for the `whole` run.
     """
     config, recorded = folder.config(), folder.record()["files"]
     replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
     for key, value in replacements.items():
         require_known(key, replaceable or ["trust"])
         assign(config, key, value)
-    changes = []
+    changes, kind = [], catalogue.problem_kind(config)
+    spared = not (whole or catalogue.problem_kinds()[kind].get("always_needed"))
     for key, (mark, value) in inputs_of(config).items():
+        if spared and key.startswith(f"{kind}."):
+            continue
         file = file_of(mark, value)
+        if mark is Input.MODULE and not (trust or key in replacements):
+            raise InputError(
+                f"This needs to import the module that {key}={value} names. If you trust it, add "
+                "trust=true."
+            )
         if mark is Input.CODE and key not in replacements:
             _require_permission(key, file, trust)
-        if mark is Input.DATA and whole:
+        if mark is Input.DATA:
             require_data(key, value)
         if _digest(mark, value) not in (None, recorded.get(key)):
             keeps = " The run uses its own copy of the original." * (mark in _COPIED)
@@ -102,7 +110,7 @@ def require_data(key: str, value: Any) -> None:
 
 def _require_permission(key: str, file: Path | None, trust: bool) -> None:
     if file is None:
-        keyword = "module" if key.startswith("model.") else "target"
+        keyword = "module" if key.startswith("model.") else key.partition(".")[0]
         raise InputError(
             "This run was trained with a function given from Python, and needs it again: "
             f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."

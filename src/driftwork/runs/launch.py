@@ -10,7 +10,7 @@ from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.overrides import flatten
 from driftwork.core.errors import InputError, Interrupted
-from driftwork.core.method import Learner
+from driftwork.core.method import Learner, Solver
 from driftwork.core.options import Count, Input
 from driftwork.runs import inputs
 from driftwork.runs.case import Findings
@@ -65,7 +65,7 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
     folder, stored = run.folder, run.config
     steps = convert(steps, Count | None, "steps") or stored["steps"]
     parts, notes = run.rebuild({"steps": steps})
-    if steps != stored["steps"] and not isinstance(parts.method, Learner):
+    if steps != stored["steps"] and isinstance(parts.method, Solver):
         raise InputError(
             f"model={stored['model']['name']} is a solver, which cannot be given more steps "
             "afterwards. Train it again, into a new folder."
@@ -85,7 +85,7 @@ def _require_same(
     """Refuse to go on with a different run. Returns notes on files that changed harmlessly."""
     record, old, new = folder.record(), dict(flatten(folder.config())), dict(flatten(stored))
     data = [key for key, (mark, _) in inputs.inputs_of(stored).items() if mark is Input.DATA]
-    free = (*_FREE, *files, *data, *["steps"] * isinstance(parts.method, Learner))
+    free = (*_FREE, *files, *data, *["steps"] * (not isinstance(parts.method, Solver)))
     different = [k for k in new if k in old and old[k] != new[k] and not k.startswith(free)]
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
@@ -115,7 +115,7 @@ def _fit(
     settings = parts.settings
     saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
     step = saved.get("global_step", 0)
-    wanted = (settings.steps or 0) if isinstance(parts.method, Learner) else step
+    wanted = step if isinstance(parts.method, Solver) else settings.steps or 0
     if wanted < step:
         raise InputError(
             f"{folder.path} has already done {step} steps, and steps={wanted} is the total wanted."

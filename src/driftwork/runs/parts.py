@@ -13,7 +13,7 @@ from driftwork.config.build import class_of, factory, input_options
 from driftwork.config.compose import Config
 from driftwork.config.settings import Hardware, Settings, read_settings
 from driftwork.core.errors import InputError
-from driftwork.core.method import Learner, Method
+from driftwork.core.method import Method, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
 from driftwork.problems.user_code import load_callable
@@ -61,7 +61,7 @@ class Parts:
             loaded = _loaded(config, case, device, dtype or torch.float32)
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
             method = make_method(case.given, **loaded).to(device, dtype or torch.float32)
-        if isinstance(method, Learner) and settings.steps is None:
+        if not isinstance(method, Solver) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
         return Parts(config, settings, hardware, device, case, method)
 

@@ -13,7 +13,7 @@ from driftwork.training.checkpoints import load_checkpoint
 
 def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -> dict[str, Any]:
     """A summary with no results, which says how far the checkpoint has got."""
-    saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
+    saved = load_checkpoint(folder.checkpoint, lazily=True) if folder.checkpoint.exists() else {}
     totals = saved.get("totals", {"train_seconds": 0.0})
     return {
         "status": status,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor
 
+from driftwork.config import catalogue
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.settings import EvalDraws
@@ -22,11 +23,13 @@ from driftwork.runs.case import Case
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.results import write_results
+from driftwork.runs.sample_files import check_destination
 from driftwork.training.checkpoints import load_checkpoint
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from driftwork.runs.agent.case import AgentCase
     from driftwork.runs.data.case import DataCase
 
 
@@ -49,6 +52,7 @@ class Run:
         self.folder.record()
         self.trusted, self._replacements, self._parts = trust, dict(replacements or {}), parts
         self._notes: list[str] = []
+        self._reported = ""
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -106,6 +110,33 @@ class Run:
             generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
             return self._data_case("score").score(parts.method, held(data), generator, options)
 
+    def act(self, observations: Any, checkpoint: str | None = None) -> Any:
+        """An agent's deterministic actions, in the environment's units.
+
+        It takes one observation or a batch, and gives a tensor for a tensor and otherwise NumPy.
+        `checkpoint` is "last" or "best"; by default, the one that the summary reports.
+        """
+        case = cast("AgentCase", self._case_for("env", "act"))
+        return case.act(self.model, observations, self._checkpoint(checkpoint))
+
+    def export(self, out: str | Path, checkpoint: str | None = None) -> Path:
+        """Write an agent's policy as a `.pt2` or `.pt` file that runs with torch alone."""
+        from driftwork.runs.agent.evaluation import policy_of
+        from driftwork.runs.agent.export import FORMATS, export_policy
+
+        self._case_for("env", "export")
+        policy = policy_of(self.model, self._checkpoint(checkpoint))
+        export_policy(policy, path := self.destination(out, FORMATS))
+        return path
+
+    def destination(self, out: Any, formats: tuple[str, ...], *read: Path) -> Path:
+        """A path to write to, once it is known to harm neither the run nor its inputs."""
+        path = Path(convert(out, str, "out")).expanduser()
+        needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(self.config).values()]
+        own = [self.folder.metrics, self.folder.plots, self.path / "inputs"]
+        check_destination(path, formats, [*own, *read, *filter(None, needed)])
+        return path
+
     @property
     def case(self) -> Case:
         """The problem, as the run sees it."""
@@ -120,6 +151,7 @@ class Run:
             before = self.summary
             causes = before["warnings"][:1] if before["status"] == "failed" else []
             write_results(self.folder, parts, before["status"], causes + self._notes, n, seed)
+        self._reported = ""
         return self.summary
 
     def rebuild(self, changes: Config | None = None, whole: bool = True) -> tuple[Parts, list[str]]:
@@ -142,9 +174,21 @@ class Run:
         return parts, notes
 
     def _data_case(self, job: str) -> "DataCase":
-        if "data" not in self.config:
-            raise InputError(f"{job} is for a run on data=, and this one is on a density.")
-        return cast("DataCase", self.case)
+        return cast("DataCase", self._case_for("data", job))
+
+    def _case_for(self, kind: str, job: str) -> Case:
+        own = catalogue.problem_kind(self._parts.config if self._parts else self.config)
+        if own != kind:
+            what = catalogue.problem_kinds()[own]["what"]
+            raise InputError(f"{job} is for a run on {kind}=, and this one is on {what}.")
+        return self.case
+
+    def _checkpoint(self, wanted: str | None) -> str:
+        if wanted not in (None, "last", "best"):
+            raise InputError(f"checkpoint={wanted}: it should be last or best.")
+        # `act` is called in loops, so the summary is read once.
+        self._reported = self._reported or self.summary.get("checkpoint", "last")
+        return wanted or self._reported
 
     def _fitted(self, whole: bool = False) -> Parts:
         if self._parts is None or (whole and not self._parts.case.whole):

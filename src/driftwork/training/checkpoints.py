@@ -15,9 +15,10 @@ def save_checkpoint(content: dict[str, Any], path: Path) -> None:
         torch.save(content, file)
 
 
-def load_checkpoint(path: Path) -> dict[str, Any]:
+def load_checkpoint(path: Path, lazily: bool = False) -> dict[str, Any]:
+    """`lazily` leaves the tensors on disk, for a look at the plain values."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
     except Exception as error:
         # torch raises a different error for each way in which a file can be broken.
         raise InputError(

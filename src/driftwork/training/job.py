@@ -1,4 +1,4 @@
-"""One stretch of fitting, for a solver or a learner alike."""
+"""One stretch of fitting, for any kind of method."""
 
 import contextlib
 import time
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from driftwork.core.method import Learner, Method, Monitor, Solver
+from driftwork.core.method import Method, Monitor, Solver
 from driftwork.core.random import stream
 from driftwork.training.checkpoints import save_checkpoint
 from driftwork.training.signals import StopRequest
@@ -51,14 +51,13 @@ class Job:
 
     def run(self) -> None:
         """Fit the method, going on from the checkpoint if there is one, and save it."""
-        if isinstance(self.method, Learner):
+        if not isinstance(self.method, Solver):
             # Lightning takes seconds to import, and solvers do without it.
             from driftwork.training.trainer import fit
 
             self._started = time.perf_counter()
-            fit(self, self.method)
+            fit(self)
         else:
-            assert isinstance(self.method, Solver)
             self._started = time.perf_counter()
             self.method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
             content = {

@@ -12,9 +12,10 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
-from driftwork.core.method import Learner
+from driftwork.core.method import Agent, Learner
+from driftwork.training.agent_module import AgentModule
 from driftwork.training.checkpoints import load_checkpoint, save_checkpoint
-from driftwork.training.module import LearnerModule
+from driftwork.training.module import LearnerModule, MethodModule
 
 if TYPE_CHECKING:
     from driftwork.training.job import Job
@@ -22,8 +23,14 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_SAVES = 60
 
 
-def fit(job: "Job", learner: Learner) -> None:
-    module = LearnerModule(learner, job.seed, job.monitor)
+def fit(job: "Job") -> None:
+    module: MethodModule
+    if isinstance(job.method, Agent):
+        pauses = [job.log_every, job.checkpoint_every or job.log_every]
+        module = AgentModule(job.method, job.seed, job.monitor, pauses)
+    else:
+        assert isinstance(job.method, Learner)
+        module = LearnerModule(job.method, job.seed, job.monitor)
     with _hushed():
         trainer = Trainer(
             accelerator=job.device.type,
@@ -46,7 +53,7 @@ def fit(job: "Job", learner: Learner) -> None:
 class _Keeper(Callback):
     """Logs, saves and stops between steps, in that order, so that no row or update is lost."""
 
-    def __init__(self, job: "Job", module: LearnerModule) -> None:
+    def __init__(self, job: "Job", module: MethodModule) -> None:
         self.job, self.module = job, module
         self.saved = time.monotonic()
 
@@ -60,8 +67,8 @@ class _Keeper(Callback):
         job, step = self.job, trainer.global_step
         last = step == trainer.max_steps or trainer.should_stop
         values = None
-        if step % job.log_every == 0 or step == 1 or last:
-            values = {name: float(value) for name, value in self.module.latest.items()}
+        if step % job.log_every == 0 or self.module.noteworthy or last:
+            values = self.module.curves()
             job.monitor.record(step, values)
         stopping = job.stop.received is not None
         due = time.monotonic() - self.saved > _SECONDS_BETWEEN_SAVES or (
@@ -82,6 +89,8 @@ class _Keeper(Callback):
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.job.checkpoint, weights_only=False)
+        if best := self.module.best():
+            save_checkpoint(best, self.job.checkpoint.with_name("best.ckpt"))
         self.saved = time.monotonic()
 
 

@@ -1,0 +1,1 @@
+"""Agents: methods that learn a policy for an environment."""

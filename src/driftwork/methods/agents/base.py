@@ -1,0 +1,134 @@
+"""What every agent does: take steps, score its policy now and then, and keep the best one."""
+
+import copy
+import statistics
+from abc import abstractmethod
+from typing import Annotated, Any
+
+import torch
+from annotated_types import Interval
+from torch import Tensor
+
+from driftwork.core.environment import Environment, Simulator, episode_seed
+from driftwork.core.method import SILENT, Agent, Monitor
+from driftwork.core.options import Count, Fraction
+from driftwork.methods.agents.lanes import Lanes
+from driftwork.metrics.returns import SIMULATORS, play
+from driftwork.nn.policy import Policy
+
+Copies = Annotated[int, Interval(ge=1, le=1024)]
+_LEAST_GAP = 500
+
+
+class Explorer(Agent):
+    """An agent that learns from its own steps. A subclass sets `policy`, then calls `keep`.
+
+    Attributes:
+        best: The policy as it was when it scored highest.
+        scores: The step, and the mean and spread of the return, of each scoring.
+        latest: Scalars of the last update that are worth plotting.
+    """
+
+    policy: Policy
+    best: Policy
+    baseline = 0.0
+
+    def __init__(
+        self,
+        env: Environment,
+        *,
+        discount: Fraction = 0.99,
+        envs: Copies = 4,
+        eval_every: Count | None = None,
+        eval_episodes: Count = 10,
+    ) -> None:
+        super().__init__()
+        self.environment, self.spaces, self.discount = env, env.spaces, discount
+        self.eval_every, self.eval_episodes = eval_every, eval_episodes
+        self.lanes, self.round = Lanes(env, envs), envs
+        self.steps, self.best_step = 0, 0
+        self.scores: list[list[float]] = []
+        self.latest: dict[str, Tensor | float] = {}
+        self._score_at = eval_every or _LEAST_GAP
+        self._judges: list[Simulator] = []
+
+    @property
+    @abstractmethod
+    def temperature(self) -> float:
+        """α, in the units of the reward."""
+
+    def keep(self, policy: Policy) -> None:
+        self.policy = policy.requires_grad_(False)
+        self.best = copy.deepcopy(policy)
+
+    @abstractmethod
+    def explore(self, observations: Tensor, generator: torch.Generator) -> Tensor:
+        """The rows of action to try next."""
+
+    @abstractmethod
+    def learn(self, rows: Tensor, generator: torch.Generator) -> None:
+        """Take in a round of transitions."""
+
+    @abstractmethod
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """The soft Q at rows of observation and of action, in the units of the reward."""
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        self.lanes.start(generator.initial_seed())
+        self._plan(self.policy.like, generator)
+
+    def advance(self, most: int, generator: torch.Generator) -> bool:
+        for _ in range(
+            min(most, self.round - self.steps % self.round, self._score_at - self.steps)
+        ):
+            self.lanes.step(self.steps % self.round)
+            self.steps += 1
+        if self.steps % self.round == 0:
+            like = self.policy.like
+            self.learn(like.new_tensor(self.lanes.rows), generator)
+            self._plan(like, generator)
+        if due := self.steps >= self._score_at:
+            self._score()
+        return due
+
+    def curves(self) -> dict[str, float]:
+        curves = {name: float(value) for name, value in self.latest.items()}
+        if self.lanes.recent:
+            curves = {"training_return": statistics.fmean(self.lanes.recent), **curves}
+        if self.scores and self.scores[-1][0] == self.steps:
+            curves = {"return": self.scores[-1][1], **curves}
+        return curves
+
+    def doubts(self) -> list[str]:
+        return []
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {
+            "progress": [self.steps, self.best_step, self._score_at],
+            "scores": [*self.scores],
+            "latest": {name: float(value) for name, value in self.latest.items()},
+            "lanes": self.lanes.state(),
+        }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.steps, self.best_step, self._score_at = state["progress"]
+        self.scores, self.latest = [*state["scores"]], dict(state["latest"])
+        self.lanes.load(state["lanes"])
+
+    @torch.no_grad()
+    def _plan(self, like: Tensor, generator: torch.Generator) -> None:
+        self.lanes.plan(self.explore(like.new_tensor(self.lanes.observations), generator))
+
+    def _score(self) -> None:
+        """Play the same few episodes as before, on copies that training never touches."""
+        count = min(self.eval_episodes, SIMULATORS)
+        self._judges = self._judges or [self.environment.simulator() for _ in range(count)]
+        seeds = [episode_seed("validation", self.lanes.seed, i) for i in range(self.eval_episodes)]
+        episodes = play(self._judges, self.policy.act, seeds)
+        if all(episodes.mean >= mean for _, mean, _ in self.scores):
+            self.best.load_state_dict(self.policy.state_dict())
+            self.best_step = self.steps
+        self.scores.append([self.steps, episodes.mean, episodes.std])
+        # Scoring takes no more steps than training does, and thins out as a run grows long.
+        gap = max(_LEAST_GAP, int(episodes.lengths.sum()), self.steps // 20)
+        self._score_at += self.eval_every or -(-gap // _LEAST_GAP) * _LEAST_GAP

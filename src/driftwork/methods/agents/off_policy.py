@@ -1,0 +1,204 @@
+"""What the agents with networks share: replay, normalisation, critics, and when to update."""
+
+import copy
+import dataclasses
+import functools
+import math
+from abc import abstractmethod
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from driftwork.core.environment import Environment
+from driftwork.core.errors import RunError
+from driftwork.core.memory import require_memory
+from driftwork.core.options import Count, Natural, NonNegative, Positive, Rate, Share
+from driftwork.methods.agents.base import Explorer
+from driftwork.methods.agents.exploration import Holds, uniform_actions
+from driftwork.methods.agents.lanes import Transitions
+from driftwork.methods.agents.replay import Batch, Replay
+from driftwork.methods.agents.scales import ReturnScale, Temperature, entropy_goal
+from driftwork.nn.ensemble import Ensemble
+from driftwork.nn.policy import Normaliser, Policy
+
+_REFRESH = 100
+_BLOWN_UP = 1e12
+
+
+class OffPolicy(Explorer):
+    """Critics hold Q / `unit`, where `unit` is the scale of the return. A subclass calls `build`.
+
+    Attributes:
+        updated: The number of updates so far.
+    """
+
+    def __init__(
+        self,
+        env: Environment,
+        *,
+        temperature: NonNegative | None = None,
+        entropy: float | None = None,
+        centre_entropy: bool = True,
+        n_step: Count | None = None,
+        holds: Share = 0.7,
+        warmup: Natural | None = None,
+        updates: Positive = 0.5,
+        batch_size: Count = 128,
+        buffer: Count | None = None,
+        width: Count = 128,
+        depth: Count = 2,
+        layer_norm: bool = True,
+        normalise: bool = True,
+        average: bool = True,
+        lr: Positive = 0.002,
+        lr_decay: Count | None = 2000,
+        target_rate: Rate = 0.02,
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, **shared)
+        spaces = self.spaces
+        self.n_step, self.updates, self.batch_size = n_step, updates, batch_size
+        self.normalise, self.layer_norm, self.average = normalise, layer_norm, average
+        self.lr, self.lr_decay, self.target_rate = lr, lr_decay, target_rate
+        self.width, self.depth = width, depth
+        # Networks that learn from too few steps settle into the first habit that pays.
+        self.warmup = min(200 * (spaces.size + spaces.action_size), 10_000)
+        self.warmup = self.warmup if warmup is None else warmup
+        self.features = Normaliser(spaces, normalise)
+        self.replay = Replay(spaces, buffer, self.round)
+        self.holds = Holds(spaces, self.round, holds)
+        self.scale = ReturnScale(self.discount, [0.0] * self.round)
+        self.heat = Temperature(temperature, entropy_goal(spaces, entropy), spaces.action_size)
+        # A bonus whose mean is zero gives no reason to prolong an episode, or to end it.
+        self.baseline = self.heat.goal if centre_entropy and temperature is None else 0.0
+        self.updated, self.unit, self._refreshed = 0, 1.0, 0
+        wide = self.features.features + spaces.choices + 2 * spaces.action_size + depth * width
+        size = 80 * wide * (width + batch_size) + 16 * wide * batch_size * updates * self.round
+        require_memory(size + 64 * batch_size * (n_step or 1), "A model of these sizes")
+
+    def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> Ensemble:
+        """From the features and `extra` inputs to `outputs`, which start near zero."""
+        sizes = [self.features.features + extra, *[self.width] * self.depth, outputs]
+        network = Ensemble(copies, sizes, layer_norm)
+        network.scale_output(0.1)
+        return network
+
+    def build(self, critics: Ensemble, actor: Ensemble | None = None) -> None:
+        """The policy follows the actor or, if there is none, the critics."""
+        self.critics, self.targets = critics, copy.deepcopy(critics).requires_grad_(False)
+        self._trained = [critics, actor] if actor else [critics]
+        self.keep(Policy(self.spaces, self.features, copy.deepcopy(self._trained[-1])))
+
+    @abstractmethod
+    def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
+        """Rows of action from the stochastic policy."""
+
+    @abstractmethod
+    def update(self, batch: Batch, generator: torch.Generator) -> None:
+        """One update, on features and on rewards over `unit`."""
+
+    @functools.cached_property
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        return [torch.optim.Adam(each.tensors(), self.lr, fused=True) for each in self._trained]
+
+    @property
+    def temperature(self) -> float:
+        return self.heat.value(self.unit) * self.unit
+
+    def q(self, critics: Ensemble, features: Tensor, actions: Tensor) -> Tensor:
+        """Each critic's value of these rows of action: `(copies, n)`."""
+        if self.spaces.choices:
+            index = actions.long().expand(critics.copies, -1, -1)
+            return critics(features).gather(-1, index).squeeze(-1)
+        return critics(torch.cat([features, actions], -1)).squeeze(-1)
+
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        return self.q(self.targets, self.features(observations), actions).mean(0) * self.unit
+
+    def explore(self, observations: Tensor, generator: torch.Generator) -> Tensor:
+        if not self.updated:
+            return uniform_actions(self.spaces, observations, generator)
+        actions = self.behave(self.features(observations), generator)
+        if self.holds.share and self.steps > 3 * self.warmup:
+            return self.holds.apply(actions, self.lanes.episodes, self.steps, generator)
+        return actions
+
+    def learn(self, rows: Tensor, generator: torch.Generator) -> None:
+        self.scale.observe(self.lanes.rows[:, -3], self.lanes.rows[:, -1])
+        if any(self.holds.active):
+            # A held action says nothing of the policy, so no return over several steps enters it.
+            Transitions.of(rows, self.spaces).first[self.holds.active] = 1
+        self.replay.add(rows)
+        due = math.floor((self.steps - self.warmup) * self.updates) - self.updated
+        if due <= 0:
+            return
+        if not self.updated or self.steps >= self._refreshed + _REFRESH:
+            self._refresh()
+        # Longer returns spread news faster, but only those of one step have the right fixed point.
+        span = self.n_step or 1 + (self.updated < 2000) + (self.updated < 8000)
+        drawn = self.replay.draw(due * self.batch_size, span, self.discount, generator)
+        drawn = drawn._replace(
+            observation=self.features(drawn.observation),
+            successor=self.features(drawn.successor),
+            reward=drawn.reward / self.unit,
+        )
+        for batch in zip(*(each.split(self.batch_size) for each in drawn), strict=True):
+            self.updated += 1
+            self.update(Batch(*batch), generator)
+            self.targets.move_towards(self.critics, self.target_rate)
+        # The policy that is scored and exported averages about the last twentieth of the updates.
+        share = min(20 * due / self.updated, 1) if self.average else 1
+        cast(Ensemble, self.policy.network).move_towards(self._trained[-1], share)
+        self.latest["temperature"] = self.temperature
+
+    def descend(self, loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
+        """Step on the gradient for this optimiser's weights, and compute no other."""
+        weights = optimiser.param_groups[0]["params"]
+        for each, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+            each.grad = gradient
+        optimiser.step()
+
+    def require_sound(self) -> None:
+        largest = max(float(each.abs().max().nan_to_num(math.inf)) for each in self._weights())
+        if not max(float(self.latest.get("critic_loss", 0)), largest**2) < _BLOWN_UP:
+            raise RunError(f"Training diverged by step {self.steps}. Try a lower model.lr.")
+
+    def doubts(self) -> list[str]:
+        untrained = (
+            f"The first {self.warmup:,} steps (model.warmup) only gather data, so nothing has been "
+            "trained yet. Raise steps."
+        )
+        return [] if self.updated else [untrained]
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {
+            "updates": [self.updated, self.unit, self._refreshed, self.heat.tuned],
+            "scale": dataclasses.asdict(self.scale),
+            "holds": self.holds.state(),
+            "replay": self.replay.state(),
+        }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        self.updated, self.unit, self._refreshed, self.heat.tuned = state["updates"]
+        self.scale = ReturnScale(**state["scale"])
+        self.holds.load(state["holds"])
+        self.replay.load(state["replay"])
+
+    def _weights(self) -> list[Tensor]:
+        return [each.detach() for network in self._trained for each in network.tensors()]
+
+    def _refresh(self) -> None:
+        """Bring the slowly changing things up to date: step size, normaliser and unit."""
+        self.require_sound()
+        slowing = (1 + self.updated / self.lr_decay) ** 0.5 if self.lr_decay else 1
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = self.lr / slowing
+        if self.normalise:
+            self.features.observe(self.replay.latest(self.steps - self._refreshed).observation)
+            before, self.unit = self.unit, self.scale.value
+            # Q stays what it was, unless the unit shrinks so far that it can have meant nothing.
+            for critics in [self.critics, self.targets] * bool(self.updated):
+                critics.scale_output(min(before / self.unit, 2))
+        self._refreshed = self.steps

@@ -1,0 +1,86 @@
+"""A ring of transitions in one tensor, from which returns over several steps are drawn."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from driftwork.core.environment import Spaces
+from driftwork.core.memory import require_memory
+from driftwork.methods.agents.lanes import Transitions
+
+_USUAL_ROWS, _USUAL_NUMBERS = 1_000_000, 250_000_000
+
+
+class Batch(NamedTuple):
+    """The target of Q(observation, action) is reward + discount · V(successor).
+
+    Attributes:
+        between: The sum of γᵏ over the decisions that lie between the two.
+    """
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    discount: Tensor
+    successor: Tensor
+    between: Tensor
+
+
+class Replay:
+    """Rows arrive a round at a time, so the one that follows a row is `lanes` further on.
+
+    It is no buffer of a module, which several devices would overwrite with the first one's.
+    """
+
+    def __init__(self, spaces: Spaces, capacity: int | None, lanes: int) -> None:
+        self.spaces, self.lanes, self.added = spaces, lanes, 0
+        self.rows = torch.empty(0, Transitions.width(spaces))
+        capacity = capacity or min(_USUAL_ROWS, _USUAL_NUMBERS // self.rows.shape[1])
+        self.capacity = max(capacity // lanes, 1) * lanes
+        require_memory(8 * self.capacity * self.rows.shape[1], f"model.buffer={capacity}")
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, rows: Tensor) -> None:
+        if len(self.rows) < self.capacity or self.rows.device != rows.device:
+            kept, self.rows = self.rows[: len(self)], rows.new_empty(self.capacity, rows.shape[1])
+            self.rows[: len(kept)] = kept
+        start = self.added % self.capacity
+        self.rows[start : start + self.lanes] = rows
+        self.added += self.lanes
+
+    def latest(self, count: int) -> Transitions:
+        index = torch.arange(self.added - min(count, len(self)), self.added) % self.capacity
+        return Transitions.of(self.rows[index], self.spaces)
+
+    def draw(self, size: int, span: int, discount: float, generator: torch.Generator) -> Batch:
+        """Each return runs over `span` steps, or to the end of its episode or of the ring."""
+        device = self.rows.device
+        start = torch.randint(
+            self.added - len(self), self.added, (size,), generator=generator, device=device
+        )
+        steps = torch.arange(span, device=device)
+        index = start.unsqueeze(1) + steps * self.lanes
+        stored = index < self.added
+        # What lies past the newest row may never have been written.
+        index = index.clamp_(max=self.added - 1) % self.capacity
+        reward, _, first = self.rows[:, -3:][index].unbind(-1)
+        within = ((stored & (first == 0)) | (steps == 0)).cumprod(1)
+        weights, length = within * discount ** steps.to(reward.dtype), within.sum(1)
+        opening, closing = (
+            Transitions.of(self.rows.index_select(0, each), self.spaces)
+            for each in (index[:, 0], (start + (length - 1) * self.lanes) % self.capacity)
+        )
+        # An episode that was only cut short still has a future.
+        future = discount ** length.to(reward.dtype) * (1 - closing.terminated)
+        total, between = (weights * reward).sum(1), weights.sum(1) - 1
+        return Batch(opening.observation, opening.action, total, future, closing.successor, between)
+
+    def state(self) -> dict[str, Any]:
+        # A slice would be saved with all the room behind it.
+        return {"added": self.added, "rows": self.rows[: len(self)].clone()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.added, self.rows = state["added"], state["rows"]

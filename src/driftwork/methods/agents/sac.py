@@ -1,0 +1,93 @@
+"""Soft actor-critic (Haarnoja et al., 2018), for continuous and for discrete actions."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from driftwork.core.environment import Environment
+from driftwork.core.options import Count, Positive
+from driftwork.core.random import normal
+from driftwork.methods.agents.exploration import choose
+from driftwork.methods.agents.off_policy import OffPolicy
+from driftwork.methods.agents.replay import Batch
+from driftwork.nn.ensemble import Ensemble
+
+_LOG_STD = (-10.0, 1.0)
+
+
+class SAC(OffPolicy):
+    """The critics learn Q = r + γ V(x′), where V = E[Q] + α H, and the actor raises V."""
+
+    def __init__(
+        self,
+        env: Environment,
+        *,
+        actor_every: Count = 2,
+        temperature_start: Positive = 0.01,
+        temperature_lr: Positive = 0.02,
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, **shared)
+        self.actor_every = actor_every
+        self.heat.tuned, self.heat.rate = temperature_start, temperature_lr
+        choices, size = self.spaces.choices, self.spaces.action_size
+        critics = self.network(2, 0 if choices else size, choices or 1, self.layer_norm)
+        self.actor = self.network(1, 0, choices or 2 * size, layer_norm=False)
+        self.build(critics, self.actor)
+
+    def update(self, batch: Batch, generator: torch.Generator) -> None:
+        critic_optimiser, actor_optimiser = self.optimisers
+        alpha = self.heat.value(self.unit)
+
+        with torch.no_grad():
+            future, entropy = self._outlook(self.targets, batch.successor, generator)
+            bonus = alpha * (entropy - self.baseline)
+            # The decisions within a longer return are credited with the mean bonus.
+            target = batch.reward + batch.between * bonus.mean() + batch.discount * (future + bonus)
+        q = self.q(self.critics, batch.observation, batch.action)
+        critic_loss = functional.mse_loss(q, target.expand_as(q))
+        self.descend(critic_loss, critic_optimiser)
+        self.latest["critic_loss"] = critic_loss.detach()
+
+        if self.updated % self.actor_every == 0:
+            q, entropy = self._outlook(self.critics, batch.observation, generator)
+            q, entropy = q.mean(), entropy.mean()
+            self.descend(-(q + alpha * entropy), actor_optimiser)
+            self.heat.tune(entropy.item())
+            self.latest |= {"q": q.detach() * self.unit, "entropy": entropy.detach()}
+
+    def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
+        outputs = self.actor(features).squeeze(0)
+        if self.spaces.choices:
+            return choose(outputs.softmax(-1), generator)
+        return squashed_gaussian(outputs, generator)[0]
+
+    def _outlook(
+        self, critics: Ensemble, features: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """E[Q] under the policy, and its entropy: exact for choices, and otherwise by one draw."""
+        outputs = self.actor(features).squeeze(0)
+        if self.spaces.choices:
+            # The mean of the twins: with choices, their minimum is gloomy enough to slow learning.
+            with torch.no_grad():
+                q = critics(features).mean(0)
+            log_chances = outputs.log_softmax(-1)
+            chances = log_chances.exp()
+            return (chances * q).sum(-1), -(chances * log_chances).sum(-1)
+        actions, entropy = squashed_gaussian(outputs, generator)
+        return self.q(critics, features, actions).amin(0), entropy
+
+
+def squashed_gaussian(outputs: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """A draw of tanh(N(μ, σ²)), from rows of μ and log σ, and an unbiased estimate of its entropy.
+
+    The Gaussian's entropy is exact, and log tanh′(u) = log 4 + 2u − 2 softplus(2u).
+    """
+    mean, log_std = outputs.chunk(2, -1)
+    log_std = log_std.clamp(*_LOG_STD)
+    u = torch.addcmul(mean, log_std.exp(), normal(mean.shape, mean, generator))
+    varying = log_std.add(u - functional.softplus(2 * u), alpha=2).sum(-1)
+    return u.tanh(), varying + mean.shape[1] * math.log(4 * math.sqrt(2 * math.pi * math.e))

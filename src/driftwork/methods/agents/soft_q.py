@@ -1,0 +1,55 @@
+"""Soft Q-learning with a network, for discrete actions. At zero temperature it is DQN."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from driftwork.core.environment import Environment
+from driftwork.core.errors import InputError
+from driftwork.core.options import Probability
+from driftwork.methods.agents.exploration import choose
+from driftwork.methods.agents.off_policy import OffPolicy
+from driftwork.methods.agents.replay import Batch
+from driftwork.numerics.bellman import soft_maximum, soft_policy
+
+_HALVING = 500
+
+
+class SoftQ(OffPolicy):
+    """The critic learns Q = r + γ α log Σ exp(Q(x′, ·) / α), and the policy is ∝ exp(Q / α).
+
+    A share of the actions is uniform. It starts at 1, and falls with the updates to `epsilon`.
+    """
+
+    def __init__(self, env: Environment, *, epsilon: Probability = 0.05, **shared: Any) -> None:
+        if not env.spaces.choices:
+            raise InputError(
+                "model=soft_q needs discrete actions. model=sac takes continuous ones."
+            )
+        super().__init__(env, **shared)
+        self.epsilon = epsilon
+        self.build(self.network(1, 0, self.spaces.choices, self.layer_norm))
+
+    def update(self, batch: Batch, generator: torch.Generator) -> None:
+        alpha = self.heat.value(self.unit)
+        with torch.no_grad():
+            future = self.targets(batch.successor).squeeze(0)
+            entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean().item()
+            value = soft_maximum(future, alpha) - alpha * self.baseline
+            bonus = alpha * (entropy - self.baseline)
+            target = batch.reward + batch.between * bonus + batch.discount * value
+        q = self.q(self.critics, batch.observation, batch.action).squeeze(0)
+        loss = functional.mse_loss(q, target)
+        self.descend(loss, *self.optimisers)
+        self.heat.tune(entropy)
+        self.latest |= {
+            "critic_loss": loss.detach(),
+            "q": value.mean() * self.unit,
+            "entropy": entropy,
+        }
+
+    def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
+        chances = soft_policy(self.critics(features).squeeze(0), self.heat.value(self.unit))
+        return choose(chances, generator, max(_HALVING / (_HALVING + self.updated), self.epsilon))

@@ -1,0 +1,63 @@
+"""Exact planning, for a finite environment that publishes its rules."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.environment import Environment
+from driftwork.core.errors import InputError
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Count, Fraction, NonNegative
+from driftwork.nn.policy import Policy, Table
+from driftwork.numerics.bellman import soft_value_iteration
+
+
+class SoftValueIteration(Solver):
+    """Applies the soft Bellman equation to every state and action, until nothing changes."""
+
+    baseline = 0.0
+
+    def __init__(
+        self,
+        env: Environment,
+        *,
+        temperature: NonNegative = 0.01,
+        discount: Fraction = 0.99,
+        steps: Count = 100_000,
+    ) -> None:
+        super().__init__()
+        self.policy = Policy(env.spaces, nn.Identity(), Table(env.spaces))
+        if env.outcomes is None:
+            raise InputError(
+                "Value iteration needs the environment's rules, as P[state][action], a list of "
+                "(probability, next state, reward, terminated), and no wrapper that could change "
+                "them. model=soft_q_learning needs none."
+            )
+        self.outcomes, self.temperature, self.discount = env.outcomes, temperature, discount
+        self.most, self.sweeps, self.converged = steps, 0, False
+
+    @property
+    def steps_taken(self) -> int:
+        return self.sweeps
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        table = self.policy.get_buffer("network.values")
+        q, self.sweeps, self.converged = soft_value_iteration(
+            self.outcomes(), table.shape, self.temperature, self.discount, 0.0, self.most, monitor
+        )
+        table.copy_(q)
+
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        assert isinstance(self.policy.network, Table)
+        return self.policy.network.at(observations, actions)
+
+    def doubts(self) -> list[str]:
+        unfinished = f"The values were still changing after {self.sweeps:,} sweeps. Raise steps."
+        return [] if self.converged else [unfinished]
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"sweeps": self.sweeps, "converged": self.converged}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.sweeps, self.converged = state["sweeps"], state["converged"]
