@@ -29,9 +29,10 @@ def yardstick_step(options: argparse.Namespace) -> float:
     return runpy.run_path(str(file))["seconds_per_step"](30)
 
 
-def run_command(*overrides: str) -> dict[str, Any]:
+def run_command(*overrides: str, out: str | None = None) -> dict[str, Any]:
     """The summary of `driftwork train`, with the whole command's time as `wall_seconds`."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = out or scratch
         started = time.perf_counter()
         command = [sys.executable, "-m", "driftwork", "train", *overrides, f"out={folder}"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -17,6 +17,7 @@ model:
   lr: 0.0003
   lr_decay: null
   target_rate: 0.005
+  twins: min
   actor_every: 1
   temperature_start: 1.0
   temperature_lr: 0.0003

@@ -24,8 +24,9 @@ model:
   lr: 0.002
   lr_decay: 2000        # it falls as 1 / sqrt(1 + updates / this); null: constant
   target_rate: 0.02
+  twins: auto           # min or mean; auto: min for continuous actions once an episode terminates
   actor_every: 2        # updates of the critics for each of the actor
-  temperature_start: 0.01  # as a share of the return's scale
+  temperature_start: null  # as a share of the return's scale; null: 0.01, or 0.5 for choices
   temperature_lr: 0.02
   discount: 0.99
   envs: 4               # copies of the environment, stepped in turn

@@ -8,7 +8,7 @@ model:
   _target_: driftwork.methods.agents.tabular.QLearning
   _problem_: env
   _demo_: warehouse
-  temperature: 0.01     # in the units of the reward
+  temperature: 0.001    # in the units of the reward
   epsilon: 0.1          # the least share of uniform actions
   halving: 20.0         # the visits after which a value's step size has halved
   discount: 0.99

@@ -7,5 +7,5 @@ model:
   _target_: driftwork.methods.agents.value_iteration.SoftValueIteration
   _problem_: env
   _demo_: warehouse
-  temperature: 0.01     # in the units of the reward; 0 gives plain value iteration
+  temperature: 0.001    # in the units of the reward; 0 gives plain value iteration
   discount: 0.99

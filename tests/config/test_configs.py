@@ -1,4 +1,3 @@
-import inspect
 import json
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from driftwork.config import catalogue
 from driftwork.config.build import class_of
-from driftwork.config.checks import convert
+from driftwork.config.checks import convert, options_of
 from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
 from driftwork.core.options import Count
@@ -25,6 +24,11 @@ def tiny(group, name):
     if group == "data":
         own = {"file": [f"data.path={ROOT / 'data/penguins.csv'}"], "teacher": TEACHER}
         return own.get(name, ["data.rows=300"] * ("rows" in catalogue.entry(group, name)))
+    if group == "env":
+        own = {"gym": ["env.id=CartPole-v1"], "python": ["env.factory=model.py:Clock"]}
+        return own.get(name, [])
+    if group == "model" and catalogue.works_on(name, "env"):
+        return ["env=warehouse"]
     if group == "model" and not catalogue.works_on(name, "target"):
         if "teacher" in catalogue.entry(group, name):
             return TEACHER
@@ -36,7 +40,7 @@ def tiny(group, name):
 
 @pytest.mark.parametrize(("group", "name"), SHIPPED)
 def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
-    Path("model.py").write_text("def f(x): return -(x * x).sum(-1)")
+    Path("model.py").write_text("from environments import Clock\ndef f(x): return -(x * x).sum(-1)")
     if (others := tiny(group, name)) is TEACHER:
         cli("train", "data=moons", "data.rows=300", "steps=1", "out=teacher")
     status, printed = cli(
@@ -56,10 +60,13 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
         "config.yaml",
         "metrics.csv",
         "checkpoints/last.ckpt",
-        "plots/curves.png",
+        "plots/returns.png" if "env" in summary else "plots/curves.png",
         "report.html",
     ]:
         assert Path("run", file).stat().st_size
+    if "env" in summary:
+        assert cli("export", "run=run", "out=policy.pt")[0] == 0
+        return
     assert cli("sample", "run=run", "n=7", "out=x.csv", "trust=true")[0] == 0
     assert len(Path("x.csv").read_text().splitlines()) == 8
 
@@ -69,7 +76,7 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
     [
         (*each, {})
         for each in SHIPPED
-        if each[0] in ("model", "target", "data") and "teacher" not in each
+        if each[0] in ("model", "target", "data", "env") and "teacher" not in each
     ]
     + [("model", "normalizing_flow", {"target": "funnel"})],
 )
@@ -79,11 +86,11 @@ def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, be
     }
     config = compose({group: name, **beside, **needed})
     options = {**config[group], **({"steps": config["steps"]} if group == "model" else {})}
-    parameters = inspect.signature(class_of(config, group)).parameters
+    parameters = options_of(class_of(config, group))
     assert options.pop("name") == name
-    assert set(options) - {"steps"} == set(parameters) - {"target", "data", "steps"}
-    # These two are presets of a more general class.
-    if name not in ("importance", "mixture"):
+    assert set(options) - {"steps"} == set(parameters) - {"steps"}
+    # These are presets of a more general class.
+    if name not in ("importance", "mixture", "soft_q_learning"):
         for key, parameter in parameters.items():
             assert parameter.default is parameter.empty or parameter.default == options[key], key
 
@@ -93,6 +100,7 @@ def test_a_lone_model_or_problem_gets_a_partner():
     assert compose({"target": "funnel"})["model"]["name"] == "smc"
     assert compose({"data": "moons"})["model"]["name"] == "flow_matching"
     assert compose({"data": "markov"})["model"]["name"] == "masked_diffusion"
+    assert compose({"env": "warehouse"})["model"]["name"] == "sac"
     assert "data" in compose({"model": "normalizing_flow"})
     assert "replay" in compose({"model": "normalizing_flow", "target": "funnel"})["model"]
     config = compose({"experiment": "pis_yardstick", "target": "funnel"})

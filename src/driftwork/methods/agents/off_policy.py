@@ -69,9 +69,10 @@ class OffPolicy(Explorer):
         self.replay = Replay(spaces, buffer, self.round)
         self.holds = Holds(spaces, self.round, holds)
         self.scale = ReturnScale(self.discount, [0.0] * self.round)
-        self.heat = Temperature(temperature, entropy_goal(spaces, entropy), spaces.action_size)
+        goal = entropy_goal(spaces, entropy)
+        self.heat = Temperature(temperature, goal, goal if spaces.choices else spaces.action_size)
         # A bonus whose mean is zero gives no reason to prolong an episode, or to end it.
-        self.baseline = self.heat.goal if centre_entropy and temperature is None else 0.0
+        self.baseline = goal if centre_entropy and temperature is None else 0.0
         self.updated, self.unit, self._refreshed = 0, 1.0, 0
         wide = self.features.features + spaces.choices + 2 * spaces.action_size + depth * width
         size = 80 * wide * (width + batch_size) + 16 * wide * batch_size * updates * self.round

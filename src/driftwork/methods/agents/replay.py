@@ -34,7 +34,8 @@ class Replay:
     """
 
     def __init__(self, spaces: Spaces, capacity: int | None, lanes: int) -> None:
-        self.spaces, self.lanes, self.added = spaces, lanes, 0
+        self.spaces, self.lanes = spaces, lanes
+        self.added, self.has_ends = 0, False
         self.rows = torch.empty(0, Transitions.width(spaces))
         capacity = capacity or min(_USUAL_ROWS, _USUAL_NUMBERS // self.rows.shape[1])
         self.capacity = max(capacity // lanes, 1) * lanes
@@ -50,6 +51,7 @@ class Replay:
         start = self.added % self.capacity
         self.rows[start : start + self.lanes] = rows
         self.added += self.lanes
+        self.has_ends = self.has_ends or bool(rows[:, -2].any())
 
     def latest(self, count: int) -> Transitions:
         index = torch.arange(self.added - min(count, len(self)), self.added) % self.capacity
@@ -80,7 +82,11 @@ class Replay:
 
     def state(self) -> dict[str, Any]:
         # A slice would be saved with all the room behind it.
-        return {"added": self.added, "rows": self.rows[: len(self)].clone()}
+        return {
+            "added": self.added,
+            "has_ends": self.has_ends,
+            "rows": self.rows[: len(self)].clone(),
+        }
 
     def load(self, state: dict[str, Any]) -> None:
-        self.added, self.rows = state["added"], state["rows"]
+        self.added, self.has_ends, self.rows = state["added"], state["has_ends"], state["rows"]

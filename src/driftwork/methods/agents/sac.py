@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), for continuous and for discrete actions."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -25,15 +25,18 @@ class SAC(OffPolicy):
         self,
         env: Environment,
         *,
+        twins: Literal["auto", "min", "mean"] = "auto",
         actor_every: Count = 2,
-        temperature_start: Positive = 0.01,
+        temperature_start: Positive | None = None,
         temperature_lr: Positive = 0.02,
         **shared: Any,
     ) -> None:
         super().__init__(env, **shared)
-        self.actor_every = actor_every
-        self.heat.tuned, self.heat.rate = temperature_start, temperature_lr
+        self.twins, self.actor_every = twins, actor_every
         choices, size = self.spaces.choices, self.spaces.action_size
+        # Choices start hot: a softmax that is sure and wrong has no gradient to bring it back.
+        self.heat.tuned = temperature_start or (0.5 if choices else 0.01)
+        self.heat.rate = temperature_lr
         critics = self.network(2, 0 if choices else size, choices or 1, self.layer_norm)
         self.actor = self.network(1, 0, choices or 2 * size, layer_norm=False)
         self.build(critics, self.actor)
@@ -71,14 +74,22 @@ class SAC(OffPolicy):
         """E[Q] under the policy, and its entropy: exact for choices, and otherwise by one draw."""
         outputs = self.actor(features).squeeze(0)
         if self.spaces.choices:
-            # The mean of the twins: with choices, their minimum is gloomy enough to slow learning.
             with torch.no_grad():
-                q = critics(features).mean(0)
+                q = self._joined(critics(features))
             log_chances = outputs.log_softmax(-1)
             chances = log_chances.exp()
             return (chances * q).sum(-1), -(chances * log_chances).sum(-1)
         actions, entropy = squashed_gaussian(outputs, generator)
-        return self.q(critics, features, actions).amin(0), entropy
+        return self._joined(self.q(critics, features, actions)), entropy
+
+    def _joined(self, q: Tensor) -> Tensor:
+        """The twins' minimum guards against hope, but biases every value downwards.
+
+        So it is kept for continuous actions in tasks that can terminate, as in SimbaV2 (Lee et
+        al., 2025): there, one action that was thought too well of ends the episode.
+        """
+        wary = self.replay.has_ends and not self.spaces.choices
+        return q.amin(0) if self.twins == "min" or (self.twins == "auto" and wary) else q.mean(0)
 
 
 def squashed_gaussian(outputs: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -48,12 +48,12 @@ class Temperature:
 
     Attributes:
         fixed: α in the units of the reward.
-        size: The number of entries in an action, over which the entropy is spread.
+        size: The miss of that goal at which α moves at its full `rate`.
     """
 
     fixed: float | None
     goal: float
-    size: int
+    size: float
     tuned: float = 0.01
     rate: float = 0.02
 

@@ -22,7 +22,7 @@ class SoftValueIteration(Solver):
         self,
         env: Environment,
         *,
-        temperature: NonNegative = 0.01,
+        temperature: NonNegative = 0.001,
         discount: Fraction = 0.99,
         steps: Count = 100_000,
     ) -> None:

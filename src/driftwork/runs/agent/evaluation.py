@@ -76,9 +76,11 @@ def evaluate(method: Controller, task: "Task", n: int, seed: int) -> Findings:
 
     doubts = method.doubts()
     if episodes.mean - chance.mean <= _ERRORS * math.hypot(episodes.stderr, chance.stderr):
+        hot = method.temperature and not method.baseline
         doubts.append(
             f"The policy's return, {episodes.mean:.4g}, is not clearly above that of random "
-            f"actions, {chance.mean:.4g}. It may need more steps."
+            f"actions, {chance.mean:.4g}. It may need more steps"
+            + (", or a lower model.temperature, since lingering earns entropy." if hot else ".")
         )
     return Findings(figures, doubts, pictures=pictures, notes=_notes(task, played, kept))
 
