@@ -99,6 +99,12 @@ def test_a_faulty_environment_is_named(change, cause):
         simulator.step(np.zeros(1))
 
 
+@pytest.mark.parametrize("name", ["NormalizeObservation", "NormalizeReward"])
+def test_wrappers_with_running_statistics_are_refused(name):
+    with pytest.raises(InputError, match=f"Remove {name}"):
+        task_of(lambda: gym.wrappers.TimeLimit(getattr(gym.wrappers, name)(Clock()), 5))
+
+
 def test_one_environment_cannot_serve_as_two():
     only = Clock()
     with pytest.raises(InputError, match="same environment twice"):

@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import torch
 from environments import Aim, Clock, Match, task_of
 
 import driftwork
+from driftwork.core.environment import episode_seed
 from driftwork.methods.agents.sac import SAC
 from driftwork.training.agent_module import AgentModule
 from driftwork.training.checkpoints import load_checkpoint
@@ -153,6 +155,8 @@ def test_named_observations_and_choices_are_exported_too(train, no_plots):
         torch.export.load(run.export("a.pt2")).module(),
     ):
         assert policy({"arm.sensor": sensor, "colour": colour}).tolist() == actions.tolist()
+    with pytest.raises(RuntimeError, match="size"):
+        torch.jit.load("a.pt")({"arm.sensor": sensor.mT, "colour": colour})
     with pytest.raises(driftwork.InputError, match="colour is 2, which is out of range"):
         run.act({"colour": 2, "arm": {"sensor": sensor[0]}})
 
@@ -173,12 +177,37 @@ def test_an_untrained_agent_is_not_vouched_for(train, no_plots):
     assert "not clearly above that of random" in summary["warnings"][1]
 
 
-def test_a_late_nan_stops_the_run_and_keeps_its_checkpoint(robot, cli):
-    settings = ["env.kwargs.breaks=150", "model.envs=1", "checkpoint_every=40", "steps=400"]
-    status, printed = cli("train", *OWN, *settings, "out=run")
+@pytest.mark.parametrize(("gap", "steps"), [(500, 149), (40, 40)], ids=["training", "scoring"])
+def test_a_late_nan_stops_the_run_and_loses_nothing(gap, steps, robot, cli, no_plots):
+    settings = [
+        *OWN,
+        "model.envs=1",
+        f"model.eval_every={gap}",
+        "model.eval_episodes=300",
+        "steps=160",
+    ]
+    status, printed = cli("train", *settings, "env.kwargs.breaks=150", "out=run")
     assert (status, "observation[1] is NaN" in printed) == (2, True)
     summary = driftwork.load("run").summary
-    assert (summary["status"], summary["steps"]) == ("failed", 120)
+    assert (summary["status"], summary["steps"]) == ("failed", steps)
+    Path("robot.py").write_text(ROBOT.replace("np.nan", "0"))
+    assert cli("resume", "run=run", "trust=true")[0] == cli("train", *settings, "out=whole")[0] == 0
+    assert same(*(driftwork.load(run).model.state_dict() for run in ("run", "whole")))
+
+
+def test_a_signal_stops_the_final_evaluation(train):
+    class Signalling(Clock):
+        def reset(self, seed):
+            if seed == episode_seed("test", 0, 1):
+                signal.raise_signal(signal.SIGTERM)
+            return super().reset()
+
+    with pytest.raises(SystemExit, match="143"):
+        train(*TINY, env=Signalling, steps=30, out="run")
+    assert [driftwork.load("run").summary[key] for key in ("status", "steps")] == [
+        "interrupted",
+        30,
+    ]
 
 
 @pytest.mark.parametrize("env", ["linear_quadratic", "warehouse"])

@@ -8,12 +8,19 @@ class InputError(ValueError):
     """Something the user gave is wrong; the message names the cause."""
 
 
+class EnvironmentFault(InputError):
+    """The user's environment failed. What an agent has learned so far is still sound."""
+
+
 class RunError(RuntimeError):
     """The input was sound but the computation failed, for instance by diverging."""
 
 
-class Interrupted(Exception):
-    """A signal stopped the run, after it had saved what it could."""
+class Interrupted(BaseException):
+    """A signal stopped the run, after it had saved what it could.
+
+    Like KeyboardInterrupt, it must pass through code that catches every Exception.
+    """
 
     def __init__(self, signal: int) -> None:
         super().__init__(f"stopped by signal {signal}")

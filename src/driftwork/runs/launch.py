@@ -156,11 +156,14 @@ def _fit(
                 job.run()
             # Lightning leaves the module on the CPU.
             parts.method.to(parts.device)
+            stop.at_once = True
             monitor.show("evaluating", 0.0)
             plots += write_results(
                 folder, parts, "finished", notes, settings.eval_draws, settings.seed
             )
-        except Exception as error:
+            stop.at_once = False
+        except (Exception, Interrupted) as error:
+            stop.at_once = False
             status = "interrupted" if isinstance(error, Interrupted) else "failed"
             summary = summary_of(folder, parts, status, [str(error), *notes])
             folder.write_summary(summary)

@@ -7,6 +7,7 @@ from typing import Any
 UNRELIABLE = "Unreliable: "
 
 _LABELS = {
+    "environment": "environment",
     "log_z": "log Z",
     "log_z_exact": "log Z, exact",
     "survey_log_z": "log Z, by the survey",
@@ -62,9 +63,9 @@ def result_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def number(value: float | None) -> str:
-    if value is None:
-        return "n/a"
+def number(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "n/a"
     if isinstance(value, bool):
         return "yes" if value else "NO"
     if isinstance(value, int):

@@ -39,19 +39,18 @@ class AgentModule(MethodModule[Agent]):
         agent, started = self.method, time.monotonic()
         end = min((agent.steps // each + 1) * each for each in self.pauses)
         end = min(end, self.trainer.max_steps) if self.trainer.max_steps > 0 else end
-        while True:
-            turn = agent.steps // agent.round
-            generator = stream(self.seed, "step", self.global_rank, turn, device=self.device)
-            self.noteworthy = agent.advance(end - agent.steps, generator)
-            if (
-                self.noteworthy
-                or agent.steps == end
-                or time.monotonic() > started + _SECONDS_A_CALL
-            ):
-                break
-        # Lightning would count the steps of every optimiser, and stand still in the warm-up.
-        loop = self.trainer.fit_loop.epoch_loop.manual_optimization
-        loop.optim_step_progress.total.completed = agent.steps
+        try:
+            while True:
+                turn = agent.steps // agent.round
+                generator = stream(self.seed, "step", self.global_rank, turn, device=self.device)
+                self.noteworthy = agent.advance(end - agent.steps, generator)
+                late = time.monotonic() > started + _SECONDS_A_CALL
+                if self.noteworthy or agent.steps == end or late:
+                    break
+        finally:
+            # Lightning would count the steps of every optimiser, and stand still in the warm-up.
+            loop = self.trainer.fit_loop.epoch_loop.manual_optimization
+            loop.optim_step_progress.total.completed = agent.steps
 
     def curves(self) -> dict[str, float]:
         return self.method.curves()

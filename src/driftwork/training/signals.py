@@ -13,10 +13,15 @@ _SIGNALS = [
 
 
 class StopRequest:
-    """Within its `with` block the signals set `received`. A second Ctrl-C stops at once."""
+    """Within its `with` block the signals set `received`. A second Ctrl-C stops at once.
+
+    Attributes:
+        at_once: Set it while there is nothing left to save, and a signal then raises.
+    """
 
     def __init__(self) -> None:
         self.received: int | None = None
+        self.at_once = False
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -41,3 +46,6 @@ class StopRequest:
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number
+        if self.at_once:
+            self.at_once = False
+            self.honour()

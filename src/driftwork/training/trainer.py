@@ -12,6 +12,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
+from driftwork.core.errors import EnvironmentFault
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
 from driftwork.training.checkpoints import load_checkpoint, save_checkpoint
@@ -81,6 +82,13 @@ class _Keeper(Callback):
         if stopping:
             job.stop.honour()
         job.monitor.show("training", step / trainer.max_steps, values, stoppable=False)
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        if isinstance(exception, EnvironmentFault) and trainer.global_step:
+            self.module.require_sound()
+            self._save(trainer)
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]

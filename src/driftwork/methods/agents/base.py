@@ -78,12 +78,12 @@ class Explorer(Agent):
         self._plan(self.policy.like, generator)
 
     def advance(self, most: int, generator: torch.Generator) -> bool:
-        for _ in range(
-            min(most, self.round - self.steps % self.round, self._score_at - self.steps)
-        ):
+        # The count is 0 if the environment failed in a scoring, which is then still due.
+        count = min(most, self.round - self.steps % self.round, self._score_at - self.steps)
+        for _ in range(count):
             self.lanes.step(self.steps % self.round)
             self.steps += 1
-        if self.steps % self.round == 0:
+        if count and self.steps % self.round == 0:
             like = self.policy.like
             self.learn(like.new_tensor(self.lanes.rows), generator)
             self._plan(like, generator)

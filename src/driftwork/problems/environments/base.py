@@ -119,6 +119,15 @@ class Task:
                     f"{self.name} must make a Gymnasium environment, but made a "
                     f"{type(env).__name__} with no {needed}."
                 )
+        layer = env
+        while isinstance(layer, gymnasium.Wrapper):
+            if isinstance(layer, _DRIFTING) and layer.update_running_mean:
+                raise InputError(
+                    f"Remove {type(layer).__name__} from {self.name}. Agents normalise by "
+                    "themselves, and its running statistics would be missing from the reported "
+                    "returns and from the exported policy."
+                )
+            layer = layer.env
         return env
 
     def _checked(self, env: Any) -> CheckedSimulator:
@@ -132,6 +141,7 @@ class Task:
         return simulator
 
 
+_DRIFTING = (gymnasium.wrappers.NormalizeObservation, gymnasium.wrappers.NormalizeReward)
 _HARMLESS = (
     gymnasium.wrappers.TimeLimit,
     gymnasium.wrappers.OrderEnforcing,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from driftwork.core.environment import Spaces
-from driftwork.core.errors import InputError
+from driftwork.core.errors import EnvironmentFault, InputError
 from driftwork.problems.environments.spaces import LARGEST, rows_of
 from driftwork.problems.user_code import describe
 
@@ -65,6 +65,6 @@ class CheckedSimulator:
         except Exception as error:
             cause = error if isinstance(error, InputError) else describe(error)
             when = f"step {self._steps} after " * bool(self._steps)
-            raise InputError(
+            raise EnvironmentFault(
                 f"The environment failed at {when}reset(seed={self._seed}). {cause}"
             ) from error

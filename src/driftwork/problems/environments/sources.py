@@ -1,6 +1,7 @@
 """Environments that users name: a registered id, or a function in their own file."""
 
 import copy
+from pathlib import Path
 from typing import Annotated
 
 import gymnasium
@@ -44,7 +45,7 @@ class PythonTask(Task):
         make = load_callable(factory) if isinstance(factory, str) else factory
         if make is None:
             raise InputError("env=python needs env.factory=FILE.py:NAME.")
-        name = factory if isinstance(factory, str) else "The environment's function"
+        name = Path(factory).name if isinstance(factory, str) else "the given function"
         super().__init__(lambda: make(**copy.deepcopy(kwargs or {})), name, time_limit)
 
 

@@ -70,7 +70,8 @@ def rows_of(spaces: Spaces, observations: Any) -> np.ndarray:
 
 def _part(field: Field, observations: Any) -> np.ndarray:
     try:
-        for key in field.path:
+        flat = isinstance(observations, Mapping) and field.name in observations
+        for key in [field.name] if flat else field.path:
             named = isinstance(observations, Mapping)
             observations = observations[key if named else int(key)]
         if hasattr(observations, "detach"):

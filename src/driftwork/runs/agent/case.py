@@ -46,6 +46,7 @@ class AgentCase:
             )
         self.spaces = self.given.spaces
         self.facts: dict[str, Any] = {
+            **({"environment": self.task.name.removeprefix("env.id=")} if self.whole else {}),
             "observation_dim": self.spaces.size,
             "action_dim": self.spaces.action_size,
         }

@@ -27,9 +27,11 @@ class _Standalone(nn.Module):
 
     def _flat(self, observation: Tensor | dict[str, Tensor], field: Field) -> Tensor:
         x = observation[field.name] if isinstance(observation, dict) else observation
+        for axis, size in enumerate(field.shape, -len(field.shape)):
+            # This view fails on a wrong size, which a trace would otherwise read as something else.
+            x = x.unflatten(axis, (size,))
         x = x.flatten(-len(field.shape)) if field.shape else x.unsqueeze(-1)
-        # This view fails on a wrong size, which could otherwise be read as another batch.
-        return x.unflatten(-1, (field.size,)).to(self.policy.like.dtype)
+        return x.to(self.policy.like.dtype)
 
 
 @torch.jit.script_if_tracing
