@@ -64,7 +64,11 @@ def race(peer_file: Path) -> None:
 
 
 def quality(seeds: int, jobs: int) -> None:
-    keys = {"return_mean": ".4g", "last_return": ".4g", "value_error": ".3f", "action_error": ".3f"}
+    keys = {
+        "return_mean": ".4g",
+        "last_return": ".4g",
+    }
+    keys |= dict.fromkeys(["value_error", "value_shape_error", "action_error"], ".3f")
     row("Settings", *keys, "reliable")
     with ThreadPoolExecutor(jobs) as pool:
         started = {

@@ -10,11 +10,11 @@ model:
   _demo_: warehouse
   epsilon: 0.05         # the least share of uniform actions
   temperature: null     # in the units of the reward; null: tuned to reach the entropy
-  entropy: null         # null: -0.5 nats for each entry of an action, or 0.4 of the most for choices
+  entropy: null         # as a share of the most; null: 0.4
   centre_entropy: true  # a tuned temperature rewards only the entropy above that goal
   n_step: null          # steps in a return; null: 3, then 2, and 1 after 8,000 updates
-  holds: 0.7            # the share of one episode in four that holds random actions; it fades
-  warmup: null          # random steps; null: 200 for each entry of an observation and an action
+  holds: 0.7            # the share of one episode in four that holds bold actions, after 3 warm-ups
+  warmup: null          # random steps; null: 200 an entry of observation and action, up to 10,000
   updates: 0.5          # for each step
   batch_size: 128
   buffer: null          # steps kept; null: a million, or as many as fit in 1 GB

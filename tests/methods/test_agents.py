@@ -91,6 +91,19 @@ def test_actions_are_learned_in_their_own_units_whatever_the_rewards(unit):
     )
 
 
+def test_a_large_reward_that_comes_late_is_learned():
+    class Late(Clock):
+        calls = 0
+
+        def step(self, action):
+            self.calls += 1
+            return [0], 1e8 * (self.calls > 55) * (action[0] > 0), True, False, {}
+
+    agent = trained(SAC, task_of(Late), 1200, **SMALL)
+    q = agent.values(torch.zeros(2, 1), torch.cat([ZERO - 0.5, agent.policy(ZERO)])) / 1e8
+    assert q.tolist() == pytest.approx([0, 1], abs=0.2)
+
+
 @pytest.mark.parametrize("kind", [SAC, SoftQ])
 def test_nested_observations_of_any_scale_and_choices_that_start_anywhere(kind):
     task = task_of(Match)
@@ -155,7 +168,10 @@ def test_sac_learns_the_riccati_solution(generator):
     x = torch.linspace(-1.5, 1.5, 31, dtype=torch.float64)[:, None]
     u = 0.6 * torch.rand(31, 1, generator=generator, dtype=torch.float64) - 0.3
     exact, optimal = task.exact_q(x, u, 0.5, 0.8, 0), task.exact_actions(x, 0.8)
-    assert (agent.values(x.float(), u.float()) - exact).norm() / exact.norm() < 0.05
+    miss = agent.values(x.float(), u.float()) - exact
+    assert miss.norm() / exact.norm() < 0.05
+    assert miss.std() / exact.std() < 0.1
+    assert task.exact_q(x, u, 10.0, 0.8, 0) is None
     assert (agent.policy.act(x) - optimal).norm() / optimal.norm() < 0.12
 
 

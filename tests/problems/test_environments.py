@@ -16,7 +16,7 @@ from driftwork.numerics.bellman import soft_maximum, soft_policy, soft_value_ite
 from driftwork.problems.environments.linear_quadratic import LinearQuadratic
 from driftwork.problems.environments.sources import Registered
 from driftwork.problems.environments.spaces import read_spaces, rows_of
-from driftwork.problems.environments.warehouse import Warehouse
+from driftwork.problems.environments.warehouse import Warehouse, WarehouseEnv
 
 
 def test_the_warehouse_prefers_the_short_way_despite_its_toll():
@@ -70,12 +70,20 @@ def test_published_rules_are_used_only_where_they_hold():
     doubled = task_of(lambda: gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), abs))
     assert doubled.outcomes is None
 
+    class Stricter(WarehouseEnv):
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, 2 * reward, *rest
+
+    assert task_of(Stricter).outcomes is None
+
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"action_space": spaces.Box(-np.inf, 1, (2,))}, "infinite bounds"),
         ({"action_space": spaces.Box(0, np.finfo("float32").max, (1,))}, "infinite bounds"),
+        ({"action_space": spaces.Discrete(1)}, "must offer a choice"),
         ({"action_space": spaces.MultiDiscrete([2, 3])}, "MultiDiscrete([2 3]) is not supported"),
         ({"action_space": spaces.Box(0, 5, (1,), int)}, "Box of floats"),
         ({"observation_space": spaces.Dict(note=spaces.Text(5))}, "at 'note' is not supported"),

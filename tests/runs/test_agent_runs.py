@@ -244,6 +244,10 @@ def test_a_stored_id_imports_no_module_without_trust(train, cli, no_plots, monke
     monkeypatch.syspath_prepend(".")
     assert "add trust=true" in cli("eval", f"run={run.path}")[1]
     assert driftwork.load(run.path).act(np.zeros(4)) in (0, 1)
+    sound = run.folder.fingerprint()
+    run.folder.write_fingerprint({})
+    assert "fingerprint.json is damaged" in cli("export", f"run={run.path}", "out=a.pt")[1]
+    run.folder.write_fingerprint(sound)
     assert not Path("imported").exists()
     assert (cli("eval", f"run={run.path}", "trust=true")[0], Path("imported").exists()) == (0, True)
 

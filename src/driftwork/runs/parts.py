@@ -47,7 +47,7 @@ class Parts:
         make_problem, make_method = factory(config, kind), factory(config, "model")
         make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
         teacher = teacher_of(config)
-        stored = stored or (teacher.fingerprint() if teacher else None)
+        stored = teacher.fingerprint() if teacher and not stored else stored
         dtype = {"auto": None, 32: torch.float32, 64: torch.float64}[hardware.precision]
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.

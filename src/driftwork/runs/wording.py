@@ -38,6 +38,7 @@ _LABELS = {
     "random_return": "return of random actions",
     "episode_length": "steps in an episode",
     "value_error": "relative error of Q",
+    "value_shape_error": "the same, less its mean",
     "action_error": "relative error of actions",
     "temperature": "temperature",
     "dim": "dimension",

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.random import stream
 from driftwork.training.module import MethodModule
@@ -15,8 +16,7 @@ _SECONDS_A_CALL = 0.1
 
 
 class AgentModule(MethodModule[Agent]):
-    """Trains an `Agent` under any `Trainer`, whose `max_steps` and `global_step` are then steps
-    of the environment.
+    """Trains an `Agent` on one device. `max_steps` and `global_step` count the environment's.
 
     Args:
         pauses: Callbacks are run at every multiple of each of these, and at times in between.
@@ -31,6 +31,10 @@ class AgentModule(MethodModule[Agent]):
     ) -> None:
         super().__init__(method, seed, monitor)
         self.automatic_optimization, self.pauses = False, pauses
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1:
+            raise InputError("An agent trains on one device: it does not average its gradients.")
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer] | None:
         return self.method.optimisers or None

@@ -25,6 +25,7 @@ class Explorer(Agent):
 
     Attributes:
         best: The policy as it was when it scored highest.
+        score_at: The step of the next scoring.
         scores: The step, and the mean and spread of the return, of each scoring.
         latest: Scalars of the last update that are worth plotting.
     """
@@ -49,7 +50,7 @@ class Explorer(Agent):
         self.steps, self.best_step = 0, 0
         self.scores: list[list[float]] = []
         self.latest: dict[str, Tensor | float] = {}
-        self._score_at = eval_every or _LEAST_GAP
+        self.score_at = eval_every or _LEAST_GAP
         self._judges: list[Simulator] = []
 
     @property
@@ -79,7 +80,7 @@ class Explorer(Agent):
 
     def advance(self, most: int, generator: torch.Generator) -> bool:
         # The count is 0 if the environment failed in a scoring, which is then still due.
-        count = min(most, self.round - self.steps % self.round, self._score_at - self.steps)
+        count = min(most, self.round - self.steps % self.round, self.score_at - self.steps)
         for _ in range(count):
             self.lanes.step(self.steps % self.round)
             self.steps += 1
@@ -87,7 +88,7 @@ class Explorer(Agent):
             like = self.policy.like
             self.learn(like.new_tensor(self.lanes.rows), generator)
             self._plan(like, generator)
-        if due := self.steps >= self._score_at:
+        if due := self.steps >= self.score_at:
             self._score()
         return due
 
@@ -104,14 +105,14 @@ class Explorer(Agent):
 
     def get_extra_state(self) -> dict[str, Any]:
         return {
-            "progress": [self.steps, self.best_step, self._score_at],
+            "progress": [self.steps, self.best_step, self.score_at],
             "scores": [*self.scores],
             "latest": {name: float(value) for name, value in self.latest.items()},
             "lanes": self.lanes.state(),
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.steps, self.best_step, self._score_at = state["progress"]
+        self.steps, self.best_step, self.score_at = state["progress"]
         self.scores, self.latest = [*state["scores"]], dict(state["latest"])
         self.lanes.load(state["lanes"])
 
@@ -129,6 +130,6 @@ class Explorer(Agent):
             self.best.load_state_dict(self.policy.state_dict())
             self.best_step = self.steps
         self.scores.append([self.steps, episodes.mean, episodes.std])
-        # Scoring takes no more steps than training does, and thins out as a run grows long.
+        # Training takes as many steps as this scoring took, or more as a run grows long.
         gap = max(_LEAST_GAP, int(episodes.lengths.sum()), self.steps // 20)
-        self._score_at += self.eval_every or -(-gap // _LEAST_GAP) * _LEAST_GAP
+        self.score_at += self.eval_every or -(-gap // _LEAST_GAP) * _LEAST_GAP

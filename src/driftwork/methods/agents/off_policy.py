@@ -65,6 +65,7 @@ class OffPolicy(Explorer):
         # Networks that learn from too few steps settle into the first habit that pays.
         self.warmup = min(200 * (spaces.size + spaces.action_size), 10_000)
         self.warmup = self.warmup if warmup is None else warmup
+        self.score_at += 0 if self.eval_every else self.warmup // self.score_at * self.score_at
         self.features = Normaliser(spaces, normalise)
         self.replay = Replay(spaces, buffer, self.round)
         self.holds = Holds(spaces, self.round, holds)
@@ -134,7 +135,9 @@ class OffPolicy(Explorer):
         due = math.floor((self.steps - self.warmup) * self.updates) - self.updated
         if due <= 0:
             return
-        if not self.updated or self.steps >= self._refreshed + _REFRESH:
+        # A first, large reward must not reach Adam in the old unit, which would stall it for long.
+        outgrown = self.normalise and self.scale.value > 2 * self.unit
+        if not self.updated or outgrown or self.steps >= self._refreshed + _REFRESH:
             self._refresh()
         # Longer returns spread news faster, but only those of one step have the right fixed point.
         span = self.n_step or 1 + (self.updated < 2000) + (self.updated < 8000)

@@ -31,8 +31,8 @@ class SoftValueIteration(Solver):
         if env.outcomes is None:
             raise InputError(
                 "Value iteration needs the environment's rules, as P[state][action], a list of "
-                "(probability, next state, reward, terminated), and no wrapper that could change "
-                "them. model=soft_q_learning needs none."
+                "(probability, next state, reward, terminated), which its steps follow, and no "
+                "wrapper that could change them. model=soft_q_learning needs none."
             )
         self.outcomes, self.temperature, self.discount = env.outcomes, temperature, discount
         self.most, self.sweeps, self.converged = steps, 0, False

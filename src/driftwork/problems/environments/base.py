@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from driftwork.problems.environments.spaces import read_spaces
 from driftwork.problems.user_code import describe
 
 SAFETY_LIMIT = 10_000
+_TRIAL_STEPS = 3000
 
 
 class Task:
@@ -80,6 +82,8 @@ class Task:
         valid = (chance >= 0) & (successor >= 0) & (successor < spaces.counts[0])
         if not ((valid & reward.isfinite()).all() and ((totals - 1).abs() < 1e-6).all()):
             return None
+        if not self._follows({tuple(entry[:2] + entry[3:]) for entry in entries}):
+            return None
         return Outcomes(
             state.long(), action.long(), chance, successor.long(), reward, terminated.bool()
         )
@@ -103,6 +107,18 @@ class Task:
     def exact_actions(self, observations: Tensor, discount: float) -> Tensor | None:
         """The mean of the soft-optimal policy, in the environment's units, if it is known."""
         return None
+
+    def _follows(self, possible: set[tuple[Any, ...]]) -> bool:
+        """Whether random steps all have outcomes that the published rules allow."""
+        random, first, ended = np.random.default_rng(0), self.spaces.starts[0], True
+        for step, action in enumerate(random.integers(self.spaces.choices, size=_TRIAL_STEPS)):
+            if ended:
+                state = self.sample.reset(step)[0] - first
+            row, reward, terminated, truncated = self.sample.step(action + self.spaces.low[0])
+            if (state, action, row[0] - first, reward, terminated) not in possible:
+                return False
+            state, ended = row[0] - first, terminated or truncated
+        return True
 
     def _env(self) -> Any:
         try:

@@ -13,8 +13,8 @@ from torch import Tensor
 from driftwork.core.options import Count
 from driftwork.problems.environments.base import Task
 
-# Far enough out that the bounds take no noticeable mass from the optimal policy.
-_BOUND = 3.0
+# Far enough out that the bounds take no noticeable mass from a policy with at most that spread.
+_BOUND, _WIDEST = 3.0, 0.7
 
 
 class LinearQuadraticEnv(gymnasium.Env):
@@ -61,8 +61,10 @@ class LinearQuadratic(Task):
         temperature: float,
         discount: float,
         baseline: float,
-    ) -> Tensor:
+    ) -> Tensor | None:
         env, (a, b, p, h) = self.sample.env, self._riccati(discount)
+        if temperature / 2 * h.inverse().diag().max() > _WIDEST**2:
+            return None
         x, u = observations, self.spaces.actions(actions)
         # α log ∫ exp(−u·Hu / α) du, with du measured on the box [−1, 1] as agents measure it.
         volume = (temperature * math.pi / _BOUND**2 * h.inverse()).logdet() / 2

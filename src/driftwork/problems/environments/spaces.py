@@ -40,8 +40,11 @@ def read_spaces(observation: Any, action: Any) -> Spaces:
             f"The action space {action} is not supported. It must be Gymnasium's Discrete, or its "
             "Box of floats."
         )
-    if not 0 < (spaces.choices or spaces.action_size) <= MOST_ACTIONS:
-        raise InputError(f"An action must have from 1 to {MOST_ACTIONS:,} entries or choices.")
+    if spaces.choices == 1 or not 0 < (spaces.choices or spaces.action_size) <= MOST_ACTIONS:
+        raise InputError(
+            f"The action space {action} must offer a choice, and have at most {MOST_ACTIONS:,} "
+            "entries or choices."
+        )
     return spaces
 
 

@@ -33,7 +33,9 @@ class AgentCase:
     caveat = "No check can prove that there is no better policy."
 
     def __init__(self, setup: Setup) -> None:
-        self.whole = setup.whole or not setup.stored
+        self.whole = setup.whole
+        if setup.stored is not None and not {"spaces", "trace"} <= set(setup.stored):
+            raise InputError("The run's fingerprint.json is damaged.")
         if self.whole:
             self.task: Task = setup.problem()
             self.given = self.task.environment()

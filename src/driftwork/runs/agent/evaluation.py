@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _ERRORS = 2.0
 _LEAST_RANDOM = 30
+_NUDGE = 0.25
 
 
 def policy_of(method: Any, checkpoint: str) -> Policy:
@@ -96,12 +97,18 @@ def _against_exact(
         x = x.unique(dim=0).repeat_interleave(choices, 0)
         u = (torch.arange(len(x)) % choices).unsqueeze(1).to(x)
     else:
-        u = method.policy(x.to(like)).to(x)
+        nudge = _NUDGE * uniform_actions(task.spaces, x, stream(0, "nudge"))
+        u = (method.policy(x.to(like)).to(x) + nudge).clamp(-1, 1)
     exact = task.exact_q(x, u, method.temperature, method.discount, method.baseline)
     if exact is None:
         return {}, None
     learned = method.values(x.to(like), u.to(like)).to(x)
-    errors = {"value_error": float((learned - exact).norm() / exact.norm())}
+    miss = learned - exact
+    # Q is mostly a constant, so the first figure can be small while the rest is wrong.
+    errors = {
+        "value_error": float(miss.norm() / exact.norm()),
+        "value_shape_error": float(miss.std() / exact.std()),
+    }
     if (optimal := task.exact_actions(x, method.discount)) is not None:
         errors["action_error"] = float((policy.act(x) - optimal).norm() / optimal.norm())
     return errors, (exact, learned)
