@@ -7,15 +7,15 @@
 import argparse
 import csv
 import json
-import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import row, run_command, spread
 
-# The steps between scores, the episodes in each, and the most steps to look through.
-RACES = {"Pendulum-v1": (250, 100, 3000), "HalfCheetah-v5": (2000, 10, 44_000)}
+PENDULUM, GOAL, STRIDE, MOST = "Pendulum-v1", -200, 250, 3000
+# One length for every seed, which takes well under half of the peer's time.
+CHEETAH, CHEETAH_STEPS = "HalfCheetah-v5", 90_000
 QUALITY = [
     "env=gym env.id=MountainCarContinuous-v0",
     "env=gym env.id=CartPole-v1",
@@ -27,40 +27,40 @@ QUALITY = [
 ]
 
 
-def first_success(task: str, seed: int, goal: float) -> dict[str, float]:
-    """A fresh run of the fewest steps at which the last policy's test return reaches `goal`.
+def first_success(seed: int) -> dict[str, float]:
+    """A fresh run of the fewest steps at which the last policy's test return reaches the goal.
 
     Scoring does not change training, so one closely scored run says where to begin.
     """
-    stride, episodes, most = RACES[task]
-    settings = ["env=gym", f"env.id={task}", f"seed={seed}"]
+    settings = ["env=gym", f"env.id={PENDULUM}", f"seed={seed}"]
     with tempfile.TemporaryDirectory() as folder:
-        scored = [f"model.eval_every={stride}", f"model.eval_episodes={episodes}", "eval_draws=2"]
-        run_command(*settings, *scored, f"steps={most}", out=folder)
+        scored = [f"model.eval_every={STRIDE}", "model.eval_episodes=100", "eval_draws=2"]
+        run_command(*settings, *scored, f"steps={MOST}", out=folder)
         rows = [*csv.DictReader(Path(folder, "metrics.csv").read_text().splitlines())]
-    steps = next((int(r["step"]) for r in rows if r["return"] and float(r["return"]) >= goal), most)
+    steps = next((int(r["step"]) for r in rows if r["return"] and float(r["return"]) >= GOAL), MOST)
     while True:
         summary = run_command(*settings, f"steps={steps}")
-        if summary["last_return"] >= goal or steps > 4 * most:
+        if summary["last_return"] >= GOAL or steps > 4 * MOST:
             return summary
-        steps += stride
+        steps += STRIDE
+
+
+def fixed_length(seed: int) -> dict[str, float]:
+    return run_command("env=gym", f"env.id={CHEETAH}", f"seed={seed}", f"steps={CHEETAH_STEPS}")
 
 
 def race(peer_file: Path) -> None:
     lines = [json.loads(line) for line in peer_file.read_text().splitlines()]
     row("Task", "", "Steps", "Seconds", "Return", "Whole command")
-    for task in RACES:
+    for task, run in ((PENDULUM, first_success), (CHEETAH, fixed_length)):
         if not (peer := [line for line in lines if line["task"] == task]):
             continue
-        goal = -200 if task == "Pendulum-v1" else statistics.median(r["return"] for r in peer)
-        ours = [first_success(task, each["seed"], goal) for each in peer]
-        keys = ["steps", "train_seconds", "last_return", "wall_seconds"]
-        row(
-            task,
-            "peer",
-            *(spread((r[k] for r in peer), ",.1f") for k in ("steps", "seconds", "return")),
-        )
-        row(task, "driftwork", *(spread((r[key] for r in ours), ",.1f") for key in keys))
+        ours = [run(each["seed"]) for each in peer]
+        for name, runs, keys in (
+            ("peer", peer, ["steps", "seconds", "return"]),
+            ("driftwork", ours, ["steps", "train_seconds", "last_return", "wall_seconds"]),
+        ):
+            row(task, name, *(spread((each[key] for each in runs), ",.1f") for key in keys))
 
 
 def quality(seeds: int, jobs: int) -> None:
