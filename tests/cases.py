@@ -1,12 +1,17 @@
 """Densities with closed forms, and small settings, that several tests share."""
 
+import collections
+import json
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import torch
 from scipy.special import digamma
 
 from driftwork.core.target import Target
+from driftwork.training.checkpoints import load_checkpoint
 
 ROOT = Path(__file__).parents[1]
 TINY_PIS = ["model=pis", "model.paths=32", "model.time_steps=8", "model.width=16", "eval_draws=500"]
@@ -55,3 +60,42 @@ def fit(model, steps, generator):
         optimiser.step()
         model.after_step(step)
     return model
+
+
+def assert_identical(a, b, where=""):
+    """Nested tensors and plain values, bit for bit."""
+    if isinstance(a, dict):
+        assert a.keys() == b.keys(), where
+        for key in a:
+            assert_identical(a[key], b[key], f"{where}/{key}")
+    elif isinstance(a, list | tuple):
+        assert len(a) == len(b), where
+        for first, second in zip(a, b, strict=True):
+            assert_identical(first, second, where)
+    elif isinstance(a, torch.Tensor):
+        torch.testing.assert_close(a, b, rtol=0, atol=0, equal_nan=True, msg=where)
+    else:
+        assert a == b or (a != a and b != b), where
+
+
+def assert_same_run(a, b):
+    """Raw and averaged weights, buffers, optimisers, results, curves and draws."""
+    first, second = (load_checkpoint(run.folder.checkpoint) for run in (a, b))
+    for part in ("state_dict", "optimizer_states"):
+        assert_identical(first[part], second[part])
+    assert_identical(*(run.summary | {"train_seconds": 0} for run in (a, b)))
+    assert a.folder.metrics.read_text() == b.folder.metrics.read_text()
+    if "env" not in a.summary:
+        assert torch.equal(a.sample(50, seed=0), b.sample(50, seed=0))
+
+
+def wandb_records(run):
+    """For each stretch of a run, the records in wandb's own offline file, by kind."""
+    stretches = []
+    for file in sorted(run.path.glob("wandb/offline-run-*/*.wandb")):
+        command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        stretches.append(records := collections.defaultdict(list))
+        for record in map(json.loads, lines.splitlines()):
+            records[record["type"]].append(record.get(record["type"]))
+    return stretches

@@ -13,6 +13,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="where the tests' runs are made"
+    )
+
+
+def pytest_configure(config):
+    """Runs take hardware=auto, so they go to the GPU unless it is hidden from them."""
+    if config.getoption("device") == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif not torch.cuda.is_available():
+        raise pytest.UsageError("--device cuda needs a GPU, and torch sees none.")
+
+
+@pytest.fixture
+def device(request):
+    return torch.device(request.config.getoption("device"))
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

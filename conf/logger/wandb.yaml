@@ -1,5 +1,6 @@
 # Weights & Biases; offline unless you are logged in.
 name: wandb
-_target_: driftwork.runs.trackers.Wandb
+_target_: driftwork.runs.wandb_tracker.Wandb
 project: driftwork
 entity: null
+group: null  # a sweep sets it to the name of its folder

@@ -53,6 +53,7 @@ def load(
     data: Any = None,
     module: Callable[..., Any] | str | None = None,
     env: Callable[..., Any] | str | None = None,
+    kwargs: dict[str, Any] | None = None,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
@@ -62,12 +63,13 @@ def load(
         data: The run's data again, or their new place. Only `evaluate` and `resume` need them.
         module: What makes the run's network again, as a function or as FILE.py:NAME.
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
+        kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
     """
     folder = Folder(run)
     folder.record()
     keys = [] if target is None else [*inputs.inputs_of(folder.config())] or ["target"]
     again = {"data.path": None if data is None else held(data), "model.module": module}
-    again["env.factory"] = env
+    again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
     given = {key: value for key, value in again.items() if value is not None}
     return Run(run, trust, dict.fromkeys(keys, target) | given)
 
@@ -97,7 +99,7 @@ def _is_name(data: Any) -> bool:
 
 
 def _announced(run: Run) -> Run:
-    for warning in run.summary["warnings"]:
+    for warning in [] if run.rank else run.summary["warnings"]:
         if warning.startswith(UNRELIABLE):
             warnings.warn(warning, RuntimeWarning, stacklevel=3)
     return run

@@ -46,7 +46,7 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
     status, printed = cli(
         "train", *others, f"{group}={name}", "eval_draws=100", "steps=3", "out=run"
     )
-    if name == "cuda" and not torch.cuda.is_available():
+    if name in ("cuda", "multi_gpu") and not torch.cuda.is_available():
         assert (status, "needs a GPU" in printed) == (2, True)
         return
     assert status == 0, printed
@@ -123,3 +123,24 @@ def test_a_callers_own_hydra_is_left_alone(tmp_path):
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
         assert compose({"model": "smc"})["seed"] == 0
         assert hydra.compose("mine").answer == 42
+
+
+def test_a_users_own_file_of_settings_is_checked_and_shadows_nothing(cli):
+    # It has the name of a shipped experiment.
+    file = Path("demo.yaml")
+    file.write_text("model: {name: pis, lr: 1e-3}\ntarget: funnel\nsteps: 7\n")
+    config = compose({"experiment": "demo.yaml", "steps": 9})
+    assert (config["model"]["lr"], config["target"]["name"], config["steps"]) == ("1e-3", "funnel", 9)
+    assert compose({"experiment": "demo.yaml", "model": "smc"})["model"]["name"] == "smc"
+    assert compose({"experiment": "demo"})["target"]["name"] == "logistic"
+    assert "experiment=FILE.yaml" in cli("train", "--config-dir=.", "experiment=demo")[1]
+    for text, cause in [
+        ("model: {name: pis, lrr: 1}", "Did you mean 'model.lr'"),
+        ("model: {name: pis, lr: abc}", "model.lr=abc"),
+        ("model: {name: pis, _target_: os.system}", "Unknown option"),
+        ("model: pis\n  steps: 3", "not YAML (line 2)"),
+        ("", "should hold settings"),
+    ]:
+        file.write_text(text)
+        status, printed = cli("train", "experiment=demo.yaml")
+        assert (status, cause in printed) == (2, True), printed

@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +8,8 @@ import pytest
 import torch
 import yaml
 from cases import TINY_PIS, skewed
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import driftwork
-from driftwork.runs.folder import Folder
-from driftwork.runs.trackers import CsvFile
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 MODEL = """
@@ -127,25 +122,6 @@ def test_a_run_can_be_moved_and_names_stay_text(cli):
     assert report.count("<img") == report.count('src="data:image/png') == 4
 
 
-def test_tensorboard_gets_the_rows_of_the_csv(train):
-    run = train(*TINY_PIS, target="gaussian", steps=20, logger="tensorboard")
-    events = EventAccumulator(str(run.path / "tensorboard")).Reload()
-    expected = pd.read_csv(run.folder.metrics)
-    assert [each.step for each in events.Scalars("loss")] == [1, 10, 20]
-    assert np.allclose([each.value for each in events.Scalars("loss")], expected["loss"])
-
-
-def test_wandb_records_offline_and_keeps_its_id(train):
-    run = train(*TINY_PIS, target="gaussian", steps=10, logger="wandb")
-    driftwork.resume(run.path, 20, quiet=True)
-    files = sorted(run.path.glob("wandb/offline-run-*/*.wandb"))
-    assert {file.stem for file in files} == {"run-" + (run.path / "wandb-id.txt").read_text()}
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", files[-1]]
-    stored = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert str(run.summary["log_z"])[:10] in stored
-    assert "gradient_norm" in stored
-
-
 def test_a_change_that_shows_only_where_the_mass_is(train):
     def far(shift):
         return lambda x: shift - ((x[:, 0] - 1000) / 0.01) ** 2
@@ -160,14 +136,3 @@ def test_going_on_keeps_the_users_own_files(train):
     (run.folder.plots / "mine.png").write_text("mine")
     driftwork.resume(run.path, 4, quiet=True)
     assert (run.folder.plots / "mine.png").read_text() == "mine"
-
-
-def test_rows_with_different_curves_land_in_their_own_columns():
-    folder, file = Folder("."), CsvFile()
-    file.open(folder, {}, 0)
-    for step, values in enumerate([{"a": 1}, {"b": 2}, {"b": 3, "a": 4}], 1):
-        file.record(step, values)
-    assert folder.metrics.read_text() == "step,a,b\n1,1,\n2,,2\n3,4,3\n"
-    folder.metrics.write_text(folder.metrics.read_text() + "1")
-    file.open(folder, {}, 2)
-    assert folder.metrics.read_text() == "step,a,b\n1,1,\n2,,2\n"

@@ -7,26 +7,15 @@ from pathlib import Path
 
 import lightning
 import pytest
-import torch
-from cases import SKEWED_LOG_Z, TINY_PIS, skewed_target
+from cases import SKEWED_LOG_Z, TINY_PIS, assert_same_run, skewed_target
 
 import driftwork
 from driftwork.methods.sampling.pis import PIS
-from driftwork.training.checkpoints import load_checkpoint, save_checkpoint
+from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.module import LearnerModule
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 SMALL = [*TINY_PIS, "target=mixture"]
-
-
-def assert_same_run(a, b):
-    first, second = (load_checkpoint(run.folder.checkpoint) for run in (a, b))
-    for key, value in first["state_dict"].items():
-        assert key.endswith("_extra_state") or torch.equal(value, second["state_dict"][key]), key
-    for key in ("log_z", "steps", "target_evaluations"):
-        assert a.summary[key] == b.summary[key]
-    assert a.folder.metrics.read_text() == b.folder.metrics.read_text()
-    assert torch.equal(a.sample(50, seed=0), b.sample(50, seed=0))
 
 
 def test_twenty_and_twenty_steps_equal_forty(train):
@@ -69,15 +58,6 @@ def test_a_diverging_run_fails_loudly_and_keeps_a_good_checkpoint(loss, lr, cli)
     assert "did not finish" in Path("run/report.html").read_text()
     draws = driftwork.load("run").draw(200, seed=0)
     assert draws.log_weight.mean() > -1e4
-
-
-def test_a_failed_save_leaves_the_last_checkpoint(tmp_path):
-    path = tmp_path / "checkpoints" / "last.ckpt"
-    save_checkpoint({"step": 1}, path)
-    with pytest.raises(AttributeError):
-        save_checkpoint({"step": 2, "unsaveable": lambda: None}, path)
-    assert load_checkpoint(path) == {"step": 1}
-    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.filterwarnings("ignore")

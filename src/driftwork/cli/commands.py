@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def train(arguments: list[str]) -> None:
     """Train a model, or run a solver, and write a run folder.
 
-    usage: driftwork train [model=NAME] [target=NAME | data=NAME | env=NAME] [key=value ...]
+    usage: driftwork train [-m] [model=NAME] [target=NAME | data=NAME | env=NAME] [key=value ...]
 
       driftwork train model=pis target=gmm25
       driftwork train target=logistic target.path=data.csv target.label=outcome
@@ -28,6 +28,8 @@ def train(arguments: list[str]) -> None:
       driftwork train model=consistency model.teacher=runs/first
       driftwork train env=gym env.id=Pendulum-v1 env.kwargs.g=9.81
       driftwork train env=python env.factory=robot.py:make
+      driftwork train model=pis target=funnel hardware=cpu_ddp hardware.devices=4
+      driftwork train -m seed=0,1,2 model=pis,smc target=funnel out=runs/sweep
 
       model= target= data= env= hardware= logger= experiment=   see `driftwork list`
       model.KEY= target.KEY= data.KEY= env.KEY= hardware.KEY=   see `train model=pis --help`
@@ -37,7 +39,17 @@ def train(arguments: list[str]) -> None:
       checkpoint_every=N   steps; one is also saved every minute
       log_every=10         steps between rows of metrics.csv; 100 for an agent
       eval_draws=10000     the most fresh draws on which a learned model is scored; 100 episodes
+      experiment=FILE.yaml your own file of settings
+
+    With -m, every combination of values such as seed=0,1,2 or seed=range(10) is a job:
+      out=DIR              holds a folder for each; the same command again goes on with them all
+      parallel=1           jobs at a time
+      only=I               just the job with that number, from 0, as in a cluster's job array
     """
+    if sweeps := {"-m", "--multirun"} & set(arguments):
+        from driftwork.cli.sweep import sweep
+
+        return sweep([each for each in arguments if each not in sweeps], train)
     from driftwork.config.compose import compose
 
     config = compose(parse(arguments))
@@ -46,7 +58,7 @@ def train(arguments: list[str]) -> None:
     read_settings(config)
     from driftwork.runs.launch import start
 
-    _conclude(start(config, quiet=False))
+    return _conclude(start(config, quiet=False))
 
 
 def resume(arguments: list[str]) -> None:
@@ -194,6 +206,8 @@ def _conclude(run: "Run") -> None:
     from driftwork.core.options import Input
     from driftwork.runs.inputs import inputs_of
 
+    if run.rank:
+        return
     summary = run.summary
     rows = result_rows(summary)
     width = max(len(label) for label, _ in rows)

@@ -2,12 +2,12 @@
 
 import io
 import sys
-import warnings
 from collections.abc import Sequence
 
 import driftwork
-from driftwork.cli import commands, listing
-from driftwork.core.errors import InputError, Interrupted, RunError, nearest
+from driftwork.cli import commands, comparing, listing
+from driftwork.cli.exits import exit_status
+from driftwork.core.errors import InputError, nearest
 
 _COMMANDS = {
     "train": commands.train,
@@ -16,6 +16,7 @@ _COMMANDS = {
     "export": commands.export,
     "eval": commands.evaluate,
     "resume": commands.resume,
+    "compare": comparing.compare,
     "list": listing.list_options,
 }
 
@@ -25,20 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that lacks a character must not cost the user their results.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("always", category=UserWarning, module="driftwork")
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            _dispatch(name, rest)
-    except InputError as error:
-        return _fail(error, "error", 2)
-    except (RunError, OSError, MemoryError) as error:
-        return _fail(error, "failed", 1)
-    except Interrupted as error:
-        return _fail(error, "interrupted", 128 + error.signal)
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return exit_status(lambda: _dispatch(name, rest), rest)
 
 
 def _dispatch(name: str, rest: list[str]) -> None:
@@ -55,12 +43,3 @@ def _dispatch(name: str, rest: list[str]) -> None:
         print(listing.command_help(_COMMANDS[name], rest))
     else:
         _COMMANDS[name](rest)
-
-
-def _fail(error: BaseException, kind: str, status: int) -> int:
-    _say("\n".join([f"{kind}: {error}", *getattr(error, "__notes__", [])]))
-    return status
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

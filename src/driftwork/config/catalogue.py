@@ -6,10 +6,12 @@ from typing import Any
 
 import yaml
 
+from driftwork.config.overrides import sweep_hint
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.shipped import shipped
 
 CONF = shipped("conf")
+_parsed = functools.cache(yaml.safe_load)
 
 
 def groups() -> list[str]:
@@ -36,6 +38,7 @@ def source(group: str, name: str, kind: str | None = None) -> str:
     """The text of one option's file."""
     if name not in options(group):
         hint = problem_kinds().get(group, {}).get("hint", "")
+        hint = sweep_hint(name).strip() or hint
         raise InputError(
             f"There is no {group}={name}. {nearest(str(name), options(group))} {hint}".rstrip()
         )
@@ -45,7 +48,7 @@ def source(group: str, name: str, kind: str | None = None) -> str:
 
 def entry(group: str, name: str, kind: str | None = None) -> dict[str, Any]:
     """One option's own settings, including the keys that start with an underscore."""
-    content = yaml.safe_load(source(group, name, kind))
+    content = _parsed(source(group, name, kind))
     return content.get(group, content)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pydantic
 
-from driftwork.config.overrides import require_known
+from driftwork.config.overrides import require_known, sweep_hint
 from driftwork.core.errors import InputError, nearest
 
 
@@ -52,7 +52,8 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
             with contextlib.suppress(ValueError, TypeError):
                 if _is_number(result := adapter.validate_python(other(value)), annotation):
                     return result
-        raise InputError(f"{key}={value}: {_reason(value, annotation, error)}") from error
+        hint = sweep_hint(value)
+        raise InputError(f"{key}={value}: {_reason(value, annotation, error)}{hint}") from error
     if not _is_number(result, annotation):
         raise InputError(f"{key}={value}: it should be a finite number.")
     return result

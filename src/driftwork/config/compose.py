@@ -1,5 +1,8 @@
 """From overrides to a plain config. This imports no torch, so mistakes are answered at once."""
 
+import copy
+import functools
+import re
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -10,6 +13,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from driftwork.config import catalogue
 from driftwork.config.overrides import KEYWORDS, assign, flatten, require_known
+from driftwork.config.presets import with_file
+from driftwork.config.secrets import is_secret
 from driftwork.core.errors import InputError
 
 Config = dict[str, Any]
@@ -20,7 +25,7 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
 
     With `short_keys`, `dim` stands for `target.dim` wherever only one group has such an option.
     """
-    groups = catalogue.groups()
+    groups, overrides = catalogue.groups(), with_file(overrides)
     choices = {
         key: value for key, value in overrides.items() if key in groups and value is not None
     }
@@ -43,23 +48,16 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
     passed_on = f". Its own keywords are written {kind}{KEYWORDS}.NAME" * (kind + KEYWORDS in known)
     for key, value in overrides.items():
         if key not in groups:
-            if f"{KEYWORDS}." in key:
-                group, _, keyword = key.partition(f"{KEYWORDS}.")
-                key, value = group + KEYWORDS, _with_keyword(config, group, keyword, value)
             longer = [each for each in known if short_keys and each.endswith(f".{key}")]
             full = longer[0] if len(longer) == 1 and key not in known else key
-            require_known(full, [*groups, *known], where + passed_on * key.startswith(f"{kind}."))
+            option = "".join(full.partition(KEYWORDS)[:2]) if f"{KEYWORDS}." in full else full
+            require_known(option, [*groups, *known], where + passed_on * key.startswith(f"{kind}."))
             assign(config, full, value)
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
             group = key.partition(".")[0]
             raise InputError(f"{group}={config[group]['name']} needs {key}.")
     return _interpolated(config)
-
-
-def _with_keyword(config: Config, group: str, keyword: str, value: Any) -> dict[str, Any]:
-    earlier = dict(flatten(config)).get(group + KEYWORDS)
-    return (earlier if isinstance(earlier, dict) else {}) | {keyword: value}
 
 
 def _ask_for_a_model(overrides: Mapping[str, Any]) -> None:
@@ -98,12 +96,17 @@ def _paired(choices: dict[str, str]) -> dict[str, str]:
 
 
 def _hydra(choices: dict[str, str]) -> Config:
+    return copy.deepcopy(_composed(*(f"{key}={name}" for key, name in choices.items())))
+
+
+@functools.cache
+def _composed(*choices: str) -> Config:
     # The caller may be a Hydra application itself, so its state is set aside and put back.
     state = GlobalHydra.instance()
     callers, state.hydra = state.hydra, None
     try:
         with hydra.initialize_config_dir(str(catalogue.CONF), version_base="1.3"):
-            composed = hydra.compose("config", [f"{key}={name}" for key, name in choices.items()])
+            composed = hydra.compose("config", [*choices])
     finally:
         GlobalHydra.instance().hydra = callers
     return {
@@ -115,6 +118,10 @@ def _hydra(choices: dict[str, str]) -> Config:
 def _interpolated(config: Config) -> Config:
     """Resolve references such as `out=runs/seed-${seed}`."""
     pending = [key for key, value in flatten(config) if isinstance(value, str) and "${" in value]
+    for key, value in flatten(config):
+        for name in re.findall(r"oc\.env:\W*(\w+)", value) if key in pending else []:
+            if is_secret(name):
+                raise InputError(f"{key} would put the secret {name} into the run's config.yaml.")
     try:
         known = OmegaConf.create(config, flags={"allow_objects": True}) if pending else None
         for key in pending:

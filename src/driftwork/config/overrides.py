@@ -21,8 +21,8 @@ def parse(arguments: Iterable[str]) -> dict[str, Any]:
     parsed = {}
     for argument in arguments:
         key, equals, value = argument.partition("=")
-        if not equals or not key.lstrip("+"):
-            raise InputError(f"Arguments have the form key=value, but one is {argument!r}.")
+        if not equals or not key.lstrip("+") or key.startswith("-"):
+            raise _malformed(argument)
         parsed[key.lstrip("+")] = _keyword(value) if KEYWORDS in key else _value(value)
     return parsed
 
@@ -31,6 +31,11 @@ def require_known(key: str, known: Iterable[str], where: str = "") -> None:
     known = list(known)
     if key not in known:
         raise InputError(f"Unknown option {key!r}{where}. {nearest(key, known)}")
+
+
+def sweep_hint(value: Any) -> str:
+    several = isinstance(value, str) and re.fullmatch(r"[\w.+-]+(,[\w.+-]+)+|range\(.*\)", value)
+    return " To sweep over values, use `driftwork train -m`." if several else ""
 
 
 def flatten(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -43,8 +48,17 @@ def flatten(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def assign(config: dict[str, Any], key: str, value: Any) -> None:
+    if f"{KEYWORDS}." in key:
+        group, _, keyword = key.partition(f"{KEYWORDS}.")
+        earlier = dict(flatten(config)).get(key := group + KEYWORDS)
+        value = (earlier if isinstance(earlier, dict) else {}) | {keyword: value}
     group, _, leaf = key.rpartition(".")
     (config[group] if group else config)[leaf] = value
+
+
+def _malformed(argument: str) -> InputError:
+    own = " Your own settings go in experiment=FILE.yaml." * argument.startswith(("--config", "-c"))
+    return InputError(f"Arguments have the form key=value, but one is {argument!r}.{own}")
 
 
 def _keyword(text: str) -> Any:

@@ -1,5 +1,6 @@
 """Data as a method sees it: scaled rows to learn from, and rows that say when to stop."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,9 +30,15 @@ class Context:
         """The numbers, and then an indicator for each level of each label."""
         if not levels:
             return self.numbers
-        first = self.labels.new_tensor([0, *levels[:-1]]).cumsum(0)
+        first = _offsets(tuple(levels), self.labels.device)
         indicators = self.numbers.new_zeros(len(self), sum(levels))
         return torch.cat([self.numbers, indicators.scatter_(1, self.labels + first, 1.0)], 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _offsets(levels: tuple[int, ...], device: torch.device) -> Tensor:
+    """Cached, because sending numbers to a GPU waits for it."""
+    return torch.tensor([0, *levels[:-1]], device=device).cumsum(0)
 
 
 @dataclass(frozen=True)

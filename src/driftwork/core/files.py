@@ -6,13 +6,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+PARTIALS = ".*.partial"
+
+
+def partial_of(path: Path) -> Path:
+    # Beside the target, because a rename is atomic only within one file system.
+    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+
+
+@contextlib.contextmanager
+def writing(path: Path, mode: str = "wb", named: Path | None = None) -> Iterator[BinaryIO]:
+    """An open file whose errors say which it is, as that of a full disk does not."""
+    try:
+        with path.open(mode) as file:
+            yield file  # type: ignore[misc]
+    except OSError as error:
+        raise OSError(f"Cannot write {named or path}: {error.strerror or error}.") from error
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    # Beside the target, because a rename is atomic only within one file system.
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = partial_of(path)
     try:
-        with partial.open("wb") as file:
+        with writing(partial, named=path) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.results import Assessment, Draws
+from driftwork.core.team import ALONE, Team
 
 
 class Monitor:
@@ -25,12 +26,21 @@ class Monitor:
     def record(self, step: int, values: Mapping[str, float]) -> None:
         """Add a row to the run's curves."""
 
+    def flush(self) -> None:
+        """Put the rows on disk, because a checkpoint that comes after them is about to be."""
+
 
 SILENT = Monitor()
 
 
 class Method(nn.Module, ABC):
-    """Built from a problem and plain options; all that it finds is in its state dict."""
+    """Built from a problem and plain options; all that it finds is in its state dict.
+
+    Attributes:
+        team: The ranks that are training it. Rank 0 prepares, and the others get its state.
+    """
+
+    team: Team = ALONE
 
     @abstractmethod
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
@@ -58,7 +68,10 @@ class Learner(Method):
 
     @abstractmethod
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss of a fresh batch, and scalars worth plotting."""
+        """The loss of a fresh batch, and scalars worth plotting. It never waits for the device.
+
+        Both are averaged over ranks. What is no mean over the batch takes `team.join` of it.
+        """
 
     def after_step(self, step: int) -> None:
         """Called after update number `step`, counted from 1: the place to average weights."""
@@ -80,12 +93,16 @@ class Agent(Method):
 
     @property
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        """The same objects at every call. The trainer stores their state."""
+        """The same objects at every call. The trainer stores their state, and averages their
+        gradients over ranks."""
         return []
 
     @abstractmethod
     def advance(self, most: int, generator: torch.Generator) -> bool:
-        """Take up to `most` steps of the current round. True if the policy has just been scored."""
+        """Take up to `most` steps of the current round. True if the policy has just been scored.
+
+        All ranks get the same `generator`, and must end in the same state.
+        """
 
     @abstractmethod
     def curves(self) -> dict[str, float]:

@@ -1,6 +1,8 @@
 """Random streams derived from a seed and a purpose, so that no generator needs saving."""
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -13,6 +15,23 @@ def derive_seed(seed: int, *purpose: str | int) -> int:
 
 def stream(seed: int, *purpose: str | int, device: torch.device | str = "cpu") -> torch.Generator:
     return torch.Generator(device).manual_seed(derive_seed(seed, *purpose))
+
+
+@contextlib.contextmanager
+def seeded(device: torch.device, seed: int, *purpose: str | int) -> Iterator[None]:
+    """Seed torch's global generators, for code that takes no other, and then put them back."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        torch.cuda.init()
+        generators.append(torch.cuda.default_generators[device.index or 0])
+    states = [each.get_state() for each in generators]
+    for each in generators:
+        each.manual_seed(derive_seed(seed, "global", *purpose))
+    try:
+        yield
+    finally:
+        for each, state in zip(generators, states, strict=True):
+            each.set_state(state)
 
 
 def normal(shape: tuple[int, ...], like: Tensor, generator: torch.Generator) -> Tensor:

@@ -39,6 +39,16 @@ def evidence_figures(estimate: Evidence, prefix: str = "") -> dict[str, float]:
     return {f"{prefix}log_z": estimate.log_z, f"{prefix}log_z_stderr": estimate.stderr}
 
 
+def weight_curves(log_weight: Tensor) -> dict[str, Tensor]:
+    """What a training batch says of a sampler."""
+    log_weight = log_weight.detach()
+    return {
+        "elbo": weights.finite_mean(log_weight),
+        "log_z": weights.log_mean(log_weight),
+        "ess": weights.ess(log_weight),
+    }
+
+
 def weight_figures(log_weight: Tensor) -> dict[str, float]:
     """What a set of independent importance weights says."""
     return {

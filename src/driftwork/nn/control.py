@@ -39,6 +39,9 @@ class ControlNetwork(nn.Module):
         for layer in filter(None, [self.last, self.gates]):
             nn.init.zeros_(layer.weight)
             nn.init.zeros_(layer.bias)
+        # Looked up once: in a loop of small products, going through modules costs a tenth.
+        layers = (self.first, *self.hidden, self.last)
+        self._weights = [each for layer in layers for each in layer.parameters()]
 
     def on_grid(
         self, times: Tensor, hint: Callable[[int, Tensor], Tensor] | None = None
@@ -48,23 +51,18 @@ class ControlNetwork(nn.Module):
         embedding = self.activation(self.time(torch.cat([phase.sin(), phase.cos()], -1)))
         table = torch.cat([head(embedding) for head in filter(None, [self.shift, self.gates])], -1)
 
-        # Looked up once: in a loop of small products, going through modules costs a tenth.
-        first, activation, linear = self.first.weight, self.activation, self.linear
-        layers = [
-            (layer.get_parameter("weight"), layer.get_parameter("bias"))
-            for layer in (*self.hidden, self.last)
-        ]
+        return Control(table, self, self._weights, hint)
+
+    def forward(self, row: Tensor, x: Tensor, hint: Tensor | None) -> Tensor:
+        """u, from a row of the table that `on_grid` makes."""
+        first, *layers = self._weights
         width, dim = first.shape
-
-        def field(row: Tensor, x: Tensor, hint: Tensor | None) -> Tensor:
-            h = functional.linear(x, first).add_(row[..., :width])
-            for weight, bias in layers:
-                h = functional.linear(activation(h), weight, bias)
-            if linear:
-                h = h.addcmul(row[..., width : width + dim], x)
-            if hint is None:
-                return h
-            h = h + hint[..., :dim]
-            return h.addcmul(row[..., -dim:], hint[..., dim:]) if hint.shape[-1] > dim else h
-
-        return Control(table, field, [first, *(each for layer in layers for each in layer)], hint)
+        h = functional.linear(x, first).add_(row[..., :width])
+        for weight, bias in zip(layers[::2], layers[1::2], strict=True):
+            h = functional.linear(self.activation(h), weight, bias)
+        if self.linear:
+            h = h.addcmul(row[..., width : width + dim], x)
+        if hint is None:
+            return h
+        h = h + hint[..., :dim]
+        return h.addcmul(row[..., -dim:], hint[..., dim:]) if hint.shape[-1] > dim else h

@@ -16,7 +16,7 @@ def setting(t: Tensor, context: Tensor) -> Tensor:
     Without a context, one time `(1, 1)` for all the rows gives one row.
     """
     level = (1.0005 - t).log() / 2
-    phases = torch.cat([t, level], -1).unsqueeze(-1) * t.new_tensor([1.0, 2.0, 4.0, 8.0])
+    phases = torch.cat([t, level], -1).unsqueeze(-1) * torch.arange(4, device=t.device).exp2()
     clock = torch.cat([phases.sin(), phases.cos()], -1).flatten(1)
     return torch.cat([clock.expand(len(context), -1), context], -1) if context.shape[1] else clock
 
@@ -45,7 +45,9 @@ class ResidualMLP(nn.Module):
         nn.init.zeros_(self.last.bias)
 
     def forward(self, t: Tensor, x: Tensor, context: Tensor) -> Tensor:
-        phases = x @ self.frequencies
+        # In bfloat16 the phase of a short wave would be noise.
+        with torch.autocast(x.device.type, enabled=False):
+            phases = x @ self.frequencies
         damping = 1 / (1 + (1 - t).square() * self.frequencies.square().sum(0))
         h = self.first(torch.cat([x, phases.sin() * damping, phases.cos() * damping], -1))
         gains = self.modulate(self.setting(setting(t, context))).chunk(len(self.blocks), -1)

@@ -42,7 +42,7 @@ class Gaussians:
         mean = self.mean.expand(-1, -1, len(noise))[chosen, :, rows]
         x = mean + self.variance[chosen, :, 0].sqrt() * noise[:, :-1]
         for k, axes in enumerate(() if self.axes is None else self.axes):
-            x[chosen == k] = x[chosen == k] @ axes
+            x = torch.where((chosen == k).unsqueeze(-1), x @ axes, x)
         return x
 
     def field(self, angle: Tensor, u: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ formula holds with no discretisation error:
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -30,6 +31,11 @@ class Process:
     times: Tensor
     variance: Tensor
     drift: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    @cached_property
+    def variances(self) -> list[float]:
+        """Read from the device once, and not in every simulation."""
+        return self.variance.tolist()
 
     def passive_mean(self, steps: int | slice, x: Tensor) -> Tensor:
         if self.drift is None:
@@ -81,7 +87,7 @@ def simulate(
     hints = []
     x, cost = start, torch.zeros_like(start)
     with torch.set_grad_enabled(torch.is_grad_enabled() and not keep):
-        for k, (row, v) in enumerate(zip(control.table, process.variance.tolist(), strict=True)):
+        for k, (row, v) in enumerate(zip(control.table, process.variances, strict=True)):
             hint = control.hint(k, x) if control.hint else None
             if states is not None:
                 states[k] = x

@@ -14,6 +14,12 @@ def log_mean(log_weight: Tensor) -> Tensor:
     return log_weight.double().logsumexp(-1) - math.log(log_weight.shape[-1])
 
 
+def finite_mean(log_weight: Tensor) -> Tensor:
+    """The mean over the points that have any weight."""
+    kept = log_weight != -torch.inf
+    return log_weight.where(kept, 0).sum(-1) / kept.sum(-1)
+
+
 def normalise(log_weight: Tensor) -> Tensor:
     """Weights that sum to one, or all zero if there is no weight at all."""
     return log_weight.double().softmax(-1).nan_to_num(0.0)

@@ -76,7 +76,7 @@ class Case(Protocol):
     def formats(self) -> tuple[str, ...]:
         """The suffixes of the files that its draws can be written to."""
 
-    def counters(self) -> dict[str, float]:
+    def counters(self) -> dict[str, int]:
         """Running totals of the work done on the problem."""
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:

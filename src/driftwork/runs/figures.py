@@ -1,20 +1,23 @@
 """The look of every plot, and the curves. No pyplot, so no display is needed and no state left."""
 
-import csv
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from driftwork.core.files import replacing
+from driftwork.runs.trackers import read_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LIGHT, DARK, REFERENCE = "#9db8d9", "#14508c", "#d1571c"
-_STYLE = {
+STYLE = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -31,7 +34,7 @@ def save_figures(
 ) -> list[Path]:
     """Write the problem's pictures and the curves, and return their paths in reading order."""
     folder.mkdir(exist_ok=True)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = pictures()
         if curves := _curves(metrics):
             figures["curves"] = curves
@@ -57,7 +60,7 @@ def panel_grid(count: int, columns: int, height: float = 2.1) -> tuple[Figure, l
     return figure, panels
 
 
-def bulk(values: Tensor) -> tuple[float, float]:
+def bulk(values: "Tensor") -> tuple[float, float]:
     """A range that shows the bulk of the values, whatever their tails."""
     low, q1, q3, high = np.quantile(values[values.isfinite()], [0.002, 0.1, 0.9, 0.998]).tolist()
     low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
@@ -65,17 +68,29 @@ def bulk(values: Tensor) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def read_curves(metrics: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The steps and the values of each curve."""
+    columns, rows = read_rows(metrics)
+    table = np.array([[row.get(name) or "nan" for name in columns] for row in rows], float)
+    steps, *values = table.reshape(-1, len(columns)).T
+    return {
+        name: (steps[~np.isnan(each)], each[~np.isnan(each)])
+        for name, each in zip(columns[1:], values, strict=True)
+    }
+
+
+def scale_to(panel: Axes, values: np.ndarray) -> None:
+    if len(values) and values.min() > 0 and values.max() > 100 * values.min():
+        panel.set_yscale("log")
+
+
 def _curves(metrics: Path) -> Figure | None:
-    rows = list(csv.reader(metrics.read_text().splitlines())) if metrics.exists() else []
-    if len(rows) < 2 or len(rows[0]) < 2:
+    if not (curves := read_curves(metrics)):
         return None
-    steps, *columns = np.array([[cell or "nan" for cell in row] for row in rows[1:]], float).T
-    figure, panels = panel_grid(len(columns), 3 if len(columns) != 7 else 4)
-    for panel, name, values in zip(panels, rows[0][1:], columns, strict=True):
-        at, values = steps[~np.isnan(values)], values[~np.isnan(values)]
-        panel.plot(at, values, "o-" if len(at) < 30 else "-", markersize=3, color=DARK)
+    figure, panels = panel_grid(len(curves), 3 if len(curves) != 7 else 4)
+    for panel, (name, (steps, values)) in zip(panels, curves.items(), strict=True):
+        panel.plot(steps, values, "o-" if len(steps) < 30 else "-", markersize=3, color=DARK)
         panel.set_title(name)
-        if len(at) and values.min() > 0 and values.max() > 100 * values.min():
-            panel.set_yscale("log")
+        scale_to(panel, values)
     figure.supxlabel("step", fontsize=9)
     return figure

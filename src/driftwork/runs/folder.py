@@ -17,7 +17,7 @@ import yaml
 from driftwork.config import catalogue
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import write_text
+from driftwork.core.files import PARTIALS, write_text
 
 FORMAT_VERSION = 1
 _PACKAGES = ("driftwork", "torch", "lightning", "hydra-core", "numpy")
@@ -71,6 +71,10 @@ class Folder:
         except filelock.Timeout as error:
             raise InputError(f"Another process is writing to {self.path}.") from error
         with held:
+            # Left by a process that was killed as it wrote.
+            for each in (self.path, self.checkpoint.parent, self.plots):
+                for partial in each.glob(PARTIALS):
+                    partial.unlink()
             yield
 
     def create(self, config: Config, files: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from driftwork.config import catalogue
 from driftwork.config.build import input_options
 from driftwork.config.compose import Config
 from driftwork.config.overrides import assign, require_known
+from driftwork.config.secrets import HIDDEN, hidden_keywords, secret_keywords
 from driftwork.core.errors import InputError
 from driftwork.core.options import Input
 from driftwork.problems.user_code import split_reference
@@ -37,12 +38,14 @@ def file_of(mark: Input, value: Any) -> Path | None:
 
 
 def storable(config: Config) -> Config:
-    """The config as it is written down: with absolute paths, and a mark where a function was."""
+    """The config as it is written: with absolute paths, and marks for functions and secrets."""
     stored = _copy(config)
     for key, (mark, value) in inputs_of(config).items():
         file = file_of(mark, value)
         name = f":{split_reference(value)[1]}" if file and mark is Input.CODE else ""
         assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY.get(mark, value))
+    for key in secret_keywords(config):
+        assign(stored, key, HIDDEN)
     return stored
 
 
@@ -69,11 +72,16 @@ def reconnect(
     """
     config, recorded = folder.config(), folder.record()["files"]
     replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
+    replaceable += hidden_keywords(config)
     for key, value in replacements.items():
         require_known(key, replaceable or ["trust"])
         assign(config, key, value)
     changes, kind = [], catalogue.problem_kind(config)
     spared = not (whole or catalogue.problem_kinds()[kind].get("always_needed"))
+    if whole and (missing := hidden_keywords(config)):
+        raise InputError(
+            f"{missing[0]} looked like a secret, so the run did not keep it. Give it again."
+        )
     for key, (mark, value) in inputs_of(config).items():
         if spared and key.startswith(f"{kind}."):
             continue

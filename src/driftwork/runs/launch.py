@@ -1,62 +1,63 @@
-"""Starting a run, or going on with one, and leaving its folder truthful however that ends."""
+"""Starting a run, or going on with one."""
 
-import contextlib
+import os
+import shutil
 import warnings
 from collections.abc import Mapping
-from typing import Any
 
 from driftwork.config.build import factory
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config
-from driftwork.config.overrides import flatten
-from driftwork.core.errors import InputError, Interrupted
-from driftwork.core.method import Learner, Solver
+from driftwork.config.hardware import Place
+from driftwork.config.settings import defining, read_settings
+from driftwork.core.errors import InputError
+from driftwork.core.method import Solver
 from driftwork.core.options import Count, Input
 from driftwork.runs import inputs
-from driftwork.runs.case import Findings
+from driftwork.runs.fitting import fit
 from driftwork.runs.folder import Folder
-from driftwork.runs.parts import Parts
-from driftwork.runs.progress import RunMonitor
-from driftwork.runs.results import summary_of, write_pictures, write_results
+from driftwork.runs.parts import Parts, gpus_for
+from driftwork.runs.ranks import Ranks
+from driftwork.runs.results import summary_of
 from driftwork.runs.run import Run
 from driftwork.runs.teachers import inherit, teacher_of
-from driftwork.runs.trackers import CsvFile, Tracker, Wandb
+from driftwork.runs.wandb_tracker import Wandb
 from driftwork.training.checkpoints import load_checkpoint
-from driftwork.training.job import Job
-from driftwork.training.signals import StopRequest
-
-# Settings that may change when a run goes on, because they do not change what it computes.
-_FREE = ("out", "checkpoint_every", "log_every", "logger.", "hardware.name", "hardware.threads")
 
 
 def start(config: Config, quiet: bool) -> Run:
     """Train into a new folder, or go on with the same run if `out` already holds it."""
-    inherit(config)
-    if teacher_of(config) and "data.path" in inputs.inputs_of(config):
-        inputs.require_data("data=file data.path", config["data"]["path"])
-    parts = Parts.build(config)
-    tracker = factory(config, "logger")()
-    stored, files = inputs.storable(config), inputs.digests(config)
-    fingerprint = parts.case.fingerprint()
-    if parts.settings.out is None:
-        folder = Folder.fresh("-".join(parts.choices.values()))
-    else:
-        folder = Folder(parts.settings.out)
-        if not folder.holds_run:
-            folder.require_free()
-            folder.make()
-    with folder.locked():
-        notes = []
-        if folder.holds_run:
-            notes = _require_same(folder, parts, stored, files)
-            for note in notes:
-                warnings.warn(note, stacklevel=2)
+    place = _settle(config)
+    with Ranks(place) as ranks:
+        inherit(config)
+        if teacher_of(config) and "data.path" in inputs.inputs_of(config):
+            inputs.require_data("data=file data.path", config["data"]["path"])
+        parts = Parts.build(config, place=place)
+        if place.rank:
+            return _follow(ranks, parts)
+        tracker = factory(config, "logger")()
+        stored, files = inputs.storable(config), inputs.digests(config)
+        fingerprint = parts.case.fingerprint()
+        if parts.settings.out is None:
+            folder = Folder.fresh("-".join(parts.choices.values()))
         else:
-            inputs.copy_inputs(config, folder)
-            folder.write_summary(summary_of(folder, parts, "interrupted", []))
-            folder.write_fingerprint(fingerprint)
-            folder.create(stored, files)
-        _fit(folder, parts, stored, tracker, notes, quiet)
+            folder = Folder(parts.settings.out)
+            if not folder.holds_run:
+                folder.require_free()
+                folder.make()
+        with folder.locked():
+            notes = []
+            if folder.holds_run:
+                notes = _require_same(folder, parts, stored, files)
+                for note in notes:
+                    warnings.warn(note, stacklevel=2)
+            else:
+                inputs.copy_inputs(config, folder)
+                folder.write_summary(summary_of(folder, parts, "interrupted", []))
+                folder.write_fingerprint(fingerprint)
+                folder.create(stored, files)
+            fit(folder, parts, ranks, stored, tracker, notes, quiet)
+        ranks.finish(folder)
     return Run(folder.path, parts=parts)
 
 
@@ -64,18 +65,45 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
     """Go on with a stored run, up to `steps` in all."""
     folder, stored = run.folder, run.config
     steps = convert(steps, Count | None, "steps") or stored["steps"]
-    parts, notes = run.rebuild({"steps": steps})
-    if steps != stored["steps"] and isinstance(parts.method, Solver):
-        raise InputError(
-            f"model={stored['model']['name']} is a solver, which cannot be given more steps "
-            "afterwards. Train it again, into a new folder."
-        )
-    tracker = factory(parts.config, "logger")()
-    if isinstance(tracker, Wandb):
-        # The folder says where to upload, and it may be someone else's.
-        tracker.may_upload = run.trusted
-    with folder.locked():
-        _fit(folder, parts, stored | {"steps": steps}, tracker, notes, quiet)
+    config, notes = run.reconnected()
+    place = _settle(config, again=True)
+    with Ranks(place) as ranks:
+        parts = run.rebuild(config | {"steps": steps}, notes, place=place)
+        if place.rank:
+            return _follow(ranks, parts)
+        if steps != stored["steps"] and isinstance(parts.method, Solver):
+            raise InputError(
+                f"model={stored['model']['name']} is a solver, which cannot be given more steps "
+                "afterwards. Train it again, into a new folder."
+            )
+        tracker = factory(parts.config, "logger")()
+        if isinstance(tracker, Wandb):
+            # The folder says where to upload, and it may be someone else's.
+            tracker.may_upload = run.trusted
+        with folder.locked():
+            fit(folder, parts, ranks, stored | {"steps": steps}, tracker, notes, quiet)
+        ranks.finish(folder)
+    return Run(folder.path, parts=parts)
+
+
+def _settle(config: Config, again: bool = False) -> Place:
+    """This process's place, with the counts of devices and nodes written into `config`."""
+    hardware = read_settings(config)[1]
+    gpus = gpus_for(hardware)
+    place = hardware.place_again(gpus) if again else hardware.place(gpus)
+    compiler = os.environ.get("CXX", "g++")
+    if hardware.compile and not gpus and not shutil.which(compiler):
+        raise InputError(f"hardware.compile=true needs a C++ compiler, and {compiler} is not here.")
+    config["hardware"] |= {"devices": place.devices, "nodes": place.nodes}
+    return place
+
+
+def _follow(ranks: Ranks, parts: Parts) -> Run:
+    folder = ranks.follow(parts)
+    if folder.checkpoint.exists():
+        # This rank has not trained, if the run had been finished before.
+        parts.restore(load_checkpoint(folder.checkpoint))
+        parts.method.to(parts.device)
     return Run(folder.path, parts=parts)
 
 
@@ -83,9 +111,9 @@ def _require_same(
     folder: Folder, parts: Parts, stored: Config, files: Mapping[str, str]
 ) -> list[str]:
     """Refuse to go on with a different run. Returns notes on files that changed harmlessly."""
-    record, old, new = folder.record(), dict(flatten(folder.config())), dict(flatten(stored))
+    record, old, new = folder.record(), defining(folder.config()), defining(stored)
     data = [key for key, (mark, _) in inputs.inputs_of(stored).items() if mark is Input.DATA]
-    free = (*_FREE, *files, *data, *["steps"] * (not isinstance(parts.method, Solver)))
+    free = (*files, *data, *["steps"] * (not isinstance(parts.method, Solver)))
     different = [k for k in new if k in old and old[k] != new[k] and not k.startswith(free)]
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
@@ -102,76 +130,3 @@ def _require_same(
             for key in changed
         ]
     raise InputError(f"{folder.path} holds a different run: {reason}. Choose another out=.")
-
-
-def _fit(
-    folder: Folder,
-    parts: Parts,
-    stored: Config,
-    tracker: Tracker | None,
-    notes: list[str],
-    quiet: bool,
-) -> None:
-    settings = parts.settings
-    saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
-    step = saved.get("global_step", 0)
-    wanted = step if isinstance(parts.method, Solver) else settings.steps or 0
-    if wanted < step:
-        raise InputError(
-            f"{folder.path} has already done {step} steps, and steps={wanted} is the total wanted."
-        )
-    if saved:
-        parts.restore(saved)
-    converged = isinstance(parts.method, Learner) and parts.method.converged
-    fitted = bool(saved) and (step == wanted or converged)
-    if fitted and folder.summary()["status"] == "finished" and folder.report.exists():
-        if wanted != folder.config()["steps"] and converged:
-            warnings.warn(
-                f"This run stopped at step {step}, when its held-out loss no longer fell, and more "
-                "steps change nothing. To train longer, start again with a larger model.patience.",
-                stacklevel=2,
-            )
-        return
-
-    # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
-    folder.write_config(stored)
-    folder.write_summary(summary_of(folder, parts, "interrupted", notes))
-    folder.report.unlink(missing_ok=True)
-    trackers = [CsvFile(), *filter(None, [tracker])]
-    plots: list[Any] = []
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(parts.threads())
-        for each in trackers:
-            each.open(folder, stored, step)
-            stack.callback(lambda each=each: each.close(folder.summary(), plots))  # type: ignore[misc]
-        stop = stack.enter_context(StopRequest())
-        monitor = stack.enter_context(RunMonitor(trackers, stop, quiet))
-        job = Job(
-            parts.method, parts.device, settings.seed, settings.steps, folder.checkpoint,
-            settings.checkpoint_every, settings.log_every, monitor, stop, parts.case.counters,
-            saved.get("totals", {}),
-        )  # fmt: skip
-        try:
-            if not fitted:
-                job.run()
-            # Lightning leaves the module on the CPU.
-            parts.method.to(parts.device)
-            stop.at_once = True
-            monitor.show("evaluating", 0.0)
-            plots += write_results(
-                folder, parts, "finished", notes, settings.eval_draws, settings.seed
-            )
-            stop.at_once = False
-        except (Exception, Interrupted) as error:
-            stop.at_once = False
-            status = "interrupted" if isinstance(error, Interrupted) else "failed"
-            summary = summary_of(folder, parts, status, [str(error), *notes])
-            folder.write_summary(summary)
-            if status == "failed":
-                plots += write_pictures(folder, parts, Findings())
-            kept = f"its checkpoint is from step {summary['steps']}"
-            error.add_note(
-                f"The run is in {folder.path}; "
-                f"{kept if folder.checkpoint.exists() else 'it has no checkpoint yet'}."
-            )
-            raise

@@ -11,9 +11,10 @@ from hydra.utils import get_class
 from driftwork.config import catalogue
 from driftwork.config.build import class_of, factory, input_options
 from driftwork.config.compose import Config
-from driftwork.config.settings import Hardware, Settings, read_settings
+from driftwork.config.hardware import ONE, Hardware, Place
+from driftwork.config.settings import Settings, read_settings
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method, Solver
+from driftwork.core.method import Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
 from driftwork.problems.user_code import load_callable
@@ -21,6 +22,8 @@ from driftwork.runs.case import Case, Setup
 from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import teacher_of
 from driftwork.training.checkpoints import load_checkpoint
+from driftwork.training.job import Job
+from driftwork.training.signals import StopRequest
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,14 @@ class Parts:
     device: torch.device
     case: Case
     method: Method
+    place: Place
 
     @staticmethod
     def build(
-        config: Config, stored: Mapping[str, Any] | None = None, whole: bool = True
+        config: Config,
+        stored: Mapping[str, Any] | None = None,
+        whole: bool = True,
+        place: Place = ONE,
     ) -> "Parts":
         """Check every option and read every input that is needed. Nothing is written.
 
@@ -43,18 +50,23 @@ class Parts:
             whole: False if the run is only to be drawn from or scored with.
         """
         settings, hardware = read_settings(config)
-        device, kind = _device(hardware), catalogue.problem_kind(config)
+        device, kind = _device(hardware, place), catalogue.problem_kind(config)
         make_problem, make_method = factory(config, kind), factory(config, "model")
         make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
         teacher = teacher_of(config)
         stored = teacher.fingerprint() if teacher and not stored else stored
-        dtype = {"auto": None, 32: torch.float32, 64: torch.float64}[hardware.precision]
+        dtype = {None: None, 32: torch.float32, 64: torch.float64}[hardware.bits]
+        taker = class_of(config, "model")
+        assert taker
+        if issubclass(taker, Solver) and place.size > 1:
+            raise InputError(
+                f"model={config['model']['name']} is a solver, which runs on one device. Use "
+                "hardware=cpu or hardware=cuda; on a CPU it uses every core."
+            )
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            taker = class_of(config, "model")
-            assert taker
             case = make_case(Setup(make_problem, taker, device, dtype, stored, whole))
             if teacher and stored and not case.matches(stored):
                 raise InputError(f"The data are not those that {teacher.path} was trained on.")
@@ -63,7 +75,7 @@ class Parts:
             method = make_method(case.given, **loaded).to(device, dtype or torch.float32)
         if not isinstance(method, Solver) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
-        return Parts(config, settings, hardware, device, case, method)
+        return Parts(config, settings, hardware, device, case, method, place)
 
     @property
     def choices(self) -> dict[str, str]:
@@ -73,6 +85,16 @@ class Parts:
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         _restore(self.method, checkpoint)
+
+    def job(
+        self, folder: Folder, monitor: Monitor, stop: StopRequest, saved: dict[str, Any]
+    ) -> Job:
+        settings, hardware = self.settings, self.hardware
+        return Job(
+            self.method, self.device, settings.seed, settings.steps, folder.checkpoint,
+            settings.checkpoint_every, settings.log_every, monitor, stop, self.case.counters,
+            saved, hardware.mixed, hardware.compile, hardware.threads,
+        )  # fmt: skip
 
     @contextlib.contextmanager
     def threads(self) -> Iterator[None]:
@@ -106,10 +128,18 @@ def _restore(method: Method, checkpoint: dict[str, Any]) -> None:
         raise InputError("The run's checkpoint does not fit its config.yaml.") from error
 
 
-def _device(hardware: Hardware) -> torch.device:
-    if hardware.name != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda", 0)
-    if hardware.name == "cuda":
+def gpus_for(hardware: Hardware) -> int:
+    """How many GPUs the run may use."""
+    gpus = 0 if hardware.name in ("cpu", "cpu_ddp") else torch.cuda.device_count()
+    if gpus and torch.cuda.is_available():
+        return gpus
+    if hardware.name in ("cuda", "multi_gpu"):
         reason = "it sees no GPU" if torch.version.cuda else "it was built without CUDA"
-        raise InputError(f"hardware=cuda needs a GPU, but torch has none: {reason}.")
-    return torch.device("cpu")
+        raise InputError(f"hardware={hardware.name} needs a GPU, but torch has none: {reason}.")
+    return 0
+
+
+def _device(hardware: Hardware, place: Place) -> torch.device:
+    gpus = gpus_for(hardware)
+    # A scheduler may show each rank its own GPU alone.
+    return torch.device("cuda", place.local % gpus) if gpus else torch.device("cpu")

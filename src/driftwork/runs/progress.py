@@ -69,3 +69,7 @@ class RunMonitor(Monitor):
     def record(self, step: int, values: Mapping[str, float]) -> None:
         for tracker in self.trackers:
             tracker.record(step, values)
+
+    def flush(self) -> None:
+        for tracker in self.trackers:
+            tracker.flush()

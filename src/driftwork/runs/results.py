@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from driftwork.config.secrets import scrubbed
 from driftwork.runs.case import Findings
 from driftwork.runs.folder import FORMAT_VERSION, Folder
 from driftwork.runs.parts import Parts
@@ -24,7 +25,7 @@ def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -
         "steps": saved.get("global_step", 0),
         **totals,
         "reliable": False,
-        "warnings": warnings + parts.case.notes(totals),
+        "warnings": [scrubbed(each, parts.config) for each in warnings + parts.case.notes(totals)],
     }
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from driftwork.config import catalogue
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config
+from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
@@ -49,7 +50,8 @@ class Run:
         parts: Parts | None = None,
     ) -> None:
         self.folder = Folder(path)
-        self.folder.record()
+        if parts is None:
+            self.folder.record()
         self.trusted, self._replacements, self._parts = trust, dict(replacements or {}), parts
         self._notes: list[str] = []
         self._reported = ""
@@ -60,6 +62,11 @@ class Run:
     @property
     def path(self) -> Path:
         return self.folder.path
+
+    @property
+    def rank(self) -> int:
+        """Of this process, if it trained the run beside others under torchrun or srun."""
+        return self._parts.place.rank if self._parts else 0
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -154,24 +161,29 @@ class Run:
         self._reported = ""
         return self.summary
 
-    def rebuild(self, changes: Config | None = None, whole: bool = True) -> tuple[Parts, list[str]]:
-        """Unfitted objects from the stored config, and notes on the inputs that have changed."""
+    def reconnected(self, whole: bool = True) -> tuple[Config, list[str]]:
+        """The stored config as it can be used here, and notes on the inputs that have changed."""
         try:
             config, notes = inputs.reconnect(self.folder, self.trusted, self._replacements, whole)
-            config |= changes or {}
             # A run opens wherever it is taken.
             if not torch.cuda.is_available():
                 config["hardware"]["name"] = "cpu"
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'config.yaml'} is damaged: {error!r}.") from error
+        return config, notes
+
+    def rebuild(
+        self, config: Config, notes: list[str], whole: bool = True, place: Place = ONE
+    ) -> Parts:
+        """Unfitted objects, from what `reconnected` gives."""
         stored = self.folder.fingerprint()
-        parts = Parts.build(config, stored, whole)
+        parts = Parts.build(config, stored, whole, place)
         if not parts.case.matches(stored):
             advice = "The problem's values have changed since training. Restore it, or train again."
             raise InputError(" ".join([*notes, advice]))
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        return parts, notes
+        return parts
 
     def _data_case(self, job: str) -> "DataCase":
         return cast("DataCase", self._case_for("data", job))
@@ -194,7 +206,8 @@ class Run:
         if self._parts is None or (whole and not self._parts.case.whole):
             if not self.folder.checkpoint.exists():
                 raise InputError(f"{self.path} has no checkpoint. Resume the run first.")
-            parts, self._notes = self.rebuild(whole=whole)
+            config, self._notes = self.reconnected(whole)
+            parts = self.rebuild(config, self._notes, whole)
             parts.restore(load_checkpoint(self.folder.checkpoint))
             self._parts = parts
         return self._parts

@@ -56,12 +56,17 @@ def result_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
         if key in summary:
             text = number(summary[key])
             if stderr := summary.get(f"{key}_stderr"):
-                digits = min(max(1 - math.floor(math.log10(stderr)), 0), 6)
-                text = f"{summary[key]:.{digits}f} ± {stderr:.{digits}f}"
+                text = with_spread(summary[key], stderr)
             if f"{key}_floor" in summary:
                 text += f" (floor {number(summary[f'{key}_floor'])})"
             rows.append((label, text))
     return rows
+
+
+def with_spread(value: float, spread: float) -> str:
+    """To two digits of the spread."""
+    digits = min(max(1 - math.floor(math.log10(spread)), 0), 6)
+    return f"{value:,.{digits}f} ± {spread:,.{digits}f}"
 
 
 def number(value: float | str | None) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.random import stream
 from driftwork.training.module import MethodModule
@@ -16,7 +15,7 @@ _SECONDS_A_CALL = 0.1
 
 
 class AgentModule(MethodModule[Agent]):
-    """Trains an `Agent` on one device. `max_steps` and `global_step` count the environment's.
+    """Trains an `Agent`. `max_steps` and `global_step` count the environment's.
 
     Args:
         pauses: Callbacks are run at every multiple of each of these, and at times in between.
@@ -33,8 +32,11 @@ class AgentModule(MethodModule[Agent]):
         self.automatic_optimization, self.pauses = False, pauses
 
     def setup(self, stage: str) -> None:
-        if self.trainer.world_size > 1:
-            raise InputError("An agent trains on one device: it does not average its gradients.")
+        super().setup(stage)
+        if self.method.team.size > 1:
+            for optimiser in self.method.optimisers:
+                hook = optimiser.register_step_pre_hook(self.average_gradients)
+                self._fitting.callback(hook.remove)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer] | None:
         return self.method.optimisers or None
@@ -46,10 +48,12 @@ class AgentModule(MethodModule[Agent]):
         try:
             while True:
                 turn = agent.steps // agent.round
-                generator = stream(self.seed, "step", self.global_rank, turn, device=self.device)
-                self.noteworthy = agent.advance(end - agent.steps, generator)
-                late = time.monotonic() > started + _SECONDS_A_CALL
-                if self.noteworthy or agent.steps == end or late:
+                generator = stream(self.seed, "step", 0, turn, device=self.device)
+                with torch.autocast(self.device.type, enabled=False):
+                    self.noteworthy = agent.advance(end - agent.steps, generator)
+                if self.noteworthy or agent.steps == end:
+                    break
+                if any(agent.team.largest(time.monotonic() > started + _SECONDS_A_CALL)):
                     break
         finally:
             # Lightning would count the steps of every optimiser, and stand still in the warm-up.

@@ -1,27 +1,60 @@
 """Checkpoint files: written atomically, and read without running anything in them."""
 
+import contextlib
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from driftwork.core.errors import InputError
-from driftwork.core.files import replacing
+from driftwork.core.files import partial_of, replacing
+
+_PREVIOUS = "previous.ckpt"
 
 
-def save_checkpoint(content: dict[str, Any], path: Path) -> None:
+def save_checkpoint(content: dict[str, Any], path: Path, keep_previous: bool = False) -> None:
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as file:
-        torch.save(content, file)
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # torch hides a failed write behind its own failure to close the archive.
+            raise error.__context__ or error from None
+        # A second name costs no write, and leaves no moment without the first. Some file systems
+        # have none to give.
+        with contextlib.suppress(OSError):
+            if keep_previous:
+                previous = path.with_name(_PREVIOUS)
+                partial_of(previous).hardlink_to(path)
+                partial_of(previous).replace(previous)
+                # A rename leaves both names if they were already those of one file.
+                partial_of(previous).unlink()
 
 
 def load_checkpoint(path: Path, lazily: bool = False) -> dict[str, Any]:
-    """`lazily` leaves the tensors on disk, for a look at the plain values."""
+    """`lazily` leaves the tensors on disk and unchecked, for a look at the plain values."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
+        return _load(path, lazily)
     except Exception as error:
         # torch raises a different error for each way in which a file can be broken.
-        raise InputError(
+        message = (
             f"{path} is damaged, or holds more than tensors and plain values "
             f"({type(error).__name__})."
-        ) from error
+        )
+        with contextlib.suppress(Exception):
+            step = _load(path.with_name(_PREVIOUS), False)["global_step"]
+            message += (
+                f" {_PREVIOUS} beside it is sound, and is from step {step}: rename it to "
+                f"{path.name}, and resume."
+            )
+        raise InputError(message) from error
+
+
+def _load(path: Path, lazily: bool) -> dict[str, Any]:
+    if not lazily:
+        # torch writes checksums but does not read them, so a changed byte would become a weight.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)

@@ -2,9 +2,11 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,7 +22,8 @@ class Job:
 
     Attributes:
         counters: The problem's running totals, such as evaluations of the target.
-        earlier: The totals and seconds of the stretches before this one.
+        saved: The checkpoint to go on from, if any. It is emptied once it has been used.
+        threads: This rank's share of them, while the others are training too.
     """
 
     method: Method
@@ -32,22 +35,30 @@ class Job:
     log_every: int
     monitor: Monitor
     stop: StopRequest
-    counters: Callable[[], dict[str, float]]
-    earlier: dict[str, float]
-    _started: float = 0.0
+    counters: Callable[[], dict[str, int]]
+    saved: dict[str, Any]
+    mixed: bool = False
+    compile: bool = False
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        self._earlier = self.saved.get("totals", {})
+        self._uncounted: Counter[str] = Counter()
 
     def totals(self) -> dict[str, float]:
-        """The cost of fitting so far, which every checkpoint records."""
-        now = {"train_seconds": time.perf_counter() - self._started, **self.counters()}
-        return {key: self.earlier.get(key, 0) + value for key, value in now.items()}
+        """The cost of fitting so far, over all ranks, which every checkpoint records."""
+        own = {key: value - self._uncounted[key] for key, value in self.counters().items()}
+        counts = self.method.team.total(torch.tensor([0, *own.values()]))[1:].tolist()
+        now = {"train_seconds": time.perf_counter() - self._started}
+        now |= dict(zip(own, counts, strict=True))
+        return {key: self._earlier.get(key, 0) + value for key, value in now.items()}
 
     @contextlib.contextmanager
     def uncounted(self) -> Iterator[None]:
         """Keep work out of the counters, which then do not depend on how often a run was saved."""
-        before = self.counters()
+        self._uncounted.subtract(self.counters())
         yield
-        for key, value in self.counters().items():
-            self.earlier[key] = self.earlier.get(key, 0) - (value - before[key])
+        self._uncounted.update(self.counters())
 
     def run(self) -> None:
         """Fit the method, going on from the checkpoint if there is one, and save it."""
@@ -65,4 +76,5 @@ class Job:
                 "global_step": self.method.steps_taken,
                 "totals": self.totals(),
             }
+            self.monitor.flush()
             save_checkpoint(content, self.checkpoint)

@@ -1,6 +1,8 @@
 """The Lightning module for a learner with one loss, and what it shares with an agent's."""
 
+import contextlib
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
@@ -9,9 +11,10 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from driftwork.core.errors import RunError
+from driftwork.core.errors import InputError, RunError
 from driftwork.core.method import SILENT, Learner, Method, Monitor
-from driftwork.core.random import stream
+from driftwork.core.random import seeded, stream
+from driftwork.core.team import ALONE, Team
 
 _WARMUP, _DECAY = 20, 1000
 _BLOWN_UP, _PATIENCE = 1e5, 10
@@ -31,17 +34,53 @@ class MethodModule(LightningModule, Generic[Trained]):
         self.method: Trained = method
         self.seed, self.monitor = seed, monitor
         self.noteworthy = self._prepared = False
+        self._fitting = contextlib.ExitStack()
 
     def train_dataloader(self) -> Iterator[int]:
         return itertools.count()
 
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1 and self.method.team is ALONE:
+            self.method.team = Team.of_all_ranks()
+        if self.trainer.precision == "bf16-mixed":
+            from driftwork.nn.precision import mixed
+
+            self._fitting.enter_context(mixed(self.method))
+        elif "16" in str(self.trainer.precision):
+            raise InputError(f"precision={self.trainer.precision} is too coarse: use bf16-mixed.")
+
+    def teardown(self, stage: str) -> None:
+        self._fitting.close()
+        self.method.team = ALONE
+
     def on_fit_start(self) -> None:
+        method, team = self.method, self.method.team
         if not self._prepared:
-            self.method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
+            if not team.rank:
+                with seeded(self.device, self.seed, "prepare"):
+                    method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
+            state = team.from_first(None if team.rank else method.state_dict())
+            if team.rank:
+                method.load_state_dict(state)
             self._prepared = True
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._prepared = True
+
+    @contextlib.contextmanager
+    def stepping(self, *purpose: str | int) -> Iterator[None]:
+        """Seed what a user's dropout draws from, and leave autocast to the networks."""
+        with (
+            seeded(self.device, self.seed, self.global_rank, *purpose),
+            torch.autocast(self.device.type, enabled=False),
+        ):
+            yield
+
+    def average_gradients(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        weights = [each for group in optimizer.param_groups for each in group["params"]]
+        for each in weights:
+            each.grad = torch.zeros_like(each) if each.grad is None else each.grad
+        self.method.team.average([each.grad for each in weights])
 
     @abstractmethod
     def curves(self) -> dict[str, float]:
@@ -59,7 +98,7 @@ class MethodModule(LightningModule, Generic[Trained]):
 class LearnerModule(MethodModule[Learner]):
     """Trains a `Learner` under any `Trainer` that has `max_steps`.
 
-    Noise and learning rate depend on the seed and the step alone, so resuming is exact.
+    Noise and learning rate depend on the seed, the rank and the step alone, so resuming is exact.
 
     Attributes:
         latest: The loss and curves of the last step.
@@ -68,6 +107,7 @@ class LearnerModule(MethodModule[Learner]):
     def __init__(self, method: Learner, seed: int = 0, monitor: Monitor = SILENT) -> None:
         super().__init__(method, seed, monitor)
         self.latest: dict[str, Tensor] = {}
+        self._unread: list[Tensor] = []
         self._wild_steps = 0
         self._first_loss: float | None = None
 
@@ -76,28 +116,35 @@ class LearnerModule(MethodModule[Learner]):
         return torch.optim.Adam(trained, self.method.lr, betas=(0.9, 0.99), fused=True)
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        generator = stream(
-            self.seed, "step", self.global_rank, self.global_step, device=self.device
-        )
-        loss, curves = self.method.loss(generator)
+        loss, curves = self._loss("step", self.global_rank, self.global_step)
         self.latest = {"loss": loss.detach(), **curves}
         self.noteworthy = not self.global_step
         return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # Under a user's own Trainer, torch's wrapper has done it.
+        if self.method.team.size > 1 and self.trainer.model is self:
+            self.average_gradients(optimizer)
         (group,) = optimizer.param_groups
         step = self.global_step + 1
         group["lr"] = self.method.lr * min(step / _WARMUP, 1) / (1 + step / _DECAY) ** 0.5
-        self.latest["gradient_norm"] = torch.nn.utils.clip_grad_norm_(
-            group["params"], 1.0, foreach=True
-        )
-        self._stop_if_diverging(step)
+        norm = torch.nn.utils.clip_grad_norm_(group["params"], 1.0, foreach=True)
+        self.latest["gradient_norm"] = norm
+        self._unread.append(torch.where(norm.isfinite(), self.latest["loss"], torch.nan))
+        # Reading a loss waits for the device, so several are read together.
+        if len(self._unread) == _PATIENCE:
+            self._stop_if_diverging(step)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
-        step = self.global_step + 1
+        step, team = self.global_step + 1, self.method.team
         super().optimizer_step(*args, **kwargs)
-        self.method.after_step(step)
-        self.trainer.should_stop |= self.method.converged
+        with self.stepping("after", step):
+            self.method.after_step(step)
+        # Ranks may differ in a user's running statistics, and rank 0's are those that are kept.
+        self.trainer.should_stop |= any(team.largest(self.method.converged and not team.rank))
+
+    def on_train_end(self) -> None:
+        self._stop_if_diverging(self.global_step)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["first_loss"] = self._first_loss
@@ -107,26 +154,37 @@ class LearnerModule(MethodModule[Learner]):
         self._first_loss = checkpoint["first_loss"]
 
     def curves(self) -> dict[str, float]:
-        return {name: float(value) for name, value in self.latest.items()}
+        values = torch.stack([each.double() for each in self.latest.values()])
+        return dict(zip(self.latest, self.method.team.mean(values).tolist(), strict=True))
 
+    @torch.no_grad()
     def require_sound(self) -> None:
-        with torch.no_grad():
-            for attempt in range(3):
-                generator = stream(
-                    self.seed, "check", self.global_step, attempt, device=self.device
-                )
-                if not self._is_wild(loss := float(self.method.loss(generator)[0])):
-                    return
-        raise self._diverged(self.global_step, loss)
+        step = self.global_step
+        self._stop_if_diverging(step)
+        # A batch norm would learn from the check, and so depend on when the run was saved.
+        buffers = [(each, each.clone()) for each in self.method.buffers()]
+        for attempt in range(3):
+            tried = self._loss("check", self.global_rank, step, attempt)[0]
+            if not self._is_wild(loss := float(self.method.team.mean(tried))):
+                for buffer, before in buffers:
+                    buffer.copy_(before)
+                return
+        raise self._diverged(step, loss)
 
-    def _stop_if_diverging(self, step: int) -> None:
-        loss = float(self.latest["loss"])
-        if self._first_loss is None:
-            self._first_loss = loss
-        # One wild batch is survived, thanks to clipping.
-        self._wild_steps = self._wild_steps + 1 if self._is_wild(loss) else 0
-        if self._wild_steps >= _PATIENCE or not (loss + self.latest["gradient_norm"]).isfinite():
-            raise self._diverged(step, loss)
+    def _loss(self, *purpose: str | int) -> tuple[Tensor, dict[str, Tensor]]:
+        with self.stepping(*purpose):
+            return self.method.loss(stream(self.seed, *purpose, device=self.device))
+
+    def _stop_if_diverging(self, last: int) -> None:
+        losses = self.method.team.mean(torch.stack(self._unread)).tolist() if self._unread else []
+        self._unread = []
+        for step, loss in enumerate(losses, last + 1 - len(losses)):
+            if self._first_loss is None:
+                self._first_loss = loss
+            # One wild batch is survived, thanks to clipping.
+            self._wild_steps = self._wild_steps + 1 if self._is_wild(loss) else 0
+            if self._wild_steps >= _PATIENCE or not math.isfinite(loss):
+                raise self._diverged(step, loss)
 
     def _is_wild(self, loss: float) -> bool:
         return not abs(loss) < _BLOWN_UP * (1 + abs(self._first_loss or 0))

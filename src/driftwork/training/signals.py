@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from driftwork.core.errors import Interrupted
 
-_SIGNALS = [
+SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)
 ]
 
@@ -19,24 +19,19 @@ class StopRequest:
         at_once: Set it while there is nothing left to save, and a signal then raises.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, at_once: bool = False) -> None:
         self.received: int | None = None
-        self.at_once = False
+        self.at_once = at_once
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
-        self._previous = self.listen()
+        if threading.current_thread() is threading.main_thread():
+            self._previous = {number: signal.signal(number, self._note) for number in SIGNALS}
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
-
-    def listen(self) -> dict[int, Any]:
-        """Take over the signals, and return the handlers that had them."""
-        if threading.current_thread() is not threading.main_thread():
-            return {}
-        return {number: signal.signal(number, self._note) for number in _SIGNALS}
 
     def honour(self) -> None:
         if self.received is not None:

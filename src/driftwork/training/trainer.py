@@ -8,20 +8,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
-from driftwork.core.errors import EnvironmentFault
+from driftwork.core.errors import EnvironmentFault, Interrupted
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
-from driftwork.training.checkpoints import load_checkpoint, save_checkpoint
+from driftwork.training.checkpoints import save_checkpoint
 from driftwork.training.module import LearnerModule, MethodModule
+from driftwork.training.strategy import JoinedDDP
 
 if TYPE_CHECKING:
     from driftwork.training.job import Job
 
-_SECONDS_BETWEEN_SAVES = 60
+# With the step and the save themselves, under a minute.
+_SECONDS_BETWEEN_SAVES = 50
 
 
 def fit(job: "Job") -> None:
@@ -32,23 +35,44 @@ def fit(job: "Job") -> None:
     else:
         assert isinstance(job.method, Learner)
         module = LearnerModule(job.method, job.seed, job.monitor)
-    with _hushed():
+    if job.compile:
+        _compile(job)
+    team = job.method.team
+    with _hushed(), contextlib.ExitStack() as stack:
+        stack.callback(module.teardown, "fit")
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
         trainer = Trainer(
             accelerator=job.device.type,
-            devices=1,
+            devices=[job.device.index] if job.device.type == "cuda" else 1,
+            num_nodes=team.size,
+            strategy=JoinedDDP(team, job.device) if team.size > 1 else "auto",
+            precision="bf16-mixed" if job.mixed else None,
             max_steps=job.steps or 1,
             max_epochs=-1,
             callbacks=[_Keeper(job, module)],
-            # A plain environment: under SLURM, Lightning would requeue and resume by itself.
-            plugins=[_Files(), LightningEnvironment()],
-            default_root_dir=job.checkpoint.parent,
+            # A plain environment: under SLURM, Lightning would requeue by itself.
+            plugins=[_Files(job.saved), *[LightningEnvironment()] * (team.size == 1)],
+            # No folder: under SLURM, Lightning would resume from any hpc_ckpt that it found there.
+            default_root_dir=job.checkpoint / "none",
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
             inference_mode=False,
         )
-        trainer.fit(module, ckpt_path=job.checkpoint if job.checkpoint.exists() else None)
+        # Lightning's handler of SIGTERM saves nothing and deadlocks the ranks, and its poll for
+        # that signal waits for the GPU at every step. It has no option to leave either out.
+        vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+        trainer.fit(module, ckpt_path=job.checkpoint if job.saved else None)
+
+
+def _compile(job: "Job") -> None:
+    from driftwork.nn.precision import networks
+
+    for network in networks(job.method):
+        # In place: torch.compile would wrap it, and so rename its weights in the checkpoint.
+        network.compile()
 
 
 class _Keeper(Callback):
@@ -59,10 +83,10 @@ class _Keeper(Callback):
         self.saved = time.monotonic()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Lightning has just put in its own SIGTERM handler, which exits with 0 and saves nothing.
-        self.job.stop.listen()
-        if not trainer.global_step:
+        torch.set_num_threads(self.job.threads or torch.get_num_threads())
+        if not self.job.saved:
             self._save(trainer)
+        self.job.saved.clear()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         job, step = self.job, trainer.global_step
@@ -71,22 +95,27 @@ class _Keeper(Callback):
         if step % job.log_every == 0 or self.module.noteworthy or last:
             values = self.module.curves()
             job.monitor.record(step, values)
-        stopping = job.stop.received is not None
-        due = time.monotonic() - self.saved > _SECONDS_BETWEEN_SAVES or (
-            job.checkpoint_every and step % job.checkpoint_every == 0
+        # Clocks differ and a signal may reach one rank alone, but all must act at the same step.
+        late, signal = job.method.team.largest(
+            time.monotonic() - self.saved > _SECONDS_BETWEEN_SAVES, job.stop.received or 0
         )
-        if last or stopping or due:
+        if last or late or signal or (job.checkpoint_every and step % job.checkpoint_every == 0):
             with job.uncounted():
                 self.module.require_sound()
             self._save(trainer)
-        if stopping:
-            job.stop.honour()
+        if signal:
+            raise Interrupted(signal)
         job.monitor.show("training", step / trainer.max_steps, values, stoppable=False)
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
-        if isinstance(exception, EnvironmentFault) and trainer.global_step:
+        # A save needs every rank, and the others are waiting for this one's step.
+        if (
+            isinstance(exception, EnvironmentFault)
+            and trainer.global_step
+            and trainer.world_size == 1
+        ):
             self.module.require_sound()
             self._save(trainer)
 
@@ -96,22 +125,26 @@ class _Keeper(Callback):
         checkpoint["totals"] = self.job.totals()
 
     def _save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.job.checkpoint, weights_only=False)
-        if best := self.module.best():
+        self.job.monitor.flush()
+        if trainer.is_global_zero and (best := self.module.best()):
             save_checkpoint(best, self.job.checkpoint.with_name("best.ckpt"))
+        trainer.save_checkpoint(self.job.checkpoint, weights_only=False)
         self.saved = time.monotonic()
 
 
 class _Files(CheckpointIO):
     """Lightning's own writer can leave an empty file, and swallows a PermissionError."""
 
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self.saved = saved
+
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        save_checkpoint(checkpoint, Path(path))
+        save_checkpoint(checkpoint, Path(path), keep_previous=True)
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return load_checkpoint(Path(path))
+        return self.saved
 
     def remove_checkpoint(self, path: Any) -> None:
         Path(path).unlink()

@@ -3,8 +3,10 @@
 import copy
 import statistics
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from annotated_types import Interval
 from torch import Tensor
@@ -68,7 +70,7 @@ class Explorer(Agent):
 
     @abstractmethod
     def learn(self, rows: Tensor, generator: torch.Generator) -> None:
-        """Take in a round of transitions."""
+        """Take in a round of transitions, the same on every rank. The noise is this rank's own."""
 
     @abstractmethod
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
@@ -81,12 +83,12 @@ class Explorer(Agent):
     def advance(self, most: int, generator: torch.Generator) -> bool:
         # The count is 0 if the environment failed in a scoring, which is then still due.
         count = min(most, self.round - self.steps % self.round, self.score_at - self.steps)
-        for _ in range(count):
-            self.lanes.step(self.steps % self.round)
-            self.steps += 1
+        first = self.steps % self.round
+        self.lanes.step(range(first, first + count), self.team)
+        self.steps += count
         if count and self.steps % self.round == 0:
             like = self.policy.like
-            self.learn(like.new_tensor(self.lanes.rows), generator)
+            self.learn(like.new_tensor(self.lanes.rows), self.team.own(generator))
             self._plan(like, generator)
         if due := self.steps >= self.score_at:
             self._score()
@@ -122,10 +124,14 @@ class Explorer(Agent):
 
     def _score(self) -> None:
         """Play the same few episodes as before, on copies that training never touches."""
-        count = min(self.eval_episodes, SIMULATORS)
-        self._judges = self._judges or [self.environment.simulator() for _ in range(count)]
         seeds = [episode_seed("validation", self.lanes.seed, i) for i in range(self.eval_episodes)]
-        episodes = play(self._judges, self.policy.act, seeds)
+        own, found = slice(self.team.rank, None, self.team.size), np.zeros((2, len(seeds)))
+        count = min(len(seeds[own]), SIMULATORS)
+        self._judges = self._judges or [self.environment.simulator() for _ in range(count)]
+        episodes = play(self._judges, self.policy.act, seeds[own])
+        found[:, own] = episodes.returns, episodes.lengths
+        returns, lengths = self.team.total(torch.from_numpy(found)).numpy()
+        episodes = replace(episodes, returns=returns, lengths=lengths)
         if all(episodes.mean >= mean for _, mean, _ in self.scores):
             self.best.load_state_dict(self.policy.state_dict())
             self.best_step = self.steps

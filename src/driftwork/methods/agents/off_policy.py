@@ -97,8 +97,11 @@ class OffPolicy(Explorer):
         """Rows of action from the stochastic policy."""
 
     @abstractmethod
-    def update(self, batch: Batch, generator: torch.Generator) -> None:
-        """One update, on features and on rewards over `unit`."""
+    def update(self, batch: Batch, generator: torch.Generator) -> Tensor | None:
+        """One update, on features and on rewards over `unit`. It never waits for the device.
+
+        Returns the policy's mean entropy, if the temperature is to take a step on it.
+        """
 
     @functools.cached_property
     def optimisers(self) -> list[torch.optim.Optimizer]:
@@ -147,10 +150,14 @@ class OffPolicy(Explorer):
             successor=self.features(drawn.successor),
             reward=drawn.reward / self.unit,
         )
+        entropies = []
         for batch in zip(*(each.split(self.batch_size) for each in drawn), strict=True):
             self.updated += 1
-            self.update(Batch(*batch), generator)
+            if (entropy := self.update(Batch(*batch), generator)) is not None:
+                entropies.append(entropy)
             self.targets.move_towards(self.critics, self.target_rate)
+        for each in self.team.mean(torch.stack(entropies)).tolist() if entropies else []:
+            self.heat.tune(each)
         # The policy that is scored and exported averages about the last twentieth of the updates.
         share = min(20 * due / self.updated, 1) if self.average else 1
         cast(Ensemble, self.policy.network).move_towards(self._trained[-1], share)

@@ -41,7 +41,7 @@ class SAC(OffPolicy):
         self.actor = self.network(1, 0, choices or 2 * size, layer_norm=False)
         self.build(critics, self.actor)
 
-    def update(self, batch: Batch, generator: torch.Generator) -> None:
+    def update(self, batch: Batch, generator: torch.Generator) -> Tensor | None:
         critic_optimiser, actor_optimiser = self.optimisers
         alpha = self.heat.value(self.unit)
 
@@ -55,12 +55,13 @@ class SAC(OffPolicy):
         self.descend(critic_loss, critic_optimiser)
         self.latest["critic_loss"] = critic_loss.detach()
 
-        if self.updated % self.actor_every == 0:
-            q, entropy = self._outlook(self.critics, batch.observation, generator)
-            q, entropy = q.mean(), entropy.mean()
-            self.descend(-(q + alpha * entropy), actor_optimiser)
-            self.heat.tune(entropy.item())
-            self.latest |= {"q": q.detach() * self.unit, "entropy": entropy.detach()}
+        if self.updated % self.actor_every:
+            return None
+        q, entropy = self._outlook(self.critics, batch.observation, generator)
+        q, entropy = q.mean(), entropy.mean()
+        self.descend(-(q + alpha * entropy), actor_optimiser)
+        self.latest |= {"q": q.detach() * self.unit, "entropy": entropy.detach()}
+        return entropy.detach()
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
         outputs = self.actor(features).squeeze(0)

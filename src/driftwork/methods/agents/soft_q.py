@@ -32,23 +32,23 @@ class SoftQ(OffPolicy):
         self.epsilon = epsilon
         self.build(self.network(1, 0, self.spaces.choices, self.layer_norm))
 
-    def update(self, batch: Batch, generator: torch.Generator) -> None:
+    def update(self, batch: Batch, generator: torch.Generator) -> Tensor:
         alpha = self.heat.value(self.unit)
         with torch.no_grad():
             future = self.targets(batch.successor).squeeze(0)
-            entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean().item()
+            entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean()
             value = soft_maximum(future, alpha) - alpha * self.baseline
             bonus = alpha * (entropy - self.baseline)
             target = batch.reward + batch.between * bonus + batch.discount * value
         q = self.q(self.critics, batch.observation, batch.action).squeeze(0)
         loss = functional.mse_loss(q, target)
         self.descend(loss, *self.optimisers)
-        self.heat.tune(entropy)
         self.latest |= {
             "critic_loss": loss.detach(),
             "q": value.mean() * self.unit,
             "entropy": entropy,
         }
+        return entropy
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
         chances = soft_policy(self.critics(features).squeeze(0), self.heat.value(self.unit))

@@ -149,7 +149,7 @@ class Generative(Learner):
         return self.data.train.draw(self.batch_size, generator)
 
     def curves(self) -> dict[str, Tensor]:
-        return {"held_out_loss": torch.tensor(self.selection.record.latest)}
+        return {"held_out_loss": self.like.new_full((), self.selection.record.latest)}
 
     def after_step(self, step: int) -> None:
         self.selection.update(self.network, step, self.check)

@@ -66,7 +66,7 @@ class FieldModel(Generative):
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.batch(generator)
         n = len(rows)
-        q = (torch.arange(n).to(self.like) + uniform((n,), self.like, generator)) / n
+        q = (torch.arange(n, device=self.like.device) + uniform((n,), self.like, generator)) / n
         q = q[torch.randperm(n, generator=generator, device=q.device)]
         example, context = self._examples(rows, q.unsqueeze(-1), generator)
         features, angle, u = self.features(context), example.angle, example.u
@@ -75,10 +75,10 @@ class FieldModel(Generative):
             tagged(self.data, features),
         )
         if self.start.marginal:
-            some = torch.arange(2 * n, device=q.device) % n < _WITHHELD * n
+            some = _withheld(n, q.device)
             untold = self._mixture(self.start.marginal.apart, features[some, self.data.told :])
             turn[some] = untold(angle[some], u[some])
-            tags = torch.where(some.unsqueeze(-1), tagged(self.data, features, withheld=True), tags)
+            tags[some] = tagged(self.data, features[some], withheld=True)
         turn = turn + _bounded(self.network(angle / QUARTER, u, tags))
         return (turn - example.turn).square().mean(), self.curves()
 
@@ -219,7 +219,10 @@ class FieldModel(Generative):
     ) -> tuple[Prediction, Context]:
         """Two for each row. Opposite noises cancel most of the gradient's variance; a pairing,
         which is dear, is used at two times instead."""
-        z, twice = self.start.chart.forward(rows.x)[0], torch.arange(len(q)).to(q.device).repeat(2)
+        z, twice = (
+            self.start.chart.forward(rows.x)[0],
+            torch.arange(len(q), device=q.device).repeat(2),
+        )
         noise, spare = normal((2, *z.shape), z, generator)
         if self.paired:
             noise = pair(noise, z, self.features(rows.context))[twice]
@@ -264,3 +267,9 @@ class FieldModel(Generative):
 def _bounded(correction: Tensor) -> Tensor:
     """Far from the data a network means nothing, and must not make the ODE blow up."""
     return 10 * (correction / 10).tanh()
+
+
+def _withheld(n: int, device: torch.device) -> Tensor:
+    """The examples that are not told their conditions: both of those of the first rows."""
+    first = torch.arange(math.ceil(_WITHHELD * n), device=device)
+    return torch.cat([first, first + n])

@@ -86,7 +86,9 @@ class MaskedDiffusion(Generative):
         """An unbiased estimate of the bound on each row's -log p, from one evaluation."""
         n, length = rows.x.shape
         # The golden ratio spreads the counts evenly over any run of neighbouring rows.
-        spread = torch.arange(n).to(self.like) * 0.618034 + uniform((1,), self.like, generator)
+        spread = torch.arange(n, device=rows.x.device) * 0.618034 + uniform(
+            (1,), self.like, generator
+        )
         count = (spread.frac() * length).long() + 1
         masked = uniform((n, length), self.like, generator).argsort(-1) < count.unsqueeze(-1)
         logits = network(

@@ -17,6 +17,7 @@ from driftwork.core.random import normal
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.metrics.evidence import weight_curves
 from driftwork.nn.average import update_average
 from driftwork.nn.flows import Architecture, build_flow
 from driftwork.numerics import weights
@@ -63,14 +64,9 @@ class FlowSampler(Learner):
             (own_score,) = torch.autograd.grad(ratio.sum(), fixed)
         reward, gradient = self.space.reward_with_gradient(z)
         log_weight = reward - ratio.detach()
-        inside = log_weight.isfinite()
         path = ((own_score - gradient) * (z - z.detach())).sum(-1)
-        loss = (path - log_weight)[inside].mean()
-        curves = {
-            "elbo": -loss.detach(),
-            "log_z": weights.log_mean(log_weight),
-            "ess": weights.ess(log_weight),
-        }
+        gain = self.team.join((log_weight - path).where(log_weight.isfinite(), -torch.inf))
+        loss, curves = -weights.finite_mean(gain), weight_curves(gain)
         if self.replayed:
             # The forward KL, on the survey's draws, keeps every mode and tail in view.
             pool = self.found.x

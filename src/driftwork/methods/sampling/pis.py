@@ -23,7 +23,7 @@ from driftwork.core.options import Count, Positive, Share
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.metrics.evidence import weight_doubts, weight_figures
+from driftwork.metrics.evidence import weight_curves, weight_doubts, weight_figures
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
@@ -102,11 +102,13 @@ class PIS(Learner):
         start = self._origin(self.paths - self.replayed)
         paths = sde.simulate(process, control, start, generator, keep=self.objective != "kl")
         if self.objective == "kl":
-            log_weight = paths.log_ratio + self.space.differentiable_reward(paths.end)
-            loss = -log_weight[log_weight != -torch.inf].mean()
+            log_weight = self.team.join(
+                paths.log_ratio + self.space.differentiable_reward(paths.end)
+            )
+            loss = -weights.finite_mean(log_weight)
         else:
-            log_ratio = sde.differentiable_log_ratio(process, control, paths)
-            log_weight = log_ratio + self.space.reward(paths.end)
+            log_ratio = self.team.join(sde.differentiable_log_ratio(process, control, paths))
+            log_weight = log_ratio + self.team.join(self.space.reward(paths.end))
             loss = _variance(log_weight, log_ratio)
         if self.layout and self.replayed:
             # The forward KL, on paths to the survey's draws, keeps every mode in view.
@@ -116,15 +118,8 @@ class PIS(Learner):
             )
             reverse = self._reverse(process, control, pool[picks], generator)
             # Rounding can carry a draw from the very edge of the support across it.
-            reverse = reverse[reverse != -torch.inf]
-            loss = loss + 2 * (reverse.mean() - self.layout.survey.evidence.log_z)
-        log_weight = log_weight.detach()
-        elbo = log_weight[log_weight != -torch.inf].mean()
-        return loss, {
-            "elbo": elbo,
-            "log_z": weights.log_mean(log_weight),
-            "ess": weights.ess(log_weight),
-        }
+            loss = loss + 2 * (weights.finite_mean(reverse) - self.layout.survey.evidence.log_z)
+        return loss, weight_curves(log_weight)
 
     def after_step(self, step: int) -> None:
         update_average(self.average, self.network, step)
@@ -173,6 +168,7 @@ class PIS(Learner):
         self.times = layout.times if layout else even
         self.scored = layout.scored if layout else bool(self.score)
         self.guide = None
+        self._process: sde.Process | None = None
         if layout and len(layout.survey.reference.mean) > 1:
             self.guide = MixtureControl(
                 self.space.mixture(layout.survey.reference), self.times[:-1]
@@ -183,10 +179,12 @@ class PIS(Learner):
 
     def _steer(self, network: ControlNetwork) -> tuple[sde.Process, sde.Control]:
         like, steps = network.frequencies, len(self.times) - 1
+        process = self._process
+        if not process or (process.times.dtype, process.times.device) != (like.dtype, like.device):
+            process = self._process = sde.Process(self.times.to(like), self.times.diff().to(like))
         # The network's clock counts steps, so that it resolves the short ones as well as the long.
-        clock = torch.arange(steps).to(like) / steps
-        control = network.on_grid(clock, self._hint if self.scored or self.guide else None)
-        return sde.Process(self.times.to(like), self.times.diff().to(like)), control
+        clock = torch.arange(steps, dtype=like.dtype, device=like.device) / steps
+        return process, network.on_grid(clock, self._hint if self.scored or self.guide else None)
 
     def _hint(self, step: int, z: Tensor) -> Tensor:
         """The guide's control and, beside it, what that lacks of the best control at t = 1."""

@@ -160,12 +160,14 @@ class Codec:
     def spread(self, rows: Batch, generator: torch.Generator) -> Batch:
         """Give each row a density: move it within its cell, and put noise where an atom was."""
         x = rows.x
-        if self._cell.any():
-            x = x.addcmul(uniform(x.shape, x, generator) - 0.5, self._cell.to(x))
+        cell, atoms = self._placed(x)
+        if cell is not None:
+            x = x.addcmul(uniform(x.shape, x, generator) - 0.5, cell)
         if self._atoms:
-            x = x.clone()
-            filler = normal((len(x), len(self._atoms)), x, generator)
-            x[:, self._atoms] = torch.where(self._at_atom(rows.context), filler, x[:, self._atoms])
+            filler = normal((len(x), len(atoms)), x, generator)
+            x = x.index_copy(
+                1, atoms, torch.where(self._at_atom(rows.context), filler, x[:, atoms])
+            )
         return Batch(x, rows.context)
 
     def log_jacobian(self, rows: Batch) -> Tensor:
@@ -239,9 +241,14 @@ class Codec:
     def _atoms(self) -> list[int]:
         return [i for i, each in enumerate(self.numeric) if each.atom is not None]
 
-    @cached_property
-    def _cell(self) -> Tensor:
-        return torch.from_numpy(self._each("step") / self._each("scale") + self._each("blur"))
+    def _placed(self, like: Tensor) -> tuple[Tensor | None, Tensor]:
+        """The cells' widths and the atoms' columns, sent to a device once and not at every step."""
+        placed = vars(self).setdefault("_on_device", {})
+        if (key := (like.device, like.dtype)) not in placed:
+            cell = self._each("step") / self._each("scale") + self._each("blur")
+            atoms = like.new_tensor(self._atoms, dtype=torch.long)
+            placed[key] = like.new_tensor(cell) if cell.any() else None, atoms
+        return placed[key]
 
     def _at_atom(self, context: Context) -> Tensor:
         return context.labels[:, len(self.labels) :] == 1

@@ -61,7 +61,7 @@ class AgentCase:
     def formats(self) -> tuple[str, ...]:
         raise InputError(_NO_DRAWS)
 
-    def counters(self) -> dict[str, float]:
+    def counters(self) -> dict[str, int]:
         return {}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:

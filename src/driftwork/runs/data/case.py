@@ -55,7 +55,7 @@ class DataCase:
         elif self.codec.joiner is not None:
             self.formats = (".txt", *ARRAYS)
 
-    def counters(self) -> dict[str, float]:
+    def counters(self) -> dict[str, int]:
         return {}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:

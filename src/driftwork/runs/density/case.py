@@ -38,7 +38,7 @@ class DensityCase:
         self.names = density.names
         self.facts: dict[str, Any] = {"dim": density.dim}
 
-    def counters(self) -> dict[str, float]:
+    def counters(self) -> dict[str, int]:
         target = self.given
         return {"target_evaluations": target.evaluations, "nan_evaluations": target.undefined}
 

@@ -1,0 +1,145 @@
+"""Runs side by side: those that differ only in their seeds make one row. It imports no torch."""
+
+import os
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from driftwork.config import catalogue
+from driftwork.config.settings import defining
+from driftwork.core.errors import InputError
+from driftwork.runs.folder import Folder
+from driftwork.runs.wording import number, with_spread
+
+# The few figures that fit a terminal. The file has all.
+_SHOWN = (
+    "log_z", "elbo", "ess", "r_hat", "test_log_prob", "sliced_w2", "return_mean", "train_seconds",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    folders: list[Folder]
+    summaries: list[dict[str, Any]]
+
+    def values(self, figure: str) -> list[float]:
+        """Of the finished runs. One without a finite value counts as NaN, and is not left out."""
+        found = [s[figure] for s in self.summaries if s["status"] == "finished" and figure in s]
+        return [each if isinstance(each, int | float) else float("nan") for each in found]
+
+    def spread(self, figure: str) -> tuple[float | None, float | None]:
+        """The mean and the standard deviation over seeds."""
+        values = self.values(figure)
+        if not values or any(each != each for each in values):
+            return None, None
+        return statistics.mean(values), statistics.stdev(values) if values[1:] else None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "runs": len(self.summaries),
+            "finished": sum(each["status"] == "finished" for each in self.summaries),
+            "reliable": sum(each.get("reliable") is True for each in self.summaries),
+        }
+
+
+def find_runs(paths: list[str]) -> list[Folder]:
+    """Each path is a run, or a folder with runs somewhere in it. A shell's * may add files."""
+    found: dict[Path, Folder] = {}
+    for path in map(Folder, paths):
+        if not path.path.exists():
+            raise InputError(f"{path.path} is not a run: there is no such folder.")
+        for place, inner, _ in os.walk(path.path):
+            inner.sort()
+            if (folder := Folder(place)).holds_run:
+                found.setdefault(folder.path.resolve(), folder)
+                inner.clear()
+    if not found:
+        raise InputError(f"There is no run in {', '.join(paths)}.")
+    return [*found.values()]
+
+
+def grouped(folders: list[Folder]) -> list[Group]:
+    settings = {}
+    members: dict[tuple[str, int], list[tuple[Any, Folder]]] = defaultdict(list)
+    for folder in folders:
+        own = _identity(folder)
+        seed = own.pop("seed")
+        # A second run with the same seed is no new draw, and would shrink the spread.
+        repeat = 0
+        while seed in [s for s, _ in members[repr(sorted(own.items())), repeat]]:
+            repeat += 1
+        members[key := (repr(sorted(own.items())), repeat)].append((seed, folder))
+        settings[key] = own
+    labels = [_label(own, [*settings.values()]) for own in settings.values()]
+    groups = []
+    for label, key in zip(labels, settings, strict=True):
+        runs = [folder for _, folder in members[key]]
+        label += f" ({runs[0].path.name})" * (labels.count(label) > 1)
+        groups.append(Group(label, runs, [_summary(each) for each in runs]))
+    return groups
+
+
+def table(groups: list[Group]) -> list[list[str]]:
+    """For reading: a header, and then mean ± standard deviation."""
+    shown = [each for each in _SHOWN if any(group.values(each) for group in groups)]
+    rows = [["", "finished", "reliable", *shown]]
+    for group in groups:
+        counts = [f"{group.counts[key]} of {group.counts['runs']}" for key in rows[0][1:3]]
+        cells = [_cell(*group.spread(each)) if group.values(each) else "" for each in shown]
+        rows.append([group.label, *counts, *cells])
+    return rows
+
+
+def figures(groups: list[Group]) -> list[str]:
+    pairs = (pair for group in groups for each in group.summaries for pair in each.items())
+    numbers = dict.fromkeys(key for key, value in pairs if type(value) in (int, float))
+    return [key for key in numbers if key not in ("seed", "format_version")]
+
+
+def cautions(groups: list[Group]) -> list[str]:
+    said = []
+    for group in groups:
+        for folder, summary in zip(group.folders, group.summaries, strict=True):
+            if summary["status"] != "finished":
+                said.append(f"{folder.path.name} is marked {summary['status']}, and is left out.")
+            elif not summary.get("reliable"):
+                said.append(f"{folder.path.name} is counted, but its results cannot be trusted.")
+    return said
+
+
+def _cell(mean: float | None, deviation: float | None) -> str:
+    return with_spread(mean, deviation) if mean is not None and deviation else number(mean)
+
+
+def _summary(folder: Folder) -> dict[str, Any]:
+    return {"status": "damaged"} | folder.summary()
+
+
+def _identity(folder: Folder) -> dict[str, Any]:
+    """The settings, and the problem's own values: two functions or files may share a name."""
+    record, fingerprint = folder.record(), folder.fingerprint()
+    try:
+        # A density's first points are the same in every run; the rest are the run's own draws.
+        values = fingerprint.get("log_density", [])[:12] or fingerprint.get("trace") or []
+        problem = [fingerprint.get("digest"), *(each and f"{each:.3g}" for each in values)]
+        return {"seed": None} | defining(folder.config()) | {"": [problem, record["files"]]}
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{folder.path} is damaged: {error!r}.") from error
+
+
+def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
+    """The model and the problem, and each setting in which another run of those differs."""
+    names = ["model.name", f"{catalogue.problem_kind([k.partition('.')[0] for k in own])}.name"]
+    peers = [other for other in everyone if all(other.get(key) == own[key] for key in names)]
+    varied = [key for key in own if key and any(other.get(key) != own[key] for other in peers)]
+    shown = [f"{key}={_short(own[key])}" for key in varied]
+    return " ".join([" on ".join(str(own[key]) for key in names), *shown])
+
+
+def _short(value: Any) -> str:
+    text = "null" if value is None else str(value).rpartition("/")[2]
+    return text if len(text) <= 40 else f"{text[:39]}…"

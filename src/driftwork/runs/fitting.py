@@ -1,0 +1,90 @@
+"""Fitting a run and writing its results, and leaving its folder truthful however that ends."""
+
+import contextlib
+import warnings
+from pathlib import Path
+
+from driftwork.config.compose import Config
+from driftwork.core.errors import InputError, Interrupted
+from driftwork.core.method import Learner, Solver
+from driftwork.runs.case import Findings
+from driftwork.runs.folder import Folder
+from driftwork.runs.parts import Parts
+from driftwork.runs.progress import RunMonitor
+from driftwork.runs.ranks import Ranks
+from driftwork.runs.results import summary_of, write_pictures, write_results
+from driftwork.runs.trackers import CsvFile, Tracker
+from driftwork.training.checkpoints import load_checkpoint
+from driftwork.training.signals import StopRequest
+
+
+def fit(
+    folder: Folder,
+    parts: Parts,
+    ranks: Ranks,
+    stored: Config,
+    tracker: Tracker | None,
+    notes: list[str],
+    quiet: bool,
+) -> None:
+    """Go on from the checkpoint, if there is one. The caller holds the folder's lock."""
+    settings = parts.settings
+    saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
+    if saved:
+        parts.restore(saved)
+    step = saved.get("global_step", 0)
+    wanted = step if isinstance(parts.method, Solver) else settings.steps or 0
+    if wanted < step:
+        raise InputError(
+            f"{folder.path} has already done {step} steps, and steps={wanted} is the total wanted."
+        )
+    converged = isinstance(parts.method, Learner) and parts.method.converged
+    fitted = bool(saved) and (step == wanted or converged)
+    if fitted and folder.summary()["status"] == "finished" and folder.report.exists():
+        if wanted != folder.config()["steps"] and converged:
+            warnings.warn(
+                f"This run stopped at step {step}, when its held-out loss no longer fell, and more "
+                "steps change nothing. To train longer, start again with a larger model.patience.",
+                stacklevel=2,
+            )
+        return
+
+    # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
+    folder.write_summary(summary_of(folder, parts, "interrupted", notes))
+    folder.write_config(stored)
+    folder.report.unlink(missing_ok=True)
+    trackers = [CsvFile(), *filter(None, [tracker])]
+    plots: list[Path] = []
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(StopRequest())
+        stack.enter_context(parts.threads())
+        for each in trackers:
+            each.open(folder, stored, step)
+            stack.callback(lambda each=each: each.close(folder.summary(), plots))  # type: ignore[misc]
+        monitor = stack.enter_context(RunMonitor(trackers, stop, quiet))
+        try:
+            if not fitted:
+                ranks.lead(parts, parts.job(folder, monitor, stop, saved))
+            # Lightning leaves the module on the CPU.
+            parts.method.to(parts.device)
+            stop.at_once = True
+            monitor.show("evaluating", 0.0)
+            plots += write_results(
+                folder, parts, "finished", notes, settings.eval_draws, settings.seed
+            )
+            stop.at_once = False
+        except (Exception, Interrupted) as error:
+            stop.at_once = False
+            status = "interrupted" if isinstance(error, Interrupted) else "failed"
+            summary = summary_of(folder, parts, status, [str(error), *notes])
+            # On a full disk these fail too, and the first error is the one to report.
+            with contextlib.suppress(OSError):
+                folder.write_summary(summary)
+                if status == "failed":
+                    plots += write_pictures(folder, parts, Findings())
+            kept = f"its checkpoint is from step {summary['steps']}"
+            error.add_note(
+                f"The run is in {folder.path}; "
+                f"{kept if folder.checkpoint.exists() else 'it has no checkpoint yet'}."
+            )
+            raise
