@@ -42,6 +42,8 @@ fi
 
 cpus=${SLURM_CPUS_PER_TASK:-1}
 export OMP_NUM_THREADS=$cpus MKL_NUM_THREADS=$cpus PYTHONUNBUFFERED=1
+# This script runs on the first node, whose name in SLURM may be none that the network knows.
+export MASTER_ADDR=${MASTER_ADDR:-$(uname -n)}
 
 # SIGTERM to this shell means cancelled, or requeued already. Only wait for the run to save.
 terminated=false

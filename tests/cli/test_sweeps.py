@@ -35,11 +35,15 @@ def test_values_are_split_only_where_they_are_a_list_of_choices():
     assert [[*parse(job.arguments).values()] for job in jobs] == [
         [seed, a, "x,y", "007", "a"] for seed in "13" for a in (["1", "2"], ["3"])
     ]
-    names = [{job.name for job in expand(each)} for each in (["a=1,2", "b=x,y"], ["b=y,x", "a=2,1"])]
+    names = [
+        {job.name for job in expand(each)} for each in (["a=1,2", "b=x,y"], ["b=y,x", "a=2,1"])
+    ]
     assert names[0] == names[1] == {"a-1_b-x", "a-1_b-y", "a-2_b-x", "a-2_b-y"}
 
 
-@given(st.lists(st.text("aé/=.-_:$", min_size=1, max_size=200), min_size=2, max_size=5, unique=True))
+@given(
+    st.lists(st.text("aé/=.-_:$", min_size=1, max_size=200), min_size=2, max_size=5, unique=True)
+)
 def test_every_job_has_its_own_plain_name(values):
     names = [job.name for job in expand([f"data.path={','.join(values)}"])]
     assert len(set(names)) == len(values)
@@ -69,7 +73,9 @@ def test_a_sweep_goes_on_past_a_failure():
     settings = [*SMALL, "target=python", "target.log_density=model.py:f", "target.dim=2"]
     command = [*TRAIN, "-m", "seed=0,1,2,-1", *settings, "steps=20", "logger=wandb", "out=a $b"]
     done = subprocess.run([*command, "parallel=2"], capture_output=True, text=True, check=False)
-    assert (done.returncode, "2 of 4 jobs: seed--1, seed-1" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, "2 of 4 jobs: seed--1, seed-1" in done.stderr) == (1, True), (
+        done.stderr
+    )
     assert "2 of 3" in done.stdout
     assert len({Path(f"seed-{seed}.pid").read_text() for seed in range(3)}) == 3
     identities = set()
@@ -85,7 +91,9 @@ def test_a_sweep_goes_on_past_a_failure():
 
 def test_a_signal_stops_a_sweep_saved_and_its_jobs_go_on(cli):
     arguments = ["-m", "seed=0,1", *SMALL, "target=gaussian", "out=sweep"]
-    with subprocess.Popen([*TRAIN, *arguments, "steps=1000000"], stdout=subprocess.DEVNULL) as sweep:
+    with subprocess.Popen(
+        [*TRAIN, *arguments, "steps=1000000"], stdout=subprocess.DEVNULL
+    ) as sweep:
         metrics = Path("sweep/seed-0/metrics.csv")
         while sweep.poll() is None and not (metrics.exists() and "\n20," in metrics.read_text()):
             time.sleep(0.02)

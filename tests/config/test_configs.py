@@ -130,7 +130,11 @@ def test_a_users_own_file_of_settings_is_checked_and_shadows_nothing(cli):
     file = Path("demo.yaml")
     file.write_text("model: {name: pis, lr: 1e-3}\ntarget: funnel\nsteps: 7\n")
     config = compose({"experiment": "demo.yaml", "steps": 9})
-    assert (config["model"]["lr"], config["target"]["name"], config["steps"]) == ("1e-3", "funnel", 9)
+    assert (config["model"]["lr"], config["target"]["name"], config["steps"]) == (
+        "1e-3",
+        "funnel",
+        9,
+    )
     assert compose({"experiment": "demo.yaml", "model": "smc"})["model"]["name"] == "smc"
     assert compose({"experiment": "demo"})["target"]["name"] == "logistic"
     assert "experiment=FILE.yaml" in cli("train", "--config-dir=.", "experiment=demo")[1]

@@ -71,5 +71,7 @@ def test_nor_does_an_error_that_quotes_one(cli):
 
 
 def test_a_secret_of_the_environment_is_not_resolved_into_a_setting(cli):
-    status, printed = cli("train", "model=smc", "logger=wandb", "logger.entity=${oc.env:ROBOT_TOKEN}")
+    status, printed = cli(
+        "train", "model=smc", "logger=wandb", "logger.entity=${oc.env:ROBOT_TOKEN}"
+    )
     assert (status, "ROBOT_TOKEN" in printed, "hunter2" in printed) == (2, True, False)

@@ -1,4 +1,3 @@
-import json
 import socket
 from pathlib import Path
 

@@ -22,7 +22,8 @@ class SweepJob:
 
 def expand(arguments: list[str]) -> list[SweepJob]:
     """Every combination of the values. The last key changes fastest, as in Hydra."""
-    parse(arguments)
+    # Only their form is checked here, since the values have yet to be split.
+    parse("".join(argument.partition("=")[:2]) for argument in arguments)
     pairs = (argument.lstrip("+").split("=", 1) for argument in arguments)
     axes = {key: [*dict.fromkeys(_choices(text))] for key, text in pairs}
     if math.prod(map(len, axes.values())) > MOST_JOBS:

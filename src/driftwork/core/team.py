@@ -13,6 +13,8 @@ from driftwork.core.random import stream
 
 # The others wait while the first rank surveys a dear target, which has no time limit.
 _PATIENCE = datetime.timedelta(days=30)
+# Up to this many numbers, gloo gathers three times as fast as it sums.
+_SMALL = 2**19
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,12 @@ class Team:
         return stream(generator.initial_seed(), self.rank, device=generator.device)
 
     def total(self, x: Tensor) -> Tensor:
-        if self.size > 1:
-            x = x.detach().clone()
-            distributed.all_reduce(x, group=self.group if x.is_cpu else None)
+        if self.size == 1:
+            return x
+        if x.is_cpu and x.numel() * self.size <= _SMALL:
+            return torch.stack(self._each(x)).sum(0)
+        x = x.detach().clone()
+        distributed.all_reduce(x, group=self.group if x.is_cpu else None)
         return x
 
     def mean(self, x: Tensor) -> Tensor:
@@ -51,9 +56,7 @@ class Team:
         """Each value's maximum over the ranks: the way to agree on a decision."""
         if self.size == 1:
             return [*values]
-        x = torch.tensor(values, dtype=torch.long)
-        distributed.all_reduce(x, distributed.ReduceOp.MAX, self.group)
-        return x.tolist()
+        return torch.stack(self._each(torch.tensor(values, dtype=torch.long))).amax(0).tolist()
 
     def join(self, x: Tensor) -> Tensor:
         """All ranks' rows in turn, for a statistic of the whole batch.
@@ -62,8 +65,7 @@ class Team:
         """
         if self.size == 1:
             return x
-        parts = [torch.empty_like(x) for _ in range(self.size)]
-        distributed.all_gather(parts, x.detach(), self.group if x.is_cpu else None)
+        parts = self._each(x)
         if x.requires_grad:
             parts[self.rank] = x.view_as(x)
             parts[self.rank].register_hook(lambda gradient: gradient * self.size)
@@ -86,6 +88,11 @@ class Team:
         data = bytearray(size) if self.rank else file.getbuffer()
         distributed.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0, self.group)
         return torch.load(io.BytesIO(data), "cpu", weights_only=True) if self.rank else content
+
+    def _each(self, x: Tensor) -> list[Tensor]:
+        parts = [torch.empty_like(x) for _ in range(self.size)]
+        distributed.all_gather(parts, x.detach(), self.group if x.is_cpu else None)
+        return parts
 
 
 ALONE = Team()

@@ -10,9 +10,12 @@ import functools
 import itertools
 import json
 import os
+import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import torch
@@ -140,11 +143,32 @@ class Crew:
 @functools.cache
 def _store(launcher: str, rank: int, size: int) -> distributed.Store:
     if launcher == "srun":
-        from lightning.fabric.plugins.environments import SLURMEnvironment
+        _name_the_first_node()
+    met: Future[distributed.Store] = Future()
 
-        slurm = SLURMEnvironment(auto_requeue=False)
-        os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
+    def meet() -> None:
+        try:
+            met.set_result(next(distributed.rendezvous("env://", rank, size, timeout=_ARRIVAL))[0])
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            met.set_exception(RunError(f"The ranks could not meet: {cause}"))
+
+    # In a thread, because torch goes on waiting through any signal.
+    threading.Thread(target=meet, daemon=True).start()
+    while not met.done():
+        time.sleep(0.05)
+    return met.result()
+
+
+def _name_the_first_node() -> None:
+    from lightning.fabric.plugins.environments import SLURMEnvironment
+
+    slurm = SLURMEnvironment(auto_requeue=False)
+    os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
     try:
-        return next(distributed.rendezvous("env://", rank, size, timeout=_ARRIVAL))[0]
-    except (distributed.DistError, ValueError) as error:
-        raise RunError(f"The ranks could not meet: {str(error).partition(chr(10))[0]}") from error
+        socket.getaddrinfo(slurm.main_address, None)
+    except OSError as error:
+        raise InputError(
+            f"The first node, {slurm.main_address}, is not known by that name on the network. Set "
+            "MASTER_ADDR to its address."
+        ) from error

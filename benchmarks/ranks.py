@@ -1,0 +1,34 @@
+"""The quality and the time of default runs on one CPU rank and on several."""
+
+import argparse
+
+from common import row, run_command, spread
+
+CASES = {
+    "pis": (["target=funnel"], "elbo"),
+    "flow_matching": (["data=spirals"], "test_log_prob"),
+    "diffusion": (["data=spirals"], "test_log_prob"),
+    "normalizing_flow": (["data=checkerboard"], "test_log_prob"),
+    "sac": (["env=pendulum", "steps=10000"], "return_mean"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=[*CASES])
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    row("model", "ranks", "figure", "value", "steps", "seconds to fit")
+    for model in options.models:
+        settings, figure = CASES[model]
+        for ranks in (1, options.ranks):
+            common = [f"model={model}", *settings, "hardware=cpu", f"hardware.devices={ranks}"]
+            runs = [run_command(*common, f"seed={seed}") for seed in range(options.seeds)]
+            columns = [(figure, ".3f"), ("steps", ".0f"), ("train_seconds", ".1f")]
+            cells = [spread((run[key] for run in runs), form) for key, form in columns]
+            row(model, ranks, figure, *cells)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Run folders of format version 1, as they were written. Never write them again: migrate them."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from cases import ROOT
+
+import driftwork
+
+pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
+STORED = ROOT / "tests/stored/v1"
+
+
+@pytest.mark.parametrize(
+    ("name", "figure", "tolerance"),
+    [
+        ("pis", "elbo", 0.1),
+        ("smc", "log_z", 1e-9),
+        ("flow_matching", "test_log_prob", 1e-3),
+        ("sac", "return_mean", 0.1),
+    ],
+)
+def test_a_stored_run_opens_whole(name, figure, tolerance, cli):
+    shutil.copytree(STORED / name, "run")
+    run = driftwork.load("run")
+    then = run.summary
+    assert json.loads((run.path / "run.json").read_text())["format_version"] == 1
+    assert run.evaluate()[figure] == pytest.approx(then[figure], abs=tolerance)
+    use = ["export", "out=policy.pt"] if name == "sac" else ["sample", "n=5", "out=x.csv"]
+    assert cli(*use, "run=run")[0] == cli("compare", "run")[0] == 0
+    if name != "smc":
+        before = [each.detach().cpu().clone() for each in run.model.parameters()]
+        rows = run.folder.metrics.read_text()
+        run = driftwork.resume("run", then["steps"] + 8, quiet=True)
+        assert (run.summary["status"], run.summary["steps"]) == ("finished", then["steps"] + 8)
+        assert run.folder.metrics.read_text().startswith(rows)
+        # It has gone on from its weights, and has not begun again.
+        pairs = zip(before, run.model.parameters(), strict=True)
+        assert 0 < max(torch.dist(a, b.cpu(), torch.inf) for a, b in pairs) < 0.1
