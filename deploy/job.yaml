@@ -16,7 +16,7 @@ spec:
         onPodConditions:
           - type: DisruptionTarget
       # Bad input: trying again cannot help.
-      - action: FailJob
+      - action: FailIndex
         onExitCodes:
           containerName: driftwork
           operator: In

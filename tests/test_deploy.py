@@ -151,5 +151,5 @@ def test_the_job_fits_the_image():
 def test_the_job_ignores_disruptions_and_gives_up_on_bad_input(cli):
     disruption, bad_input = JOB["podFailurePolicy"]["rules"]
     assert disruption == {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
-    assert bad_input["action"] == "FailJob"
+    assert bad_input["action"] == "FailIndex"
     assert bad_input["onExitCodes"]["values"] == [cli("train", "nonsense")[0]]

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import statistics
 import subprocess
@@ -89,16 +90,20 @@ def test_a_sweep_goes_on_past_a_failure():
     assert len(identities) == 3
 
 
-def test_a_signal_stops_a_sweep_saved_and_its_jobs_go_on(cli):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_signal_stops_a_sweep_saved_and_its_jobs_go_on(stop, status, cli):
     arguments = ["-m", "seed=0,1", *SMALL, "target=gaussian", "out=sweep"]
-    with subprocess.Popen(
-        [*TRAIN, *arguments, "steps=1000000"], stdout=subprocess.DEVNULL
-    ) as sweep:
+    with subprocess.Popen([*TRAIN, *arguments, "steps=1000000"], stdout=subprocess.PIPE) as sweep:
         metrics = Path("sweep/seed-0/metrics.csv")
         while sweep.poll() is None and not (metrics.exists() and "\n20," in metrics.read_text()):
             time.sleep(0.02)
-        sweep.send_signal(signal.SIGTERM)
-    assert (sweep.returncode, [each.name for each in Path("sweep").iterdir()]) == (143, ["seed-0"])
+        sweep.send_signal(stop)
+        # Its job holds the pipe open until it has stopped too.
+        sweep.communicate(timeout=60)
+    assert (sweep.returncode, [each.name for each in Path("sweep").iterdir()]) == (
+        status,
+        ["seed-0"],
+    )
     stopped = driftwork.load("sweep/seed-0").summary
     assert (stopped["status"], stopped["steps"] >= 20) == ("interrupted", True)
     assert cli("train", *arguments, f"steps={stopped['steps'] + 1}", "only=0")[0] == 0
@@ -113,9 +118,12 @@ def test_compare_gives_the_spread_over_seeds_and_nothing_else(train, cli):
     broken = runs[2].summary | {"status": "interrupted", "log_z": 1e6}
     (runs[2].path / "summary.json").write_text(json.dumps(broken))
     Path("runs/notes.txt").touch()
+    shutil.copytree("runs/s=1", "runs/the copy")
+    (Path(shutil.copytree("runs/s=1", "runs/torn")) / "summary.json").write_text("{")
 
     status, printed = cli("compare", *sorted(Path("runs").iterdir()), "runs/s=0", "out=result")
     assert (status, "s=2 is marked interrupted" in printed) == (0, True)
+    assert ("the copy repeats seed 1" in printed, "torn/summary.json" in printed) == (True, True)
     table = pd.read_csv("result/comparison.csv", index_col="label")
     # Two functions from Python have the same settings, but are not two seeds of one problem.
     assert sorted(table["runs"]) == [1, 1, 1, 3]

@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
 import driftwork
-from driftwork.config.secrets import is_secret, scrubbed
+from driftwork.config.secrets import given_in, is_secret, scrubbed
+from driftwork.config.sweeps import expand
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 ENVIRONMENT = """
@@ -75,3 +77,13 @@ def test_a_secret_of_the_environment_is_not_resolved_into_a_setting(cli):
         "train", "model=smc", "logger=wandb", "logger.entity=${oc.env:ROBOT_TOKEN}"
     )
     assert (status, "ROBOT_TOKEN" in printed, "hunter2" in printed) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    "given", ["={api_key:hunter2-key}", ".pass='hunter2-key'", ".key=hunter2-0123456789"]
+)
+def test_however_a_secret_is_written_it_stays_out_of_names_and_messages(given):
+    argument = f"env.kwargs{given}"
+    secret = re.search(r"hunter2-\w+", given)[0]
+    assert "hunter2" not in scrubbed(f"refused {secret}", given_in([argument]))
+    assert "hunter2" not in expand([f"{argument},null"])[0].name

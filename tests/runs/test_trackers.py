@@ -1,8 +1,12 @@
+import contextlib
+import signal
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import wandb
 import yaml
@@ -24,8 +28,10 @@ SMALL = [*TINY_PIS, "target=gaussian", "model.whiten=false"]
 def _wandb_reads_the_environment_again(monkeypatch, tmp_path):
     monkeypatch.setenv("NETRC", str(tmp_path / "absent"))
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    yield
     wandb.teardown()
+    yield
+    with contextlib.suppress(ConnectionError):
+        wandb.teardown()
 
 
 @pytest.fixture
@@ -127,3 +133,21 @@ def test_the_shipped_wandb_sweep_makes_a_command_that_works(cli, monkeypatch):
     (records,) = wandb_records(driftwork.load(Path("runs/wandb/chosen")))
     assert (records["run"][0]["run_id"], records["run"][0]["sweep_id"]) == ("chosen", "sweep")
     assert sweep["metric"]["name"] in summary_in(records)
+
+
+def test_a_signal_that_ends_wandb_too_does_not_cost_the_checkpoint(cli, monkeypatch):
+    record = CsvFile.record
+
+    def preempted(self, step, values):
+        record(self, step, values)
+        if step == 5:
+            (helper,) = (p for p in psutil.Process().children() if p.name() == "wandb-core")
+            helper.kill()
+            time.sleep(0.2)
+        if step == 7:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(CsvFile, "record", preempted)
+    status, printed = cli("train", *SMALL, "logger=wandb", "log_every=1", "out=run")
+    assert (status, "wandb has stopped" in printed) == (143, True)
+    assert driftwork.load("run").summary["steps"] == 7

@@ -70,7 +70,8 @@ def test_a_damaged_checkpoint_is_refused_and_the_one_before_it_is_offered(train,
             status, printed = cli(*command)
             assert (status, "is damaged" in printed, "from step 10" in printed) == (2, True, True)
         assert LAST.read_bytes() == damaged
-    LAST.with_name("previous.ckpt").replace(LAST)
+    LAST.unlink()
+    assert cli("resume", "run=run", "steps=5")[0] == 2
     assert_same_run(train(*settings, steps=30, out="run"), train(*settings, steps=30))
 
 

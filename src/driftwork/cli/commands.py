@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from driftwork.config import catalogue
 from driftwork.config.overrides import parse, require_known
+from driftwork.config.secrets import hidden_keywords
 from driftwork.core.errors import InputError
 from driftwork.runs.wording import UNRELIABLE, result_rows
 
@@ -50,6 +51,8 @@ def train(arguments: list[str]) -> None:
         from driftwork.cli.sweep import sweep
 
         return sweep([each for each in arguments if each not in sweeps], train)
+    if any(each.startswith(("parallel=", "only=")) for each in arguments):
+        raise InputError("parallel= and only= are options of a sweep: add -m.")
     from driftwork.config.compose import compose
 
     config = compose(parse(arguments))
@@ -224,7 +227,8 @@ def _conclude(run: "Run") -> None:
     which, trust = shlex.quote(f"run={path}"), " trust=true" * has_code
     if "env" in summary:
         print(f"Deploy:     driftwork export {which} out=policy.pt2")
-        print(f"Test more:  driftwork eval {which} n=1000{trust}")
+        again = "".join(f" {key}=..." for key in hidden_keywords(run.config))
+        print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
     else:
         draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
         print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -36,13 +36,13 @@ def compare(arguments: list[str]) -> None:
 def show_comparison(folders: list["Folder"], out: Path | None) -> None:
     from driftwork.runs import comparison
 
-    groups = comparison.grouped(folders)
+    groups, cautions = comparison.grouped(folders)
     rows = comparison.table(groups)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *cells in rows:
         aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
         print(label.ljust(widths[0]), *aligned, sep="  ")
-    print("Mean ± standard deviation over seeds.", *comparison.cautions(groups), sep="\n")
+    print("Mean ± standard deviation over seeds.", *cautions, sep="\n")
     if out:
         from driftwork.runs.comparison_files import write_comparison
 

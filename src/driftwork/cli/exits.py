@@ -4,18 +4,17 @@ import sys
 import warnings
 from collections.abc import Callable
 
-from driftwork.config.secrets import scrubbed
+from driftwork.config.secrets import given_in, scrubbed
 from driftwork.core.errors import InputError, Interrupted, RunError
 from driftwork.training.signals import StopRequest
 
 
 def exit_status(command: Callable[[], None], arguments: list[str]) -> int:
     """`arguments` may hold secrets, which the user's own errors may quote."""
-    given = {key: value for key, _, value in (each.partition("=") for each in arguments)}
 
     def say(kind: str, message: object) -> None:
         text = "\n".join([f"{kind}: {message}", *getattr(message, "__notes__", [])])
-        print(scrubbed(text, given), file=sys.stderr)
+        print(scrubbed(text, given_in(arguments)), file=sys.stderr)
 
     try:
         # The first process of a container ignores every signal that it has no handler for.

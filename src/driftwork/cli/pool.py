@@ -4,7 +4,10 @@ import contextlib
 import io
 import multiprocessing
 import os
+import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from typing import Any, TextIO
@@ -15,7 +18,9 @@ import torch
 from driftwork.cli.exits import exit_status
 from driftwork.config.build import class_of
 from driftwork.config.compose import Config
+from driftwork.config.settings import read_settings
 from driftwork.config.sweeps import SweepJob
+from driftwork.core.errors import Interrupted
 from driftwork.core.method import Solver
 from driftwork.training.signals import StopRequest
 
@@ -35,6 +40,7 @@ def run_all(
     context: Any = multiprocessing.get_context("fork" if copies else "spawn")
     threads = max(torch.get_num_threads() // parallel, 1)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
+    single = not any(read_settings(each)[1].several for each in configs)
 
     waiting, statuses = jobs[::-1], {}
     running: dict[int, Any] = {}
@@ -45,8 +51,12 @@ def run_all(
             if free and waiting and not stop.received:
                 job, slot = waiting.pop(), free[0]
                 print(f"\nJob {len(jobs) - len(waiting)} of {len(jobs)}: {job.name}", flush=True)
-                share = (threads, visible[slot % gpus] if gpus else None) if parallel > 1 else None
-                running[slot] = context.Process(None, _run, job.name, (train, job, share))
+                share = (
+                    (threads, visible[slot % gpus] if gpus and single else None)
+                    if parallel > 1
+                    else None
+                )
+                running[slot] = context.Process(None, _run, job.name, (train, job, share, stop))
                 running[slot].start()
                 continue
             if stop.received and not told:
@@ -58,7 +68,10 @@ def run_all(
             for slot, process in [*running.items()]:
                 if process.exitcode is not None:
                     statuses[process.name] = running.pop(slot).exitcode
-        stop.honour()
+    if stop.received:
+        stopped = Interrupted(stop.received)
+        stopped.add_note("The same command, with out= naming the sweep's folder, goes on with it.")
+        raise stopped
     return statuses
 
 
@@ -70,19 +83,36 @@ def _import_ahead(configs: list[Config]) -> None:
         import driftwork.training.trainer  # noqa: F401
 
 
-def _run(train: Train, job: SweepJob, share: tuple[int, str | None] | None) -> None:
+def _run(
+    train: Train, job: SweepJob, share: tuple[int, str | None] | None, stop: StopRequest
+) -> None:
     """`share` is the threads and the GPU of a job that runs beside others."""
+
+    def job_unless_stopped() -> None:
+        # Until now a signal has gone to this process's copy of the sweep's handler.
+        stop.honour()
+        threading.Thread(target=_stop_with_the_sweep, daemon=True).start()
+        train(job.arguments)
+
     # Or every copy would draw the same numbers, in a user's code that sets no seed.
     np.random.seed()
     with contextlib.ExitStack() as stack:
         if share:
-            if share[1] is not None and "hardware=multi_gpu" not in job.arguments:
+            if share[1] is not None:
                 os.environ["CUDA_VISIBLE_DEVICES"] = share[1]
             torch.set_num_threads(share[0])
             stack.enter_context(contextlib.redirect_stdout(_Named(sys.stdout, job.name)))
             stack.enter_context(contextlib.redirect_stderr(_Named(sys.stderr, job.name)))
-        status = exit_status(lambda: train(job.arguments), job.arguments)
+        status = exit_status(job_unless_stopped, job.arguments)
     sys.exit(status)
+
+
+def _stop_with_the_sweep() -> None:
+    """Left alone, a job would keep its folder locked against the sweep's next start."""
+    sweep = os.getppid()
+    while os.getppid() == sweep:
+        time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 class _Named(io.TextIOBase):

@@ -12,7 +12,7 @@ from driftwork.cli.comparing import show_comparison
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config, compose
 from driftwork.config.overrides import parse
-from driftwork.config.secrets import scrubbed
+from driftwork.config.secrets import given_in, scrubbed
 from driftwork.config.settings import read_settings
 from driftwork.config.sweeps import SweepJob, expand
 from driftwork.core.errors import InputError, RunError
@@ -49,8 +49,9 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
         return train(_placed(jobs[only], configs[jobs[only].name], None, apart).arguments)
     if launched:
         raise InputError("Under torchrun or srun, all ranks train one job. Choose it with only=I.")
-    for name, cause in refused.items():
-        print(f"error: {name}: {scrubbed(str(cause), parse(arguments))}", file=sys.stderr)
+    for job in (each for each in jobs if each.name in refused):
+        cause = scrubbed(str(refused[job.name]), given_in(job.arguments))
+        print(f"error: {job.name}: {cause}", file=sys.stderr)
     fresh = Folder.fresh("sweep").path if None in outs else None
     jobs = [_placed(job, configs[job.name], fresh, apart) for job in jobs if job.name in configs]
     from driftwork.cli.pool import run_all
@@ -64,7 +65,8 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
     ]
     if ran:
         print()
-        show_comparison(ran, ran[0].path.parent if len(outs) == 1 else None)
+        parents = {each.path.parent for each in ran}
+        show_comparison(ran, parents.pop() if len(parents) == 1 else None)
     if failed := [*refused, *(name for name, status in statuses.items() if status)]:
         raise RunError(f"{len(failed)} of {len(jobs) + len(refused)} jobs: {', '.join(failed)}.")
     return None

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import os
 import re
 from collections.abc import Mapping
 from typing import Any, cast
@@ -120,7 +121,7 @@ def _interpolated(config: Config) -> Config:
     pending = [key for key, value in flatten(config) if isinstance(value, str) and "${" in value]
     for key, value in flatten(config):
         for name in re.findall(r"oc\.env:\W*(\w+)", value) if key in pending else []:
-            if is_secret(name):
+            if is_secret(name, os.environ.get(name, "")):
                 raise InputError(f"{key} would put the secret {name} into the run's config.yaml.")
     try:
         known = OmegaConf.create(config, flags={"allow_objects": True}) if pending else None

@@ -52,17 +52,19 @@ class Hardware:
         """Of the weights. None leaves the choice to the problem."""
         return None if self.precision == "auto" else 64 if "64" in str(self.precision) else 32
 
+    @property
+    def several(self) -> bool:
+        """Whether more than one rank is asked for."""
+        return self.name in ("multi_gpu", "cpu_ddp") or max(self.devices or 1, self.nodes or 1) > 1
+
     def launched(self) -> Place | None:
         """The place that torchrun or srun gave this process, if the run is to span their ranks."""
-        several = (
-            self.name in ("multi_gpu", "cpu_ddp") or max(self.devices or 1, self.nodes or 1) > 1
-        )
         found = _launched()
         # The tasks of srun are often separate runs. torchrun has no other use.
         implied = (
             found and found.launcher == "torchrun" and self.name == "auto" and not self.devices
         )
-        return found if several or implied else None
+        return found if self.several or implied else None
 
     def place(self, gpus: int) -> Place:
         if found := self.launched():
@@ -72,6 +74,9 @@ class Hardware:
                         f"hardware.{key}={getattr(self, key)}, but {found.launcher} started "
                         f"{found.devices} processes on each of {found.nodes} nodes."
                     )
+            # srun may show each task its own GPU alone.
+            if found.launcher == "torchrun" and 0 < gpus < found.devices:
+                raise InputError(f"torchrun started {found.devices} processes for {gpus} GPUs.")
             return found
         if (self.nodes or 1) > 1:
             raise InputError(

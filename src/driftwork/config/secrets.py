@@ -1,17 +1,19 @@
 """Keeping passwords and keys out of all that a run writes. They are known by their names."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from driftwork.config.overrides import KEYWORDS, flatten
+from driftwork.config.overrides import KEYWORDS, flatten, parse
+from driftwork.core.errors import InputError
 
 HIDDEN = "<hidden>"
-# By its last word, so that max_tokens and TOKEN_FILE are none. A bare "key" may be any kind.
+# By its last word, so that max_tokens and TOKEN_FILE are none.
 _NAME = re.compile(
-    r"(secret|password|passwd|passphrase|token|credentials?|authorization|(^|[_.-])(auth|pass)"
-    r"|(api|access|auth|secret|private|licen[cs]e)[_.-]?key)$",
+    r"(secrets?|passwords?|passwd|passphrase|token|credentials?|authorization"
+    r"|(^|[_.-])(auth|pass)|[_.-]pwd|(api|access|auth|secret|private|licen[cs]e)[_.-]?keys?)$",
     re.IGNORECASE,
 )
 _IN_URL = re.compile(r"://[^/\s:@]*:([^/\s]+)@|[?&](?:\w*key|\w*token|sig\w*)=([^&\s]+)", re.I)
@@ -19,8 +21,20 @@ _IN_URL = re.compile(r"://[^/\s:@]*:([^/\s]+)@|[?&](?:\w*key|\w*token|sig\w*)=([
 _SHORTEST = 6
 
 
-def is_secret(name: str) -> bool:
-    return bool(_NAME.search(name))
+def is_secret(name: str, value: str = "") -> bool:
+    """Any other key may be that of a table, so it counts only if it is long and has a digit."""
+    coded = len(value) >= 16 and any(map(str.isdigit, value))
+    return bool(_NAME.search(name)) or (coded and name.lower().endswith("key"))
+
+
+def given_in(arguments: Iterable[str]) -> dict[str, Any]:
+    """Settings to scrub by: each argument as it is read or, if it cannot be, as it was typed."""
+    given: dict[str, Any] = {}
+    for key, _, text in (each.partition("=") for each in arguments):
+        given[key] = [text]
+        with contextlib.suppress(InputError):
+            given[key] += parse([f"{key}={text}"]).values()
+    return given
 
 
 def secret_keywords(config: Mapping[str, Any]) -> list[str]:
@@ -62,7 +76,7 @@ def _within(name: str, value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for each in value:
             yield from _within(name, each)
-    elif is_secret(name) and isinstance(value, str | int) and not isinstance(value, bool):
+    elif type(value) in (str, int) and is_secret(name, str(value)):
         yield str(value)
     elif isinstance(value, str):
         yield from (first or second for first, second in _IN_URL.findall(value))

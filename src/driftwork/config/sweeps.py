@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from driftwork.config.overrides import parse
-from driftwork.config.secrets import scrubbed
+from driftwork.config.secrets import given_in, scrubbed
 from driftwork.core.errors import InputError
 
 MOST_JOBS = 10_000
@@ -28,7 +28,8 @@ def expand(arguments: list[str]) -> list[SweepJob]:
     axes = {key: [*dict.fromkeys(_choices(text))] for key, text in pairs}
     if math.prod(map(len, axes.values())) > MOST_JOBS:
         raise InputError(f"A sweep may have up to {MOST_JOBS:,} jobs.")
-    swept = sorted(key for key, values in axes.items() if len(values) > 1)
+    # The seed always, so that one job can be repeated, or more seeds added, in the same folders.
+    swept = sorted(key for key, values in axes.items() if len(values) > 1 or key == "seed")
     jobs = []
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
@@ -64,7 +65,7 @@ def _choices(text: str) -> list[str]:
 
 def _label(key: str, value: str) -> str:
     """Safe in any path. A value that had to be changed is told from others by its digest."""
-    shown = scrubbed(value, {key: value}).replace("\\", "/").rpartition("/")[2]
+    shown = scrubbed(value, given_in([f"{key}={value}"])).replace("\\", "/").rpartition("/")[2]
     plain = re.sub(r"[^\w.+-]+", "-", shown, flags=re.ASCII)[:40]
     plain = value if plain == value else f"{plain.strip('-')}-{_mark(value)}"
     return re.sub(r"[^\w.+-]", "-", f"{key}-{plain}")

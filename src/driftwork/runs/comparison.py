@@ -2,7 +2,6 @@
 
 import os
 import statistics
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,25 +61,38 @@ def find_runs(paths: list[str]) -> list[Folder]:
     return [*found.values()]
 
 
-def grouped(folders: list[Folder]) -> list[Group]:
-    settings = {}
-    members: dict[tuple[str, int], list[tuple[Any, Folder]]] = defaultdict(list)
+def grouped(folders: list[Folder]) -> tuple[list[Group], list[str]]:
+    """The groups, and a line for each run that is left out or is not to be trusted."""
+    read, cautions = [], []
     for folder in folders:
-        own = _identity(folder)
-        seed = own.pop("seed")
-        # A second run with the same seed is no new draw, and would shrink the spread.
-        repeat = 0
-        while seed in [s for s, _ in members[repr(sorted(own.items())), repeat]]:
-            repeat += 1
-        members[key := (repr(sorted(own.items())), repeat)].append((seed, folder))
-        settings[key] = own
-    labels = [_label(own, [*settings.values()]) for own in settings.values()]
+        try:
+            read.append((folder, {"status": "damaged"} | folder.summary(), _identity(folder)))
+        except InputError as error:
+            cautions.append(f"Left out: {error}")
+    if not read:
+        raise InputError(cautions[0])
+    kinds = {repr(sorted(_unseeded(own).items())): _unseeded(own) for _, _, own in read}
+    labels = [_label(own, [*kinds.values()]) for own in kinds.values()]
     groups = []
-    for label, key in zip(labels, settings, strict=True):
-        runs = [folder for _, folder in members[key]]
-        label += f" ({runs[0].path.name})" * (labels.count(label) > 1)
-        groups.append(Group(label, runs, [_summary(each) for each in runs]))
-    return groups
+    for label, kind in zip(labels, kinds.values(), strict=True):
+        runs = [each for each in read if _unseeded(each[2]) == kind]
+        label += f" (as {runs[0][0].path.name})" * (labels.count(label) > 1)
+        groups.append(group := Group(label, [], []))
+        seeds = []
+        for folder, summary, own in sorted(runs, key=lambda each: each[1]["status"] != "finished"):
+            name = os.path.relpath(folder.path)
+            # A second run with the same seed is no new draw, and would shrink the spread.
+            if own["seed"] in seeds:
+                cautions.append(f"Left out: {name} repeats seed {own['seed']} of {label}.")
+                continue
+            if summary["status"] != "finished":
+                cautions.append(f"Left out: {name} is marked {summary['status']}.")
+            elif not summary.get("reliable"):
+                cautions.append(f"Counted, but not to be trusted: {name}.")
+            seeds.append(own["seed"])
+            group.folders.append(folder)
+            group.summaries.append(summary)
+    return groups, cautions
 
 
 def table(groups: list[Group]) -> list[list[str]]:
@@ -100,33 +112,22 @@ def figures(groups: list[Group]) -> list[str]:
     return [key for key in numbers if key not in ("seed", "format_version")]
 
 
-def cautions(groups: list[Group]) -> list[str]:
-    said = []
-    for group in groups:
-        for folder, summary in zip(group.folders, group.summaries, strict=True):
-            if summary["status"] != "finished":
-                said.append(f"{folder.path.name} is marked {summary['status']}, and is left out.")
-            elif not summary.get("reliable"):
-                said.append(f"{folder.path.name} is counted, but its results cannot be trusted.")
-    return said
-
-
 def _cell(mean: float | None, deviation: float | None) -> str:
     return with_spread(mean, deviation) if mean is not None and deviation else number(mean)
 
 
-def _summary(folder: Folder) -> dict[str, Any]:
-    return {"status": "damaged"} | folder.summary()
+def _unseeded(own: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in own.items() if key != "seed"}
 
 
 def _identity(folder: Folder) -> dict[str, Any]:
     """The settings, and the problem's own values: two functions or files may share a name."""
-    record, fingerprint = folder.record(), folder.fingerprint()
+    record, fingerprint, config = folder.record(), folder.fingerprint(), folder.config()
     try:
         # A density's first points are the same in every run; the rest are the run's own draws.
         values = fingerprint.get("log_density", [])[:12] or fingerprint.get("trace") or []
         problem = [fingerprint.get("digest"), *(each and f"{each:.3g}" for each in values)]
-        return {"seed": None} | defining(folder.config()) | {"": [problem, record["files"]]}
+        return {"seed": None} | defining(config) | {"": [problem, record["files"]]}
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder.path} is damaged: {error!r}.") from error
 
@@ -136,10 +137,13 @@ def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
     names = ["model.name", f"{catalogue.problem_kind([k.partition('.')[0] for k in own])}.name"]
     peers = [other for other in everyone if all(other.get(key) == own[key] for key in names)]
     varied = [key for key in own if key and any(other.get(key) != own[key] for other in peers)]
-    shown = [f"{key}={_short(own[key])}" for key in varied]
+    shown = [f"{key}={_short(own[key], [each.get(key) for each in peers])}" for key in varied]
     return " ".join([" on ".join(str(own[key]) for key in names), *shown])
 
 
-def _short(value: Any) -> str:
-    text = "null" if value is None else str(value).rpartition("/")[2]
-    return text if len(text) <= 40 else f"{text[:39]}…"
+def _short(value: Any, others: list[Any]) -> str:
+    """Without the folders that all the values share."""
+    paths = [each for each in others if isinstance(each, str) and Path(each).is_absolute()]
+    shared = os.path.commonpath([Path(each).parent for each in paths]) if value in paths else None
+    text = os.path.relpath(value, shared) if shared else "null" if value is None else str(value)
+    return text if len(text) <= 40 else f"…{text[-39:]}"

@@ -14,7 +14,7 @@ from driftwork.runs.progress import RunMonitor
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of, write_pictures, write_results
 from driftwork.runs.trackers import CsvFile, Tracker
-from driftwork.training.checkpoints import load_checkpoint
+from driftwork.training.checkpoints import load_to_resume
 from driftwork.training.signals import StopRequest
 
 
@@ -29,7 +29,7 @@ def fit(
 ) -> None:
     """Go on from the checkpoint, if there is one. The caller holds the folder's lock."""
     settings = parts.settings
-    saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
+    saved = load_to_resume(folder.checkpoint)
     if saved:
         parts.restore(saved)
     step = saved.get("global_step", 0)

@@ -13,7 +13,7 @@ from torch import distributed
 
 from driftwork.config.compose import Config
 from driftwork.config.hardware import Place
-from driftwork.config.overrides import flatten
+from driftwork.config.settings import defining
 from driftwork.core.errors import InputError, Interrupted, RunError
 from driftwork.core.method import SILENT
 from driftwork.core.team import Team
@@ -139,5 +139,6 @@ class Ranks:
 
 def _shared(config: Config) -> dict[str, Any]:
     """The settings that ranks must agree on. Their files may lie in different places."""
-    own = ("out", "logger.", "hardware.", *inputs.inputs_of(config))
-    return {k: v for k, v in flatten(inputs.storable(config)) if not k.startswith(own)}
+    files, settings = inputs.inputs_of(config), defining(inputs.storable(config))
+    intervals = {key: config[key] for key in ("log_every", "checkpoint_every")}
+    return {key: value for key, value in settings.items() if key not in files} | intervals

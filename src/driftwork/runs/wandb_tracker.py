@@ -1,11 +1,12 @@
 """Weights & Biases: it never prompts, and no fault of the network stops a run."""
 
+import contextlib
 import netrc
 import os
 import re
 import uuid
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class Wandb:
         if not re.fullmatch(r"[^/\\#?%:]{1,128}", project):
             raise InputError("logger.project has 1 to 128 characters, and none of / \\ # ? % :")
         self.project, self.entity, self.group = project, entity, group
-        self.may_upload = True
+        self.may_upload, self._lost = True, False
 
     def open(self, folder: Folder, config: Config, step: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
@@ -51,7 +52,9 @@ class Wandb:
         self.run.define_metric("*", step_metric="step")
 
     def record(self, step: int, values: Mapping[str, float]) -> None:
-        self.run.log({"step": step, **values})
+        with self._forgiving():
+            if not self._lost:
+                self.run.log({"step": step, **values})
 
     def flush(self) -> None:
         """Rows go at once to wandb's own process."""
@@ -59,7 +62,7 @@ class Wandb:
     def close(self, summary: Mapping[str, Any], plots: list[Path]) -> None:
         import wandb
 
-        try:
+        with self._forgiving():
             if plots:
                 images = {f"plots/{plot.stem}": wandb.Image(str(plot)) for plot in plots}
                 self.run.log({"step": summary["steps"], **images})
@@ -67,8 +70,18 @@ class Wandb:
             if summary["status"] == "interrupted":
                 # So a wandb sweep hands it out again, rather than counting it as done.
                 self.run.mark_preempting()
-        finally:
+        with self._forgiving():
             self.run.finish(exit_code=int(summary["status"] != "finished"))
+
+    @contextlib.contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        """A scheduler's signal also ends wandb's own process, just when the run has to save."""
+        try:
+            yield
+        except Exception as error:
+            if not self._lost:
+                warnings.warn(f"wandb has stopped, but metrics.csv goes on: {error}", stacklevel=2)
+            self._lost = True
 
     def _start(self, folder: Folder, config: Config, mode: Any) -> None:
         import wandb

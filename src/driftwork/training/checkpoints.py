@@ -44,11 +44,15 @@ def load_checkpoint(path: Path, lazily: bool = False) -> dict[str, Any]:
         )
         with contextlib.suppress(Exception):
             step = _load(path.with_name(_PREVIOUS), False)["global_step"]
-            message += (
-                f" {_PREVIOUS} beside it is sound, and is from step {step}: rename it to "
-                f"{path.name}, and resume."
-            )
+            message += f" Delete it and resume, to go on from step {step} of {_PREVIOUS}."
         raise InputError(message) from error
+
+
+def load_to_resume(path: Path) -> dict[str, Any]:
+    """Empty if there is no checkpoint. The one before it stands in for one that is gone."""
+    if not path.exists() and path.with_name(_PREVIOUS).exists():
+        path.with_name(_PREVIOUS).replace(path)
+    return load_checkpoint(path) if path.exists() else {}
 
 
 def _load(path: Path, lazily: bool) -> dict[str, Any]:

@@ -73,6 +73,9 @@ class Crew:
             )
             yield Team.of_all_ranks()
         except BaseException as error:
+            if device.type == "cuda" and distributed.group.WORLD:
+                # Closing it in good order would wait for a rank that may never come.
+                distributed.group.WORLD.abort()
             # gloo reports a rank that has gone as a plain RuntimeError, with its own file's name.
             if isinstance(error, distributed.DistError) or "/gloo/" in str(error):
                 self._raise_ending()

@@ -12,6 +12,11 @@ class JoinedDDP(DDPStrategy):
 
     def __init__(self, team: Team, device: torch.device) -> None:
         super().__init__(parallel_devices=[device], cluster_environment=_Joined(team.rank))
+        self.team = team
+
+    def barrier(self, *_: object, **__: object) -> None:
+        """On the CPU, where a rank that has failed to save is noticed at once."""
+        self.team.largest(0)
 
     def configure_ddp(self) -> None:
         """Leave the module unwrapped: it averages its own gradients, in one exchange.
