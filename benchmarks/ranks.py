@@ -1,15 +1,17 @@
-"""The quality and the time of default runs on one CPU rank and on several."""
+"""The quality and the time of short runs on one CPU rank and on several."""
 
 import argparse
 
 from common import row, run_command, spread
 
+# Problems on which the result comes from the network, and not from the mixture that it starts with.
+ALONE = ["data=spirals", "model.components=1", "steps=800", "eval_draws=500"]
 CASES = {
-    "pis": (["target=funnel"], "elbo"),
-    "flow_matching": (["data=spirals"], "test_log_prob"),
-    "diffusion": (["data=spirals"], "test_log_prob"),
-    "normalizing_flow": (["data=checkerboard"], "test_log_prob"),
-    "sac": (["env=pendulum", "steps=10000"], "return_mean"),
+    "pis": (["target=logistic", "steps=100"], "elbo"),
+    "flow_matching": (ALONE, "test_log_prob"),
+    "diffusion": (ALONE, "test_log_prob"),
+    "normalizing_flow": (ALONE, "test_log_prob"),
+    "sac": (["env=pendulum", "steps=5000"], "return_mean"),
 }
 
 

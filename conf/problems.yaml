@@ -4,7 +4,7 @@
 target:
   what: a density
   _target_: driftwork.runs.density.case.DensityCase
-  model: smc
+  model: distill
   demo: logistic
   always_needed: true
 data:

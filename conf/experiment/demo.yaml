@@ -1,5 +1,6 @@
 # @package _global_
-# A path-integral sampler for the posterior of a logistic regression on the breast cancer data.
+# The default sampler, on the posterior of a logistic regression on the breast cancer data.
 defaults:
-  - override /model: pis
+  - override /model: distill
   - override /target: logistic
+steps: 500

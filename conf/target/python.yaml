@@ -8,3 +8,4 @@ temperature: 1.0
 lower: null        # bounds: one number, or a list with null where there is none
 upper: null
 names: null        # of the coordinates, for plots and CSV files
+observables: null  # FILE.py:NAME, a function from (n, dim) to a dict of quantities to report

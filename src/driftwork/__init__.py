@@ -10,11 +10,23 @@ from typing import TYPE_CHECKING, Any
 from driftwork.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from driftwork.api import load, resume, train
+    from driftwork.api import Model, interval, load, positive, real, resume, simplex, train
     from driftwork.runs.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Run", "RunError", "load", "resume", "train"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Run",
+    "RunError",
+    "interval",
+    "load",
+    "positive",
+    "real",
+    "resume",
+    "simplex",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,12 +12,13 @@ from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
 from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.options import held
+from driftwork.problems.densities.parameters import Model, interval, positive, real, simplex
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
 from driftwork.runs.wording import UNRELIABLE
 
-__all__ = ["Run", "load", "resume", "train"]
+__all__ = ["Model", "Run", "interval", "load", "positive", "real", "resume", "simplex", "train"]
 
 
 def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
@@ -27,12 +28,15 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
         overrides: As on the command line, such as "model.lr=0.01".
         quiet: Show no progress.
         options: The same as keywords. A group's option may go by its last name (`dim`, `lr`).
-            `target` is a name or a log-density from `(n, d)` to `(n,)`; `energy` may replace it.
+            `target` is a name, a `Model`, or a log-density from `(n, d)` to `(n,)`; `energy` may
+            replace that.
             `data` is a name, a path, an array, a tensor, a data frame or a dict of arrays.
             `env` is a name, a Gymnasium id, or a function that makes an environment.
     """
     settings = parse(overrides) | options
-    if callable(settings.get("target")):
+    if isinstance(settings.get("target"), Model):
+        settings |= {"target": "posterior", "target.source": settings["target"]}
+    elif callable(settings.get("target")):
         settings |= {"target": "python", "target.log_density": settings["target"]}
     elif "energy" in settings:
         settings.setdefault("target", "python")
@@ -54,6 +58,7 @@ def load(
     module: Callable[..., Any] | str | None = None,
     env: Callable[..., Any] | str | None = None,
     kwargs: dict[str, Any] | None = None,
+    observables: Callable[..., Any] | str | None = None,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
@@ -64,11 +69,14 @@ def load(
         module: What makes the run's network again, as a function or as FILE.py:NAME.
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
         kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
+        observables: Those of a log-density again.
     """
     folder = Folder(run)
     folder.record()
-    keys = [] if target is None else [*inputs.inputs_of(folder.config())] or ["target"]
+    named = [key for key in inputs.inputs_of(folder.config()) if key != "target.observables"]
+    keys = [] if target is None else named or ["target"]
     again = {"data.path": None if data is None else held(data), "model.module": module}
+    again["target.observables"] = observables
     again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
     given = {key: value for key, value in again.items() if value is not None}
     return Run(run, trust, dict.fromkeys(keys, target) | given)

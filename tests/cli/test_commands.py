@@ -61,7 +61,7 @@ def test_bad_input_on_a_run(cli):
     for line, cause in [
         ("sample n=0 out=x.npz", "n=0"),
         ("sample n=1e13 out=x.npz", "GB of memory"),
-        ("sample n=1 out=x.txt", ".npz, .npy or .csv"),
+        ("sample n=1 out=x.txt", ".npz, .npy, .csv or .nc"),
         ("sample n=1 out=run/metrics.csv", "a file of the run"),
         ("sample n=1 out=x.npz guidance=2", "for a sampler"),
         ("score data=x.csv out=y.csv", "is on a density"),
@@ -96,12 +96,12 @@ def test_list_and_help_show_what_there_is(cli):
 
 
 def test_a_log_gets_plain_lines_and_a_terminal_a_bar(cli):
-    printed = cli("train", "target=gaussian")[1]
+    printed = cli("train", "model=smc", "target=gaussian")[1]
     assert ("tempering 100%" in printed, "\x1b" in printed, "\r" in printed) == (True, False, False)
     assert "Run folder: runs/" in printed
 
     screen, terminal = os.openpty()
-    command = [sys.executable, "-m", "driftwork", "train", "target=gaussian"]
+    command = [sys.executable, "-m", "driftwork", "train", "model=smc", "target=gaussian"]
     environment = {"TERM": "xterm", "LANG": "C.UTF-8", "OMP_NUM_THREADS": "1"}
     with subprocess.Popen(command, stderr=terminal, stdout=subprocess.DEVNULL, env=environment):
         os.close(terminal)

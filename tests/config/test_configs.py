@@ -16,6 +16,12 @@ from driftwork.config.overrides import parse
 from driftwork.core.options import Count
 
 SHIPPED = [(group, name) for group in catalogue.groups() for name in catalogue.options(group)]
+USERS_FILE = """
+import driftwork
+from environments import Clock
+def f(x): return -(x * x).sum(-1)
+m = driftwork.Model({"x": driftwork.real(2)}, lambda p: f(p.x))
+"""
 TEACHER = ["model.teacher=teacher", "model.paths=100"]
 
 
@@ -35,12 +41,13 @@ def tiny(group, name):
         return ["data=markov" if name == "masked_diffusion" else "data=moons", "data.rows=300"]
     others = {"model": ["target=gaussian"], "target": TINY_PIS, "experiment": []}
     extra = ["target.log_density=model.py:f", "target.dim=3"] if name == "python" else []
+    extra = ["target.source=model.py:m"] if name == "posterior" else extra
     return [*others.get(group, [*TINY_PIS, "target=gaussian"]), *extra]
 
 
 @pytest.mark.parametrize(("group", "name"), SHIPPED)
 def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
-    Path("model.py").write_text("from environments import Clock\ndef f(x): return -(x * x).sum(-1)")
+    Path("model.py").write_text(USERS_FILE)
     if (others := tiny(group, name)) is TEACHER:
         cli("train", "data=moons", "data.rows=300", "steps=1", "out=teacher")
     status, printed = cli(
@@ -97,7 +104,7 @@ def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, be
 
 def test_a_lone_model_or_problem_gets_a_partner():
     assert compose({"model": "pis"})["target"]["name"] == "logistic"
-    assert compose({"target": "funnel"})["model"]["name"] == "smc"
+    assert compose({"target": "funnel"})["model"]["name"] == "distill"
     assert compose({"data": "moons"})["model"]["name"] == "flow_matching"
     assert compose({"data": "markov"})["model"]["name"] == "masked_diffusion"
     assert compose({"env": "warehouse"})["model"]["name"] == "sac"

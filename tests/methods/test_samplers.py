@@ -9,6 +9,7 @@ QUICK = {
     "smc": ["model=smc"],
     "ais": ["model=ais"],
     "pis": ["model=pis", "steps=30", "model.paths=64"],
+    "distill": ["model=distill", "steps=30", "model.trial_steps=8", "model.width=16"],
 }
 every_estimator = pytest.mark.parametrize("model", QUICK)
 
@@ -84,7 +85,7 @@ def test_a_cauchy_prior(model, train):
     z = integrate.quad(lambda x: stats.cauchy.pdf(x) * stats.norm.pdf(x, 2, 0.5), -10, 10)[0]
     run = train(*QUICK[model], target=log_density, dim=1)
     close_to(run.summary, math.log(z), 0.02)
-    if model != "pis":
+    if model in ("smc", "ais"):
         assert run.folder.metrics.read_text().splitlines()[-1].split(",")[1] == "1"
 
 

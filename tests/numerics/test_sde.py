@@ -50,7 +50,7 @@ def test_the_fast_gradient_equals_plain_autograd(kind, hinted, generator):
     start = torch.zeros(300, 3, dtype=torch.float64)
     if kind == "bridge":
         end = torch.randn(300, 3, generator=generator).double()
-        paths = sde.brownian_bridges(process, control, start, end, generator)
+        paths = sde.along(process, control, sde.bridge_states(process, start, end, generator))
     else:
         paths = sde.simulate(process, control, start, generator, keep=True)
     fast = sde.differentiable_log_ratio(process, control, paths)
@@ -102,9 +102,9 @@ def test_weights_undo_any_control_even_on_a_coarse_grid(generator):
 
 
 def test_bridges_have_the_brownian_mean_and_variance(generator):
-    _, process, control = setup(4)
+    _, process, _ = setup(4)
     end = torch.full((40_000, 3), 2.0, dtype=torch.float64)
-    states = sde.brownian_bridges(process, control, end * 0, end, generator).states
+    states = sde.bridge_states(process, end * 0, end, generator)
     t = process.times[2]
     same_mean(states[2], 2 * t)
     same_mean((states[2] - 2 * t).square(), 0.7 * t * (1 - t))

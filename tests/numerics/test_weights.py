@@ -39,9 +39,7 @@ def test_the_next_increment_keeps_the_wanted_ess(size, generator):
 
 def test_weighted_summaries_match_numpy(generator):
     x, log_weight = torch.randn(300, 3, generator=generator), torch.randn(300, generator=generator)
-    levels, w = [0.05, 0.5, 0.9], log_weight.exp().numpy()
-    expected = np.quantile(x.numpy(), levels, axis=0, weights=w, method="inverted_cdf")
-    assert np.allclose(weights.weighted_quantiles(x, log_weight, levels), expected)
+    w = log_weight.exp().numpy()
     assert np.allclose(weights.weighted_mean(x, log_weight), np.average(x.numpy(), 0, w), atol=1e-6)
 
 

@@ -22,6 +22,7 @@ DATA = ["data=moons", "data.rows=300", "model.components=1", "model.width=16", "
 AGENT = ["model.envs=3", "model.eval_every=15", "model.eval_episodes=3", "eval_draws=2"]
 MODELS = {
     "pis": [*TINY_PIS, "target=gaussian"],
+    "distill": ["target=gaussian", "model.tolerance=0", "model.width=8", "eval_draws=200"],
     "flow_matching": ["model=flow_matching", *DATA],
     "diffusion": ["model=diffusion", *DATA],
     "normalizing_flow": ["model=normalizing_flow", "model.transforms=2", *DATA],

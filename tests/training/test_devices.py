@@ -24,9 +24,13 @@ from driftwork.training.module import LearnerModule
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 aten = torch.ops.aten
 PENGUINS = f"data=file data.path={ROOT / 'data/penguins.csv'} data.condition=species"
+FAMILY = ["dds", "dis", "cmcd", "off_policy", "trust_region", "adjoint_sampling"]
 LEARNERS = [
+    "model=distill target=mixture model.width=8 model.trial_steps=2",
     "model=pis target=mixture model.score=true model.time_steps=8",
     "model=pis model.loss=kl model.whiten=false model.score=true model.time_steps=4",
+    *(f"model={name} target=gaussian model.time_steps=4" for name in FAMILY),
+    "model=fab target=gaussian model.levels=1 model.transforms=1",
     "model=normalizing_flow target=mixture",
     f"model=flow_matching {PENGUINS} model.components=1",
     f"model=normalizing_flow {PENGUINS} model.components=1",

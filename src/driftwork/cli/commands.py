@@ -11,10 +11,12 @@ from driftwork.config import catalogue
 from driftwork.config.overrides import parse, require_known
 from driftwork.config.secrets import hidden_keywords
 from driftwork.core.errors import InputError
-from driftwork.runs.wording import UNRELIABLE, result_rows
+from driftwork.runs.wording import ESTIMATES, UNRELIABLE, aligned, estimate_rows, result_rows
 
 if TYPE_CHECKING:
     from driftwork.runs.run import Run
+
+_MOST_ESTIMATES = 16
 
 
 def train(arguments: list[str]) -> None:
@@ -25,6 +27,7 @@ def train(arguments: list[str]) -> None:
       driftwork train model=pis target=gmm25
       driftwork train target=logistic target.path=data.csv target.label=outcome
       driftwork train target=python target.log_density=model.py:log_density target.dim=8
+      driftwork train target=posterior target.source=model.py:model
       driftwork train data=file data.path=table.csv data.condition=COLUMN
       driftwork train model=consistency model.teacher=runs/first
       driftwork train env=gym env.id=Pendulum-v1 env.kwargs.g=9.81
@@ -101,6 +104,8 @@ def sample(arguments: list[str]) -> None:
 
     From a learned sampler:
       resample=true   turn its weighted draws into equally weighted ones
+      refine=N        do that, and then move each by N sweeps of MCMC
+      out=FILE.nc     equally weighted draws, for ArviZ
 
     From a model of data:
       condition.COLUMN=VALUE   for a column that was named in data.condition
@@ -109,13 +114,17 @@ def sample(arguments: list[str]) -> None:
       solver=NAME              midpoint, rk4, euler, dopri5, ddim, multistep or sde
       solver_steps=N
     """
-    extra = ["condition", "guidance", "reward", "solver", "solver_steps"]
+    extra = ["refine", "condition", "guidance", "reward", "solver", "solver_steps"]
     run, options = _open(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
     from driftwork.config.checks import convert
 
     out = run.destination(options.pop("out"), run.case.formats)
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     resample = convert(options.pop("resample", False), bool, "resample")
+    if out.suffix.lower() == ".nc":
+        from driftwork.runs.density.netcdf import require_writer
+
+        resample = bool(require_writer())
     draws = run.draw(options.pop("n"), seed, resample, **options)
     run.case.write(out, draws)
 
@@ -156,11 +165,11 @@ def score(arguments: list[str]) -> None:
 
 
 def export(arguments: list[str]) -> None:
-    """Write an agent's policy as a file that runs with torch alone.
+    """Write an agent's policy, or a distill sampler, as a file that runs with torch alone.
 
     usage: driftwork export run=DIR out=FILE [checkpoint=last|best]
 
-      out=FILE.pt2   torch.export.load(FILE).module() takes a batch of observations
+      out=FILE.pt2   torch.export.load(FILE).module() takes a batch of observations, or of noise
       out=FILE.pt    torch.jit.load(FILE) takes a batch, or one
       checkpoint=    default: the one whose return the summary reports
     """
@@ -169,7 +178,12 @@ def export(arguments: list[str]) -> None:
     name = repr(str(out))
     pt2 = out.suffix.lower() == ".pt2"
     load = f"torch.export.load({name}).module()" if pt2 else f"torch.jit.load({name})"
-    print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
+    if "env" in run.config:
+        print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
+    else:
+        noise = f"torch.randn(n, {2 * run.summary['dim'] + 1})"
+        print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")
+        print("  log_weight = log_density(x) - log_q")
     _repeat_doubts(run)
 
 
@@ -216,6 +230,9 @@ def _conclude(run: "Run") -> None:
     width = max(len(label) for label, _ in rows)
     print(f"\n{summary['model']} on {summary[catalogue.problem_kind(summary)]}")
     print(*(f"  {label:{width}}  {text}" for label, text in rows), sep="\n")
+    if (run.path / ESTIMATES).exists() and len(found := run.estimates) <= _MOST_ESTIMATES:
+        table = found.reset_index().to_dict("list")
+        print("", *(f"  {line}" for line in aligned(estimate_rows(table, len(found)))), sep="\n")
     for warning in summary["warnings"]:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
     if summary["reliable"]:

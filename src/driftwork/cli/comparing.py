@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from driftwork.config.overrides import parse, require_known
 from driftwork.core.errors import InputError
+from driftwork.runs.wording import aligned
 
 if TYPE_CHECKING:
     from driftwork.runs.folder import Folder
@@ -37,11 +38,7 @@ def show_comparison(folders: list["Folder"], out: Path | None) -> None:
     from driftwork.runs import comparison
 
     groups, cautions = comparison.grouped(folders)
-    rows = comparison.table(groups)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for label, *cells in rows:
-        aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        print(label.ljust(widths[0]), *aligned, sep="  ")
+    print(*aligned(comparison.table(groups)), sep="\n")
     print("Mean ± standard deviation over seeds.", *cautions, sep="\n")
     if out:
         from driftwork.runs.comparison_files import write_comparison

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -65,6 +65,11 @@ class Learner(Method):
     def converged(self) -> bool:
         """Whether more steps would be wasted. Training stops early once it is true."""
         return False
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """With one group of weights. The trainer warms its learning rate up, and then lowers it."""
+        trained = [each for each in self.parameters() if each.requires_grad]
+        return torch.optim.Adam(trained, self.lr, betas=(0.9, 0.99), fused=True)
 
     @abstractmethod
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
@@ -135,6 +140,10 @@ class Sampler(Protocol):
     """A fitted method for a density. `weighted` says whether its draws come with log-weights."""
 
     weighted: bool
+
+    @property
+    def reference(self) -> Any:
+        """The survey's mixture, by which MCMC moves are shaped; None if there was no survey."""
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         """Fresh draws. With log-weights they are independent, and the mean weight is Z."""

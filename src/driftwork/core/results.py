@@ -37,11 +37,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Assessment:
-    """What a sampler says of itself: draws, figures, and each reason not to trust them."""
+    """What a sampler says of itself: draws, figures, and each reason not to trust them.
+
+    Attributes:
+        groups: The island or chain of each draw, if the draws within one are not independent.
+    """
 
     draws: Draws
     figures: dict[str, float]
     doubts: list[str] = field(default_factory=list)
+    groups: Tensor | None = None
 
     @property
     def reliable(self) -> bool:
@@ -61,6 +66,8 @@ def from_plain(kind: type[Record], plain: dict[str, Any], device: torch.device) 
         inner = next(iter(typing.get_args(hint)), hint)
         if isinstance(value, dict) and dataclasses.is_dataclass(inner):
             return from_plain(typing.cast(type, inner), value, device)
+        if isinstance(value, dict):
+            return {key: restore(Any, each) for key, each in value.items()}
         if isinstance(value, list):
             return [restore(inner, each) for each in value]
         return value.to(device) if isinstance(value, Tensor) else value

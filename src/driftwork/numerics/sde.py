@@ -7,9 +7,9 @@ formula holds with no discretisation error:
     log dP⁰/dPᵘ = -Σ (u · (x' - x - f Δt) - v |u|² / 2).
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -32,10 +32,14 @@ class Process:
     variance: Tensor
     drift: Callable[[Tensor, Tensor], Tensor] | None = None
 
-    @cached_property
+    @functools.cached_property
     def variances(self) -> list[float]:
         """Read from the device once, and not in every simulation."""
         return self.variance.tolist()
+
+    def to(self, like: Tensor) -> "Process":
+        """A grid is made in float64, where its shortest steps can be told apart."""
+        return Process(self.times.to(like), self.variance.to(like), self.drift)
 
     def passive_mean(self, steps: int | slice, x: Tensor) -> Tensor:
         if self.drift is None:
@@ -103,10 +107,27 @@ def simulate(
     return Paths(x, -cost.sum(-1), states, torch.stack(hints) if hints else None)
 
 
-def brownian_bridges(
-    process: Process, control: Control, start: Tensor, end: Tensor, generator: torch.Generator
-) -> Paths:
-    """Paths of a driftless process pinned at both ends, and their ratio under `control`."""
+def linear_process(factor: Tensor, variance: Tensor) -> Process:
+    """The chain x' = factor x + noise, whose time counts its steps."""
+    times = torch.arange(len(factor) + 1).to(factor)
+    placed = functools.cache(lambda device, dtype: (factor - 1).to(device, dtype))
+    return Process(times, variance, lambda t, x: placed(x.device, x.dtype).take(t.long()) * x)
+
+
+def noised(factor: Tensor, variance: Tensor, end: Tensor, generator: torch.Generator) -> Tensor:
+    """States `(K + 1, n, d)`, made backwards from `end` by x = factor x' + noise."""
+    states = normal((len(factor) + 1, *end.shape), end, generator)
+    states[:-1] *= variance.sqrt()[:, None, None]
+    states[-1] = end
+    for k in reversed(range(len(factor))):
+        states[k].addcmul_(factor[k], states[k + 1])
+    return states
+
+
+def bridge_states(
+    process: Process, start: Tensor, end: Tensor, generator: torch.Generator
+) -> Tensor:
+    """Of a driftless process that is pinned at both ends."""
     if process.drift is not None:
         raise ValueError("Brownian bridges need a process without drift.")
     variance = process.variance[:, None, None]
@@ -115,14 +136,23 @@ def brownian_bridges(
     states[1:] *= variance.sqrt()
     states.cumsum_(0)
     states[1:].addcmul_(variance.cumsum(0) / variance.sum(), end - states[-1])
-    hints = None
-    if control.hint:
-        hints = torch.stack([control.hint(k, x) for k, x in enumerate(states[:-1])])
-    log_ratio = end.new_zeros(len(end))
-    with torch.no_grad():
-        for u, noise, v in _pieces(process, control.field, control.table, states, hints):
-            log_ratio -= (u * noise.addcmul_(v, u, value=0.5)).sum((0, 2))
-    return Paths(end, log_ratio, states, hints)
+    states[-1] = end
+    return states
+
+
+def hints_along(control: Control, states: Tensor) -> Tensor | None:
+    hint = control.hint
+    return torch.stack([hint(k, x) for k, x in enumerate(states)]) if hint else None
+
+
+@torch.no_grad()
+def along(process: Process, control: Control, states: Tensor, hints: Tensor | None = None) -> Paths:
+    """Given paths, with their ratio under `control`."""
+    hints = hints_along(control, states[:-1]) if hints is None else hints
+    log_ratio = states.new_zeros(states.shape[1])
+    for u, noise, v in _pieces(process, control.field, control.table, states, hints):
+        log_ratio -= (u * noise.addcmul_(v, u, value=0.5)).sum((0, 2))
+    return Paths(states[-1], log_ratio, states, hints)
 
 
 def differentiable_log_ratio(process: Process, control: Control, paths: Paths) -> Tensor:

@@ -12,6 +12,7 @@ from driftwork.numerics.kernels import Kernel, State, metropolis
 from driftwork.numerics.mixture import Mixture
 
 _PARTING_MOVES = 4
+_TUNING_POINTS, _TUNING_MOVES = 512, 10
 
 
 def log_ratio(state: State) -> Tensor:
@@ -75,10 +76,28 @@ def rejuvenate(
 ) -> Draws:
     """`n` equally weighted draws from stored particles, moved so that their copies part ways."""
     x = weights.equalise(draws.x, draws.log_weight_or_zeros(), n, generator).to(target.dtype)
-    density = Tempered(target, reference, 1.0)
+    moves = _PARTING_MOVES * (1 if kernel.kind == "hmc" else 4)
+    return Draws(_swept(Tempered(target, reference, 1.0), kernel, x, moves, generator))
+
+
+def refine(
+    target: Target, reference: Mixture, x: Tensor, moves: int, generator: torch.Generator
+) -> Tensor:
+    """Equally weighted points, each after `moves` sweeps of HMC, which is tuned on copies first."""
+    density, kernel = Tempered(target, reference, 1.0), Kernel.shaped_like(reference, "hmc", x)
+    state = density(x[torch.arange(_TUNING_POINTS, device=x.device) % len(x)])
+    for _ in range(_TUNING_MOVES):
+        state, acceptance = density.sweep(kernel, state, generator)
+        kernel = kernel.tuned(acceptance)
+    return _swept(density, kernel, x, moves, generator)
+
+
+def _swept(
+    density: Tempered, kernel: Kernel, x: Tensor, moves: int, generator: torch.Generator
+) -> Tensor:
     for part in x.split(8192):
         state = density(part)
-        for _ in range(_PARTING_MOVES * (1 if kernel.kind == "hmc" else 4)):
+        for _ in range(moves):
             state, _ = density.sweep(kernel, state, generator)
         part.copy_(state.x)
-    return Draws(x)
+    return x

@@ -40,6 +40,21 @@ def evidence(log_weight: Tensor) -> Evidence:
     return Evidence(float(log_mean(log_weight)), stderr)
 
 
+def bridge(forward: Tensor, reverse: Tensor) -> Tensor:
+    """log Z from log ρ/q at draws of q and at draws of ρ, by Bennett's (1976) acceptance ratio."""
+    forward, reverse = forward.double(), reverse.double()
+    odds = math.log(len(forward) / len(reverse))
+    both = torch.cat([forward, reverse])
+    low, high = both.nan_to_num(0.0, 0.0, 0.0).asinh().aminmax()
+    # Halved on a scale that is logarithmic far out, since a few log-weights may be enormous.
+    for _ in range(44):
+        middle = (low + high) / 2
+        level = middle.sinh() + odds
+        above = (forward - level).sigmoid().sum() > (level - reverse).sigmoid().sum()
+        low, high = middle.where(above, low), high.where(above, middle)
+    return middle.sinh()
+
+
 def balance(first: Tensor, second: Tensor, share: float) -> Tensor:
     """Log-weights against a mixture of two proposals, from those against each of them.
 
@@ -52,14 +67,6 @@ def weighted_mean(values: Tensor, log_weight: Tensor) -> Tensor:
     """The self-normalised mean over the first axis. A value with no weight may be infinite."""
     weight = normalise(log_weight).reshape(-1, *[1] * (values.ndim - 1))
     return torch.where(weight > 0, weight * values, 0.0).sum(0)
-
-
-def weighted_quantiles(x: Tensor, log_weight: Tensor, levels: list[float]) -> Tensor:
-    """Quantiles of each column of `(n, d)` points, as `(levels, d)`."""
-    ordered, order = x.T.sort(-1)
-    mass = normalise(log_weight)[order].cumsum(-1).contiguous()
-    wanted = mass.new_tensor(levels).expand(len(mass), -1).contiguous()
-    return ordered.gather(-1, torch.searchsorted(mass, wanted).clamp_max(len(x) - 1)).T
 
 
 def resample(log_weight: Tensor, n: int, generator: torch.Generator) -> Tensor:

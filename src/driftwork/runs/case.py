@@ -22,6 +22,7 @@ class Findings:
 
     Attributes:
         tables: By title; the first row of each is its header.
+        files: The columns of CSV files, by file name.
         pictures: Makes the plots, by file name.
         fingerprint: Takes the place of the run's, now that it is known where the problem matters.
     """
@@ -32,6 +33,7 @@ class Findings:
     pictures: Callable[[], dict[str, "Figure"]] = dict
     fingerprint: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
+    files: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,8 @@ def require_data(key: str, value: Any) -> None:
 
 def _require_permission(key: str, file: Path | None, trust: bool) -> None:
     if file is None:
-        keyword = "module" if key.startswith("model.") else key.partition(".")[0]
+        group, _, name = key.partition(".")
+        keyword = name if name in ("module", "observables") else group
         raise InputError(
             "This run was trained with a function given from Python, and needs it again: "
             f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."

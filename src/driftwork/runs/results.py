@@ -8,6 +8,7 @@ from driftwork.runs.case import Findings
 from driftwork.runs.folder import FORMAT_VERSION, Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.report import write_report
+from driftwork.runs.sample_files import write_file
 from driftwork.runs.wording import UNRELIABLE
 from driftwork.training.checkpoints import load_checkpoint
 
@@ -39,6 +40,8 @@ def write_results(
     summary["warnings"] += findings.notes
     if findings.fingerprint:
         folder.write_fingerprint(findings.fingerprint)
+    for name, columns in findings.files.items():
+        write_file(folder.path / name, {}, columns.items)
     folder.write_summary(findings.figures | summary | {"reliable": not doubts})
     return write_pictures(folder, parts, findings)
 

@@ -23,15 +23,19 @@ from driftwork.runs import inputs
 from driftwork.runs.case import Case
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
+from driftwork.runs.programs import FORMATS
 from driftwork.runs.results import write_results
 from driftwork.runs.sample_files import check_destination
+from driftwork.runs.wording import ESTIMATES
 from driftwork.training.checkpoints import load_checkpoint
 
 if TYPE_CHECKING:
+    from numpy import ndarray
     from pandas import DataFrame
 
     from driftwork.runs.agent.case import AgentCase
     from driftwork.runs.data.case import DataCase
+    from driftwork.runs.density.case import DensityCase
 
 
 class Run:
@@ -92,6 +96,7 @@ class Run:
         """`n` fresh draws in the user's coordinates; from a learned sampler, with log-weights.
 
         With `resample` those are resampled to equal weights, from a pool four times as large.
+        `refine=N` then moves each by N sweeps of MCMC.
         A model of data takes `condition`, `guidance`, `reward`, `solver` and `solver_steps`.
         """
         n, parts = convert(n, Count, "n"), self._fitted()
@@ -103,6 +108,22 @@ class Run:
     def sample(self, n: int, seed: int | None = None, **options: Any) -> Tensor:
         """`n` equally weighted draws, as a tensor `(n, ...)`. Text is given as codes."""
         return self.draw(n, seed, resample=True, **options).x
+
+    def posterior(self, n: int, seed: int | None = None, **options: Any) -> dict[str, "ndarray"]:
+        """A sampler's equally weighted draws by name, `(chain, draw, ...)`, as ArviZ takes them."""
+        from driftwork.runs.density.netcdf import as_chains
+
+        case = cast("DensityCase", self._case_for("target", "posterior"))
+        return as_chains(case.variables(self.sample(n, seed, **options)))
+
+    @property
+    def estimates(self) -> "DataFrame":
+        """A sampler's means and quantiles, with their Monte Carlo errors."""
+        from pandas import read_csv
+
+        if not (file := self.path / ESTIMATES).exists():
+            raise InputError(f"{file} is not there. It is written when a sampler is evaluated.")
+        return read_csv(file, index_col="name", converters={"name": str})
 
     def table(self, n: int, seed: int | None = None, **options: Any) -> "DataFrame":
         """`n` draws of a model of data, with the user's column names and text."""
@@ -127,9 +148,15 @@ class Run:
         return case.act(self.model, observations, self._checkpoint(checkpoint))
 
     def export(self, out: str | Path, checkpoint: str | None = None) -> Path:
-        """Write an agent's policy as a `.pt2` or `.pt` file that runs with torch alone."""
+        """Write an agent's policy, or a sampler, as a `.pt2` or `.pt` file for torch alone."""
+        if "target" in self.config:
+            if checkpoint:
+                raise InputError("checkpoint= is for an agent: a sampler has only its last.")
+            case = cast("DensityCase", self.case)
+            case.export(self.model, path := self.destination(out, FORMATS))
+            return path
         from driftwork.runs.agent.evaluation import policy_of
-        from driftwork.runs.agent.export import FORMATS, export_policy
+        from driftwork.runs.agent.export import export_policy
 
         self._case_for("env", "export")
         policy = policy_of(self.model, self._checkpoint(checkpoint))
@@ -140,7 +167,7 @@ class Run:
         """A path to write to, once it is known to harm neither the run nor its inputs."""
         path = Path(convert(out, str, "out")).expanduser()
         needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(self.config).values()]
-        own = [self.folder.metrics, self.folder.plots, self.path / "inputs"]
+        own = [self.folder.metrics, self.folder.plots, self.path / ESTIMATES, self.path / "inputs"]
         check_destination(path, formats, [*own, *read, *filter(None, needed)])
         return path
 

@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 UNRELIABLE = "Unreliable: "
+ESTIMATES = "estimates.csv"
 
 _LABELS = {
     "environment": "environment",
     "log_z": "log Z",
     "log_z_exact": "log Z, exact",
     "survey_log_z": "log Z, by the survey",
+    "second_survey_log_z": "log Z, by a second survey",
     "log_z_ti": "log Z, by integration",
     "elbo": "ELBO",
+    "log_z_upper": "upper bound on log Z",
     "eubo": "EUBO",
     "ess": "ESS, as a fraction",
     "ess_bulk": "effective draws, bulk",
@@ -63,9 +66,27 @@ def result_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def with_spread(value: float, spread: float) -> str:
+def estimate_rows(table: Mapping[str, list[Any]], most: int) -> list[list[str]]:
+    """A header, and the first rows of the columns of `estimates.csv`."""
+    shown = {"mean": "mean", "std": "std", "q05": "5%", "median": "median", "q95": "95%"}
+
+    def cell(key: str, row: int) -> str:
+        value, error = table[key][row], table.get(f"{key}_error", [0] * (row + 1))[row]
+        return with_spread(value, error, 12) if 0 < error < math.inf else f"{value:.4g}"
+
+    rows = enumerate(table["name"][:most])
+    return [["", *shown.values()], *([name, *(cell(key, i) for key in shown)] for i, name in rows)]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Lines for a terminal, with the first column to the left and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+
+
+def with_spread(value: float, spread: float, most: int = 6) -> str:
     """To two digits of the spread."""
-    digits = min(max(1 - math.floor(math.log10(spread)), 0), 6)
+    digits = min(max(1 - math.floor(math.log10(spread)), 0), most)
     return f"{value:,.{digits}f} ± {spread:,.{digits}f}"
 
 

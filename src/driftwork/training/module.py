@@ -112,8 +112,7 @@ class LearnerModule(MethodModule[Learner]):
         self._first_loss: float | None = None
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = [each for each in self.method.parameters() if each.requires_grad]
-        return torch.optim.Adam(trained, self.method.lr, betas=(0.9, 0.99), fused=True)
+        return self.method.optimiser()
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
         loss, curves = self._loss("step", self.global_rank, self.global_step)

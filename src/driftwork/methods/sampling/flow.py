@@ -22,6 +22,7 @@ from driftwork.nn.average import update_average
 from driftwork.nn.flows import Architecture, build_flow
 from driftwork.numerics import weights
 from driftwork.numerics.gaussians import Gaussians, log_normal
+from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.survey import Survey, survey
 from driftwork.numerics.whitening import Whitened
 
@@ -57,13 +58,10 @@ class FlowSampler(Learner):
         self._adopt(survey(self.target, generator, monitor))
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        z = self._sample(self.network, self.drawn, generator)
-        with torch.enable_grad():
-            fixed = z.detach().requires_grad_()
-            ratio = self._log_ratio(self.network, fixed)
-            (own_score,) = torch.autograd.grad(ratio.sum(), fixed)
+        z = self.sampled(self.network, self.drawn, generator)
+        ratio, own_score = self.log_ratio_with_score(z)
         reward, gradient = self.space.reward_with_gradient(z)
-        log_weight = reward - ratio.detach()
+        log_weight = reward - ratio
         path = ((own_score - gradient) * (z - z.detach())).sum(-1)
         gain = self.team.join((log_weight - path).where(log_weight.isfinite(), -torch.inf))
         loss, curves = -weights.finite_mean(gain), weight_curves(gain)
@@ -71,7 +69,7 @@ class FlowSampler(Learner):
             # The forward KL, on the survey's draws, keeps every mode and tail in view.
             pool = self.found.x
             picks = torch.randint(len(pool), (self.replayed,), generator=generator, device=z.device)
-            replayed = self._log_ratio(self.network, self._whitened(pool[picks]))
+            replayed = self.log_ratio(self.network, self._whitened(pool[picks]))
             loss = loss - replayed.sum() / self.drawn
         return loss, curves
 
@@ -81,7 +79,7 @@ class FlowSampler(Learner):
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         sizes = [min(_BATCH, n - start) for start in range(0, n, _BATCH)]
-        z = [self._sample(self.average, size, generator) for size in sizes]
+        z = [self.sampled(self.average, size, generator) for size in sizes]
         log_weight = torch.cat([self._log_weight(part) for part in z])
         return Draws(torch.cat([self.space.to_target(part) for part in z]), log_weight)
 
@@ -89,6 +87,10 @@ class FlowSampler(Learner):
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """log ρ/q. Under the target its mean is at least log Z."""
         return torch.cat([self._log_weight(self._whitened(part)) for part in x.split(_BATCH)])
+
+    @property
+    def reference(self) -> Mixture:
+        return self.found.reference
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws = self.draw(n, generator)
@@ -113,17 +115,23 @@ class FlowSampler(Learner):
         )
         self.base = Gaussians(*(each.to(next(self.network.parameters())) for each in parts))
 
-    def _sample(self, flow: nn.Module, n: int, generator: torch.Generator) -> Tensor:
+    def sampled(self, flow: nn.Module, n: int, generator: torch.Generator) -> Tensor:
         noise = normal((n, self.target.dim + 1), self.base.mean, generator)
         return flow().inv(self.base.transform(noise))
 
     def _whitened(self, x: Tensor) -> Tensor:
         return self.space.from_target(x.to(self.space.mean)).to(self.base.mean)
 
-    def _log_ratio(self, flow: nn.Module, z: Tensor) -> Tensor:
+    def log_ratio(self, flow: nn.Module, z: Tensor) -> Tensor:
         """log q less the standard normal's log-density, which is what a reward is relative to."""
         start, change = flow().call_and_ladj(z)
         return self.base.log_density(start) + change - log_normal(z)
 
+    def log_ratio_with_score(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            fixed = z.detach().requires_grad_()
+            ratio = self.log_ratio(self.network, fixed)
+            return ratio.detach(), torch.autograd.grad(ratio.sum(), fixed)[0]
+
     def _log_weight(self, z: Tensor) -> Tensor:
-        return self.space.reward(z) - self._log_ratio(self.average, z)
+        return self.space.reward(z) - self.log_ratio(self.average, z)

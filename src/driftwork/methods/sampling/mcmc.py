@@ -36,6 +36,9 @@ class MCMC(ParticleSolver):
         super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains")
         self.steps, self.chains, self.warmup, self.kind = steps, chains, warmup, kernel
 
+    def groups(self, rows: Tensor) -> Tensor:
+        return rows % self.chains
+
     def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
         def evaluate(x: Tensor) -> State:
             return State(x, *self.target.with_score(x))

@@ -54,8 +54,18 @@ class ParticleSolver(Solver):
     def steps_taken(self) -> int:
         return self._solved().steps
 
+    @property
+    def reference(self) -> Mixture:
+        return self._solved().reference
+
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
-        return self._solved().assessment
+        found = self._solved().assessment
+        rows = torch.arange(len(found.draws.x), device=self.target.device)
+        return replace(found, groups=self.groups(rows))
+
+    def groups(self, rows: Tensor) -> Tensor | None:
+        """The island or chain of each stored draw; None if they are independent."""
+        return None
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         solved = self._solved()

@@ -27,6 +27,7 @@ from driftwork.metrics.evidence import weight_curves, weight_doubts, weight_figu
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
+from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.steering import MAX_STEPS, MixtureControl, fitted_times
 from driftwork.numerics.survey import Survey, survey
 from driftwork.numerics.whitening import Whitened
@@ -45,9 +46,15 @@ class Layout:
 
 
 class PIS(Learner):
-    """The options are described in `conf/model/pis.yaml`."""
+    """The options are described in `conf/model/pis.yaml`. It is also the engine of its family.
 
-    weighted = True
+    Attributes:
+        brownian: The passive chain is Brownian motion, for which the mixture's control is known.
+        weighs_states: `reward` depends on the whole path.
+    """
+
+    weighted = brownian = True
+    weighs_states = False
 
     def __init__(
         self,
@@ -95,30 +102,30 @@ class PIS(Learner):
         # The score costs a target evaluation at every step. It adds little to a close fit,
         # or to a mixture with enough components to follow the target's shape by itself.
         useful = not found.close and len(variances) < 4
-        self._adopt(Layout(found, times, useful if self.score is None else self.score))
+        self.space = space
+        self._adopt(
+            self.laid_out(Layout(found, times, useful if self.score is None else self.score))
+        )
+
+    def laid_out(self, layout: Layout) -> Layout:
+        return layout
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        process, control = self._steer(self.network)
-        start = self._origin(self.paths - self.replayed)
+        process, control = self.steer(self.network)
+        start = self.start(self.paths - self.replayed, generator)
         paths = sde.simulate(process, control, start, generator, keep=self.objective != "kl")
         if self.objective == "kl":
-            log_weight = self.team.join(
-                paths.log_ratio + self.space.differentiable_reward(paths.end)
-            )
-            loss = -weights.finite_mean(log_weight)
+            own = paths.log_ratio + self.space.differentiable_reward(paths.end)
+            loss = -weights.finite_mean(log_weight := self.team.join(own))
         else:
-            log_ratio = self.team.join(sde.differentiable_log_ratio(process, control, paths))
-            log_weight = log_ratio + self.team.join(self.space.reward(paths.end))
-            loss = _variance(log_weight, log_ratio)
+            log_ratio, log_weight = self.weighed(process, control, paths)
+            loss = variance(log_weight, log_ratio)
         if self.layout and self.replayed:
             # The forward KL, on paths to the survey's draws, keeps every mode in view.
-            pool = self.layout.survey.x
-            picks = torch.randint(
-                len(pool), (self.replayed,), generator=generator, device=pool.device
-            )
-            reverse = self._reverse(process, control, pool[picks], generator)
+            survey = self.layout.survey
+            reverse = self.log_weight_to(self.network, self.picked(survey.x, generator), generator)
             # Rounding can carry a draw from the very edge of the support across it.
-            loss = loss + 2 * (weights.finite_mean(reverse) - self.layout.survey.evidence.log_z)
+            loss = loss + 2 * (weights.finite_mean(reverse) - survey.evidence.log_z)
         return loss, weight_curves(log_weight)
 
     def after_step(self, step: int) -> None:
@@ -126,22 +133,23 @@ class PIS(Learner):
 
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        process, control = self._steer(self.average)
         x = self.target.origin().new_empty(n, self.target.dim)
         log_weight = x.new_empty(n, dtype=torch.float64)
         for points, weight in zip(x.split(_BATCH), log_weight.split(_BATCH), strict=True):
-            paths = sde.simulate(process, control, self._origin(len(points)), generator)
-            points.copy_(self.space.to_target(paths.end))
-            weight.copy_(paths.log_ratio + self.space.reward(paths.end))
+            z, weight[:] = self.ends(len(points), generator)
+            points.copy_(self.space.to_target(z))
         return Draws(x, log_weight)
 
     @torch.no_grad()
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """Log-weights of paths that end at `x`. Under the target their mean is at least log Z."""
-        process, control = self._steer(self.average)
         return torch.cat(
-            [self._reverse(process, control, part, generator) for part in x.split(512)]
+            [self.log_weight_to(self.average, part, generator) for part in x.split(512)]
         )
+
+    @property
+    def reference(self) -> Mixture | None:
+        return self.layout.survey.reference if self.layout else None
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws = self.draw(n, generator)
@@ -168,25 +176,28 @@ class PIS(Learner):
         self.times = layout.times if layout else even
         self.scored = layout.scored if layout else bool(self.score)
         self.guide = None
-        self._process: sde.Process | None = None
-        if layout and len(layout.survey.reference.mean) > 1:
+        self._processes: dict[Any, sde.Process] = {}
+        if self.brownian and layout and len(layout.survey.reference.mean) > 1:
             self.guide = MixtureControl(
                 self.space.mixture(layout.survey.reference), self.times[:-1]
             )
 
-    def _origin(self, n: int) -> Tensor:
+    def chain(self, times: Tensor) -> sde.Process:
+        """The passive chain on this grid."""
+        return sde.Process(times, times.diff())
+
+    def start(self, n: int, generator: torch.Generator) -> Tensor:
         return self.network.frequencies.new_zeros(n, self.target.dim)
 
-    def _steer(self, network: ControlNetwork) -> tuple[sde.Process, sde.Control]:
-        like, steps = network.frequencies, len(self.times) - 1
-        process = self._process
-        if not process or (process.times.dtype, process.times.device) != (like.dtype, like.device):
-            process = self._process = sde.Process(self.times.to(like), self.times.diff().to(like))
-        # The network's clock counts steps, so that it resolves the short ones as well as the long.
-        clock = torch.arange(steps, dtype=like.dtype, device=like.device) / steps
-        return process, network.on_grid(clock, self._hint if self.scored or self.guide else None)
+    def states_to(self, process: sde.Process, end: Tensor, generator: torch.Generator) -> Tensor:
+        """Paths of the passive chain that end at `end`."""
+        return sde.bridge_states(process, torch.zeros_like(end), end, generator)
 
-    def _hint(self, step: int, z: Tensor) -> Tensor:
+    def reward(self, process: sde.Process, paths: sde.Paths) -> Tensor:
+        """The log-weight of paths of the passive chain."""
+        return self.space.reward(paths.end)
+
+    def hint(self, step: int, z: Tensor) -> Tensor:
         """The guide's control and, beside it, what that lacks of the best control at t = 1."""
         guided = self.guide(step, z) if self.guide else torch.zeros_like(z)
         if not self.scored:
@@ -194,16 +205,55 @@ class PIS(Learner):
         lack = self.space.reward_with_gradient(z)[1].sub_(guided.detach())
         return torch.cat([guided, lack.clamp_(-_MAX_SCORE, _MAX_SCORE)], -1)
 
-    def _reverse(
+    def process(self, steps: int) -> sde.Process:
+        """The first `steps` of the chain, sent to the device once."""
+        like = self.network.frequencies
+        if (key := (steps, like.dtype, like.device)) not in self._processes:
+            self._processes[key] = self.chain(self.times[: steps + 1]).to(like)
+        return self._processes[key]
+
+    def steer(self, network: ControlNetwork) -> tuple[sde.Process, sde.Control]:
+        like, steps = network.frequencies, len(self.times) - 1
+        # The network's clock counts steps, so that it resolves the short ones as well as the long.
+        clock = torch.arange(steps, dtype=like.dtype, device=like.device) / steps
+        hint = self.hint if self.scored or self.guide else None
+        return self.process(steps), network.on_grid(clock, hint)
+
+    def ends(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Draws in whitened coordinates, and their log-weights."""
+        process, control = self.steer(self.average)
+        start = self.start(n, generator)
+        paths = sde.simulate(process, control, start, generator, keep=self.weighs_states)
+        return paths.end, paths.log_ratio + self.reward(process, paths)
+
+    def weighed(
+        self, process: sde.Process, control: sde.Control, paths: sde.Paths
+    ) -> tuple[Tensor, Tensor]:
+        """The log-ratios and the log-weights of all ranks' paths, as functions of the control."""
+        log_ratio = self.team.join(sde.differentiable_log_ratio(process, control, paths))
+        return log_ratio, log_ratio + self.team.join(self.reward(process, paths))
+
+    def paths_to(
         self, process: sde.Process, control: sde.Control, x: Tensor, generator: torch.Generator
+    ) -> sde.Paths:
+        return sde.along(process, control, self.states_to(process, self.whitened(x), generator))
+
+    def log_weight_to(
+        self, network: ControlNetwork, x: Tensor, generator: torch.Generator
     ) -> Tensor:
-        start = self._origin(len(x))
-        end = self.space.from_target(x.to(self.space.mean)).to(start)
-        paths = sde.brownian_bridges(process, control, start, end, generator)
-        return sde.differentiable_log_ratio(process, control, paths) + self.space.reward(end)
+        process, control = self.steer(network)
+        paths = self.paths_to(process, control, x, generator)
+        return sde.differentiable_log_ratio(process, control, paths) + self.reward(process, paths)
+
+    def picked(self, pool: Tensor, generator: torch.Generator) -> Tensor:
+        size = (self.replayed,)
+        return pool[torch.randint(len(pool), size, generator=generator, device=pool.device)]
+
+    def whitened(self, x: Tensor) -> Tensor:
+        return self.space.from_target(x.to(self.space.mean)).to(self.network.frequencies)
 
 
-def _variance(log_weight: Tensor, log_ratio: Tensor) -> Tensor:
+def variance(log_weight: Tensor, log_ratio: Tensor) -> Tensor:
     """The variance of the log-weights. A path with no weight counts as worse than the worst."""
     lost = log_weight == -torch.inf
     worst = log_weight.detach().masked_fill(lost, torch.inf).min()

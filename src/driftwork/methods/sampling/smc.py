@@ -1,6 +1,7 @@
 """Sequential Monte Carlo with adaptive tempering (Del Moral, Doucet and Jasra, 2006)."""
 
 import torch
+from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.method import Monitor
@@ -44,6 +45,9 @@ class SMC(ParticleSolver):
                 f"model.particles={particles}."
             )
         self.plan = Plan(particles, islands, ess, moves, 0.15, steps, kernel, rest=2)
+
+    def groups(self, rows: Tensor) -> Tensor:
+        return rows * self.plan.islands // len(rows)
 
     def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
         def report(number: int, stage: Stage) -> None:

@@ -1,6 +1,9 @@
 """A sampling problem: the density, the user's names and units, and the exact answers if known."""
 
+import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +18,13 @@ class Density(nn.Module, ABC):
     Attributes:
         log_z: The exact log normalising constant, where it is known.
         notes: What was assumed or left out in reading the user's input.
+        plotted: Whether `in_user_units` may be asked about any point.
         batch: The most points to evaluate at once.
         resolution: The rounding error of its values, if coarser than that of its argument.
     """
 
     log_z: float | None = None
+    plotted = True
     batch = 4096
     resolution = 0.0
 
@@ -40,6 +45,18 @@ class Density(nn.Module, ABC):
     def to_user(self, x: Tensor) -> Tensor:
         """From the coordinates of `target()` to the user's own."""
         return x
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        """Of `to_user`."""
+        return torch.zeros_like(x[:, 0])
+
+    def observe(self, x: Tensor) -> Mapping[str, Any]:
+        """The user's further quantities, at points in their own coordinates."""
+        return {}
+
+    def log_likelihood(self, x: Tensor) -> Tensor | None:
+        """At points in the user's coordinates, if it was given apart from a prior."""
+        return None
 
     def in_user_units(self, x: Tensor) -> Tensor:
         """The log-density at points in the user's own coordinates."""
@@ -69,6 +86,12 @@ class Density(nn.Module, ABC):
             device=device,
             batch=self.batch,
         )
+
+
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """Such as `mu`, or `theta[0]` and `theta[1]`."""
+    places = itertools.product(*map(range, shape))
+    return [f"{name}[{','.join(map(str, place))}]" if place else name for place in places]
 
 
 def per_coordinate(value: float | list[float], dim: int, option: str) -> Tensor:

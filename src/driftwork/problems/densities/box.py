@@ -7,6 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def into_bounds(z: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+    """By exp or sigmoid, entry by entry: the values, and the logarithms of their slopes."""
+    below, above = lower.isfinite(), upper.isfinite()
+    both, one = below & above, below ^ above
+    # Unused branches get harmless values: torch.where passes on a NaN gradient from either.
+    width = torch.where(both, upper - lower, 1.0)
+    edge = torch.where(below, lower, upper.nan_to_num(posinf=0.0))
+    x = torch.where(one, edge + torch.where(below, 1.0, -1.0) * z.clamp_max(80).exp(), z)
+    x = torch.where(both, edge + width * z.sigmoid(), x)
+    in_interval = width.log() + functional.logsigmoid(z) + functional.logsigmoid(-z)
+    slope = torch.where(both, in_interval, torch.where(z > 80, -z, z) * one)
+    lower, upper = lower.detach(), upper.detach()
+    return x.clamp(lower.nextafter(upper), upper.nextafter(lower)), slope
+
+
 class Box(nn.Module):
     """Bounds for each coordinate, either of which may be infinite."""
 
@@ -20,21 +35,11 @@ class Box(nn.Module):
         self.bounded = bool((lower.isfinite() | upper.isfinite()).any())
 
     def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """Points strictly inside, by exp or sigmoid, and the log-Jacobian of each."""
+        """Points strictly inside, and the log-Jacobian of each."""
         if not self.bounded:
-            return z, z.new_zeros(len(z))
-        lower, upper = self.lower.to(z), self.upper.to(z)
-        below, above = lower.isfinite(), upper.isfinite()
-        both, one = below & above, below ^ above
-        # Unused branches get harmless values: torch.where passes on a NaN gradient from either.
-        width = torch.where(both, upper - lower, 1.0)
-        edge = torch.where(below, lower, upper.nan_to_num(posinf=0.0))
-        exponent = z.clamp_max(80)
-        x = torch.where(one, edge + torch.where(below, 1.0, -1.0) * exponent.exp(), z)
-        x = torch.where(both, edge + width * z.sigmoid(), x)
-        in_interval = width.log() + functional.logsigmoid(z) + functional.logsigmoid(-z)
-        log_jacobian = torch.where(both, in_interval, torch.where(z > 80, -z, z) * one).sum(-1)
-        return x.clamp(lower.nextafter(upper), upper.nextafter(lower)), log_jacobian
+            return z, torch.zeros_like(z[:, 0])
+        x, terms = into_bounds(z, self.lower.to(z), self.upper.to(z))
+        return x, terms.sum(-1)
 
     def saturated(self, z: Tensor, dtype: torch.dtype) -> Tensor:
         """Which points map to where `dtype` cannot tell them from a bound, or from infinity."""

@@ -1,5 +1,8 @@
 """The user's own log-density or energy."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -35,6 +38,7 @@ class PythonDensity(Density):
         lower: Bound = None,
         upper: Bound = None,
         names: list[str] | None = None,
+        observables: Function = None,
     ) -> None:
         source = energy if log_density is None else log_density
         if source is None or (log_density is not None and energy is not None):
@@ -53,7 +57,11 @@ class PythonDensity(Density):
         )
         given = load_callable(source) if isinstance(source, str) else source
         # In a tuple, so that a user's own module is not converted along with this one.
-        self.given = (given,)
+        self.given = (
+            given,
+            load_callable(observables) if isinstance(observables, str) else observables,
+        )
+        self.axes, self.advice = self.names, ""
         self.factor = 1.0 if energy is None else -1 / temperature
 
     def forward(self, x: Tensor) -> Tensor:
@@ -61,7 +69,13 @@ class PythonDensity(Density):
         return self.in_user_units(x) + log_jacobian
 
     def to_user(self, x: Tensor) -> Tensor:
-        return self.box(x)[0]
+        return self._boxed(x)
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        return self.box(x)[1]
+
+    def observe(self, x: Tensor) -> Mapping[str, Any]:
+        return self.given[1](x) if self.given[1] else {}
 
     def in_user_units(self, x: Tensor) -> Tensor:
         return self.function(x)
@@ -74,7 +88,7 @@ class PythonDensity(Density):
                 "floats can express. The density may be improper there; if not, write it in terms "
                 "of the logarithm of the distance to the bound."
             )
-        if leaks(self.function, self.declared, self.box, self.to_user(x)):
+        if leaks(self.function, self.declared, self.box, self._boxed(x)):
             doubts.append(
                 "The density is not zero behind one of the bounds found for it. "
                 "Give target.lower and target.upper, with -inf and inf where there is no bound."
@@ -89,13 +103,15 @@ class PythonDensity(Density):
         origin = torch.zeros(self.dim, dtype=torch.float64, device=device)
         generator = stream(0, "check", device=device)
         # More rows than columns, so that a sum over the wrong axis cannot pass as the right shape.
-        test = self.to_user(normal((self.dim + 31, self.dim), origin, generator))
+        test = self._boxed(normal((self.dim + 31, self.dim), origin, generator))
         dtypes = [torch.float32, torch.float64][:: 1 if dtype == torch.float32 else -1]
-        self.function = UserFunction.probe(self.given[0], self.label, self.factor, test, dtypes)
+        self.function = UserFunction.probe(
+            self.given[0], self.label, self.factor, test, dtypes, self.advice
+        )
         self.resolution, self.batch = self.function.resolution(test), self.function.batch
         try:
             self.function.check(test)
-            self._find_support(self.to_user(scan_points(origin, generator)))
+            self._find_support(self._boxed(scan_points(origin, generator)))
             scanned = scan_points(origin, generator)
             inside = scanned[self(scanned).isfinite()][:16]
         except RunError as error:
@@ -108,7 +124,7 @@ class PythonDensity(Density):
             )
         self._require_every_coordinate(inside)
         self._require_decay(test)
-        differentiable = self.function.is_differentiable(self.to_user(inside))
+        differentiable = self.function.is_differentiable(self._boxed(inside))
         if not differentiable:
             self.notes.append(
                 f"{self.label} has no torch gradient, so finite differences stand in: "
@@ -116,6 +132,10 @@ class PythonDensity(Density):
             )
         with_score = None if differentiable else self._by_differences
         return self._as_target(device, dtype or self.function.dtype, with_score)
+
+    def _boxed(self, x: Tensor) -> Tensor:
+        """The function's own argument."""
+        return self.box(x)[0]
 
     def _find_support(self, scanned: Tensor) -> None:
         declared = self.declared
@@ -126,7 +146,7 @@ class PythonDensity(Density):
         )
         changed = (self.box.lower != declared.lower) | (self.box.upper != declared.upper)
         found = [
-            f"{self.names[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"
+            f"{self.axes[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"
             for i in changed.nonzero()[:, 0].tolist()
         ]
         if found:
@@ -135,7 +155,7 @@ class PythonDensity(Density):
 
     def _require_every_coordinate(self, inside: Tensor) -> None:
         """A coordinate that is unbounded and has no effect makes Z infinite."""
-        x = self.to_user(inside[:4])
+        x = self._boxed(inside[:4])
         values = self.function(x)
         for axis in (self.box.upper - self.box.lower).isinf().nonzero()[:, 0].tolist():
             moved = x.repeat(2, 1)
@@ -144,8 +164,8 @@ class PythonDensity(Density):
             )
             if torch.equal(self.function(moved), values.repeat(2)):
                 raise InputError(
-                    f"{self.label} does not depend on coordinate {axis}, so it has no finite "
-                    f"integral. Check target.dim={self.dim}, or bound that coordinate."
+                    f"{self.label} does not depend on coordinate {axis} ({self.axes[axis]}), so it "
+                    f"has no finite integral. Check that it has {self.dim}, or bound that one."
                 )
 
     def _require_decay(self, x: Tensor) -> None:

@@ -35,6 +35,7 @@ class UserFunction:
         factor: float,
         x: Tensor,
         dtypes: list[torch.dtype],
+        advice: str = "",
     ) -> "UserFunction":
         """Find the first way of calling `function` that works on the points `x`."""
         ways = [UserFunction(function, name, factor, dtype) for dtype in dtypes]
@@ -50,14 +51,14 @@ class UserFunction:
                 return way._sized(x)
         # A complaint about the dtype only says that this was the wrong way to call it.
         cause = next((e for e in errors if "Double" not in str(e).title()), errors[0])
-        advice = (
-            " If it is defined on part of the space only, set target.lower and target.upper or, "
+        advice = advice or (
+            "If it is defined on part of the space only, set target.lower and target.upper or, "
             "where that part is not a box, return -inf outside it."
             if isinstance(cause, ValueError)
-            else f" It must take a whole batch, a tensor of shape (n, {x.shape[1]}), and not one "
+            else f"It must take a whole batch, a tensor of shape (n, {x.shape[1]}), and not one "
             "point; check that, and target.dim."
         )
-        raise InputError(f"{name} failed on a test batch: {describe(cause)}.{advice}") from cause
+        raise InputError(f"{name} failed on a test batch: {describe(cause)}. {advice}") from cause
 
     def __call__(self, x: Tensor) -> Tensor:
         """The values at `x`. A point at which the function raises gets NaN."""

@@ -1,17 +1,14 @@
 """Writing a policy as a file that needs torch and nothing else."""
 
 import copy
-import warnings
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from driftwork.core.environment import Field
-from driftwork.core.files import replacing
 from driftwork.nn.policy import Policy
-
-FORMATS = (".pt2", ".pt")
+from driftwork.runs.programs import save_program
 
 
 class _Standalone(nn.Module):
@@ -41,23 +38,11 @@ def _led_like(actions: Tensor, rows: Tensor) -> Tensor:
 
 
 def export_policy(policy: Policy, path: Path) -> None:
-    """A `.pt2` file is for `torch.export.load`, and a `.pt` file for `torch.jit.load`."""
-    module, fields = _Standalone(copy.deepcopy(policy).cpu()).eval(), policy.spaces.fields
+    module, fields = _Standalone(copy.deepcopy(policy).cpu()), policy.spaces.fields
     batch = {
         field.name: torch.tensor([field.starts] * 2).view(2, *field.shape)
         if field.counts
         else torch.zeros(2, *field.shape, dtype=policy.like.dtype)
         for field in fields
     }
-    example = batch if fields[0].path else batch[""]
-    module(example)
-    with replacing(path) as file, warnings.catch_warnings():
-        # torch marks TorchScript as deprecated, but it is what libtorch and older versions load.
-        warnings.simplefilter("ignore")
-        if path.suffix.lower() == ".pt":
-            torch.jit.save(torch.jit.trace(module, (example,)), file)
-        else:
-            free = {0: torch.export.Dim("batch")}
-            shapes = dict.fromkeys(batch, free) if fields[0].path else free
-            program = torch.export.export(module, (example,), dynamic_shapes=(shapes,))
-            torch.export.save(program, file)
+    save_program(module, batch if fields[0].path else batch[""], path)

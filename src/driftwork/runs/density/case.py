@@ -1,7 +1,7 @@
 """A density as a run sees it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +9,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from driftwork.config.checks import convert
 from driftwork.config.overrides import require_known
+from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method, Sampler
+from driftwork.core.options import Natural
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
+from driftwork.metrics.estimates import estimates
 from driftwork.numerics import weights
-from driftwork.problems.densities.base import Density
-from driftwork.runs.case import Findings, Rows, Setup
+from driftwork.numerics.fitting import fit_one
+from driftwork.numerics.tempering import refine
+from driftwork.problems.densities.base import Density, entry_names
+from driftwork.problems.user_code import describe
+from driftwork.runs.case import Findings, Setup
+from driftwork.runs.density import netcdf
 from driftwork.runs.density.evaluation import evaluate
+from driftwork.runs.density.export import export_sampler
 from driftwork.runs.sample_files import ARRAYS, write_file
+from driftwork.runs.wording import ESTIMATES, estimate_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +39,7 @@ _MOST_ROWS = 100
 
 class DensityCase:
     caveat = "No check can prove that every mode was found."
-    formats: tuple[str, ...] = ARRAYS
+    formats: tuple[str, ...] = (*ARRAYS, ".nc")
     whole = True
 
     def __init__(self, setup: Setup) -> None:
@@ -37,6 +47,8 @@ class DensityCase:
         self.density, self.given = density, density.target(setup.device, setup.dtype)
         self.names = density.names
         self.facts: dict[str, Any] = {"dim": density.dim}
+        # Before any work, as the density is.
+        self._observed(density.to_user(self.given.origin().expand(density.dim + 2, -1)))
 
     def counters(self) -> dict[str, int]:
         target = self.given
@@ -79,7 +91,10 @@ class DensityCase:
     ) -> Draws:
         assert isinstance(method, Sampler)
         for key in options:
-            require_known(key, ["n", "out", "seed", "resample", "trust"], " for a sampler")
+            known = ["n", "out", "seed", "resample", "refine", "trust"]
+            require_known(key, known, " for a sampler")
+        moves = convert(options.get("refine", 0), Natural, "refine")
+        resample = resample or bool(moves)
         # Resampling from a larger pool makes repeats rare and the result close to the target.
         pool = max(_POOL * n, _LEAST_POOL) if resample and method.weighted else n
         require_memory((pool + 2 * n) * 8 * (self.density.dim + 4), f"n={n}")
@@ -87,16 +102,36 @@ class DensityCase:
         x, log_weight = draws.x, draws.log_weight
         if resample and log_weight is not None:
             x, log_weight = weights.equalise(x, log_weight, n, generator), None
-        for part in x.split(2**16):
-            part.copy_(self.density.to_user(part))
-        return Draws(x.cpu(), None if log_weight is None else log_weight.cpu())
+        if moves:
+            x = refine(self.given, method.reference or fit_one(draws.x), x, moves, generator)
+        own = x.new_empty(n, len(self.names), device="cpu")
+        for part, place in zip(x.split(2**16), own.split(2**16), strict=True):
+            place.copy_(self.density.to_user(part))
+        return Draws(own, None if log_weight is None else log_weight.cpu())
 
     def write(self, path: Path, draws: Draws) -> None:
+        if path.suffix.lower() == ".nc":
+            groups = {"posterior": self.variables(draws.x)}
+            if (terms := self._of_rows(self.density.log_likelihood, draws.x)) is not None:
+                groups["log_likelihood"] = {"y": terms.numpy()}
+            return netcdf.write_netcdf(path, groups)
+        names, observed = self._observed(draws.x)
         extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
         arrays = {"x": draws.x.numpy(), "names": np.array(self.names), **extra}
-        write_file(
-            path, arrays, lambda: [*zip(self.names, arrays["x"].T, strict=True), *extra.items()]
+        if names:
+            arrays |= {"observables": observed.numpy(), "observable_names": np.array(names)}
+        columns = [*arrays["x"].T, *observed.numpy().T, *extra.values()]
+        return write_file(
+            path, arrays, lambda: zip([*self.names, *names, *extra], columns, strict=True)
         )
+
+    def variables(self, x: Tensor) -> netcdf.Variables:
+        """Parameters and observables by name, each `(n, ...)`."""
+        names, observed = self._observed(x)
+        return netcdf.variables([*self.names, *names], torch.cat([x, observed], 1).numpy())
+
+    def export(self, method: Method, path: Path) -> None:
+        export_sampler(method, self.density, path)
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, Sampler)
@@ -106,32 +141,60 @@ class DensityCase:
         def pictures() -> dict[str, "Figure"]:
             from driftwork.runs.density.plots import sampler_figures
 
-            return sampler_figures(found.draws, found.exact, self.names, self._in_user_units)
+            contour = self._in_user_units if self.density.plotted else None
+            return sampler_figures(found.draws, found.exact, self.names, contour)
 
-        shown = f" (the first {_MOST_ROWS})" if len(self.names) > _MOST_ROWS else ""
-        tables = {f"Coordinates under the target{shown}": _coordinates(found.draws, self.names)}
-        return Findings(found.figures, found.doubts, tables, pictures, self.fingerprint(found.even))
+        names, observed = self._observed(found.draws.x)
+        x, log_weight = torch.cat([observed, found.draws.x], 1), found.draws.log_weight_or_zeros()
+        # A few columns at a time, which bounds the memory.
+        parts = [estimates(part, log_weight, found.groups) for part in x.split(64, 1)]
+        table = {"name": [*names, *self.names]}
+        table |= {key: torch.cat([part[key] for part in parts]).tolist() for key in parts[0]}
+        shown = f", the first {_MOST_ROWS}" if x.shape[1] > _MOST_ROWS else ""
+        return Findings(
+            found.figures, found.doubts,
+            {f"Under the target, ± Monte Carlo errors{shown}": estimate_rows(table, _MOST_ROWS)},
+            pictures, self.fingerprint(found.even), files={ESTIMATES: table},
+        )  # fmt: skip
+
+    def _observed(self, x: Tensor) -> tuple[list[str], Tensor]:
+        """The names of the observables' entries, and their values `(n, entries)`."""
+        names: list[str] = []
+
+        def observe(rows: Tensor) -> Tensor:
+            names.clear()
+            columns = [rows[:, :0]]
+            for name, result in self.density.observe(rows).items():
+                values = torch.as_tensor(result).to(rows)
+                if values.shape[:1] != (len(rows),):
+                    raise ValueError(f"{name} has shape {tuple(values.shape)}, not (n, ...)")
+                names.extend(entry_names(str(name), values.shape[1:]))
+                columns.append(values.reshape(len(rows), -1))
+            if clash := set(names) & {*self.names, "log_weight"}:
+                raise ValueError(f"the name {min(clash)} is taken")
+            return torch.cat(columns, 1)
+
+        try:
+            values = self._of_rows(observe, x)
+        except Exception as error:
+            raise InputError(
+                f"The observables must be a dict of arrays with a row for each draw: "
+                f"{describe(error)}."
+            ) from error
+        assert values is not None
+        return names, values
+
+    @torch.no_grad()
+    def _of_rows(self, function: Callable[[Tensor], Tensor | None], x: Tensor) -> Tensor | None:
+        origin = self.given.origin()
+        parts = [function(part.to(origin, copy=True)) for part in x.split(self.density.batch)]
+        return None if parts[0] is None else torch.cat(parts).cpu()  # type: ignore[arg-type]
 
     @torch.no_grad()
     def _at(self, x: list[list[float]]) -> list[float]:
         return self.density(self.given.origin().new_tensor(x)).tolist()
 
-    @torch.no_grad()
     def _in_user_units(self, x: Tensor) -> Tensor:
-        pieces = x.to(self.given.origin()).split(self.density.batch)
-        return torch.cat([self.density.in_user_units(piece) for piece in pieces]).cpu()
-
-
-def _coordinates(draws: Draws, names: list[str]) -> Rows:
-    x = draws.x[:, :_MOST_ROWS].double()
-    log_weight = draws.log_weight_or_zeros()
-    mean = weights.weighted_mean(x, log_weight)
-    std = weights.weighted_mean((x - mean).square(), log_weight).sqrt()
-    low, median, high = weights.weighted_quantiles(x, log_weight, [0.05, 0.5, 0.95])
-    # Three digits of each coordinate's own spread, however large its mean.
-    digits = (2 - (high - low).log10().floor()).nan_to_num(4).clamp(0, 12).int().tolist()
-    table = torch.stack([mean, std, low, median, high], -1).tolist()
-    return [["", "mean", "std", "5%", "median", "95%"]] + [
-        [name, *(f"{value:.{places}f}" for value in values)]
-        for name, values, places in zip(names, table, digits, strict=False)
-    ]
+        values = self._of_rows(self.density.in_user_units, x)
+        assert values is not None
+        return values

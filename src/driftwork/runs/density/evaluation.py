@@ -28,6 +28,7 @@ class Evaluation:
     draws: Draws
     exact: Tensor | None
     even: Tensor
+    groups: Tensor | None
 
 
 def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: int) -> Evaluation:
@@ -58,7 +59,8 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
         if reverse := getattr(sampler, "reverse_log_weight", None):
             figures["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
     draws = Draws(density.to_user(x).cpu(), None if log_weight is None else log_weight.cpu())
-    return Evaluation(figures, doubts, draws, exact, even)
+    groups = None if assessment.groups is None else assessment.groups.cpu()
+    return Evaluation(figures, doubts, draws, exact, even, groups)
 
 
 def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]:

@@ -15,7 +15,10 @@ _MOST_MARGINALS = 12
 
 
 def sampler_figures(
-    draws: Draws, exact: Tensor | None, names: list[str], log_density: Callable[[Tensor], Tensor]
+    draws: Draws,
+    exact: Tensor | None,
+    names: list[str],
+    log_density: Callable[[Tensor], Tensor] | None,
 ) -> dict[str, Figure]:
     figures = {}
     if len(names) > 1:

@@ -1,0 +1,14 @@
+# @package _global_
+# pis by log-variance on a buffer of paths, in stages that each stay near the last.
+steps: 500
+model:
+  name: trust_region
+  _target_: driftwork.methods.sampling.trust_region.TrustRegion
+  _problem_: target
+  radius: 0.1         # the most KL from one stage to the next, in nats
+  buffer: 4096        # paths in a stage
+  stage_steps: 50
+  paths: 256          # in each update
+  time_steps: null    # null: from 24 to 160, by how narrow the target's modes are
+  width: 64
+  lr: 0.003

@@ -1,0 +1,1 @@
+"""The default sampler: anneal, then distil the particles into a network."""

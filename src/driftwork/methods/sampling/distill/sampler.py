@@ -1,0 +1,166 @@
+"""The sampler itself: two explorations, one to learn from and one to be checked against."""
+
+import copy
+import math
+import statistics
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.options import Count, Natural, NonNegative, Positive
+from driftwork.core.random import derive_seed
+from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.target import Target
+from driftwork.methods.sampling.distill.pupil import REFRESH, Pupil
+from driftwork.methods.sampling.distill.start import started
+from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.metrics.evidence import disagreement, evidence_figures
+from driftwork.nn.autoregressive import DEEP_UP_TO, MOST_BLOCKS, Autoregressive
+from driftwork.nn.soap import Soap
+from driftwork.numerics import weights
+from driftwork.numerics.atlas import Atlas
+from driftwork.numerics.mixture import Mixture
+from driftwork.numerics.modes import MAX_MODES
+from driftwork.numerics.survey import Survey, survey
+
+# A survey adds a few components to the modes that it lists.
+_REGIONS = MAX_MODES + 16
+_BATCH = 4096
+_LEAST_REFRESHES = 60
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`history` has the divergence at each refresh."""
+
+    taught: Survey
+    unseen: Survey
+    seed: int
+    history: list[float]
+
+
+class Distill(Learner):
+    """The options are described in `conf/model/distill.yaml`."""
+
+    weighted = True
+    progress: Progress
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        tolerance: NonNegative = 0.005,
+        trial_steps: Natural = 96,
+        width: Count | None = None,
+        components: Count | None = None,
+        batch_size: Count | None = None,
+        lr: Positive = 0.004,
+    ) -> None:
+        super().__init__()
+        dim, few = target.dim, target.dim <= DEEP_UP_TO
+        width, batch_size = width or (64 if few else 128), batch_size or (512 if few else 256)
+        components = components or (5 if dim <= 32 else 3)
+        each = min(dim, MOST_BLOCKS) * width + 12 * components * dim
+        size = 32 * each * max(batch_size, 1024) + 64 * each * (width + dim)
+        require_memory(size, "model.width × components × batch_size")
+        self.target, self.lr, self.tolerance = target, lr, tolerance
+        self.trial_steps = trial_steps
+        self.pupil = Pupil(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        first, second = (survey(self.target, generator, monitor) for _ in range(2))
+        # The one that saw more mass has missed less.
+        if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
+            first, second = second, first
+        pupil = started(self.pupil, first, self.lr, self.trial_steps, generator, monitor)
+        self.pupil.load_state_dict(pupil.state_dict())
+        self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Soap(self.pupil.network.parameters(), self.lr)
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        return self.pupil.loss(generator), self.pupil.lesson.curves
+
+    def after_step(self, step: int) -> None:
+        self.pupil.after_step(step, self.progress.seed)
+        if step % REFRESH == 0:
+            self.progress.history.append(float(self.pupil.lesson.curves["divergence"]))
+
+    @property
+    def converged(self) -> bool:
+        """Once the last third of the steps has gained little on the third before it."""
+        history = self.progress.history if hasattr(self, "progress") else []
+        third = len(history) // 3
+        if not (third and self.tolerance):
+            return False
+        before, now = map(statistics.fmean, (history[-2 * third : -third], history[-third:]))
+        stalled = len(history) >= _LEAST_REFRESHES and before - now < self.tolerance + 0.1 * now
+        return stalled or now < self.tolerance
+
+    @torch.no_grad()
+    def draw(self, n: int, generator: torch.Generator) -> Draws:
+        pupil, x = self.pupil, self.target.origin().new_empty(n, self.target.dim)
+        log_weight = x.new_empty(n, dtype=torch.float64)
+        for part, weight in zip(x.split(_BATCH), log_weight.split(_BATCH), strict=True):
+            part[:], points = pupil.drawn(pupil.lesson.atlas, len(part), generator)
+            weight[:] = points.log_weight(pupil.average)
+        return Draws(x, log_weight)
+
+    @torch.no_grad()
+    def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """The log-weights that draws at `x` would have. Under the target their mean is ≥ log Z."""
+        pupil = self.pupil
+        parts = (pupil.located(pupil.lesson.atlas, part, generator) for part in x.split(_BATCH))
+        return torch.cat([each.log_weight(pupil.average) for each in parts])
+
+    @property
+    def reference(self) -> Mixture:
+        return self.progress.taught.reference
+
+    def assess(self, n: int, generator: torch.Generator) -> Assessment:
+        taught, unseen = self.progress.taught, self.progress.unseen
+        draws = self.draw(n, generator)
+        found = assess_guarded(draws, self.reverse_log_weight, self.target, taught, generator)
+        learned = weights.evidence(draws.log_weight_or_zeros())
+        reverse = self.reverse_log_weight(unseen.x, generator)
+        figures = {
+            **evidence_figures(unseen.evidence, "second_survey_"),
+            "log_z_upper": float(reverse.mean()),
+            "regions": len(self.pupil.lesson.atlas.mean),
+        }
+        doubts = disagreement(learned, unseen.evidence, "a second, independent exploration")
+        if (missed := (reverse > learned.log_z + math.log(n)).double().mean()) > 0.01:
+            doubts.append(
+                f"{missed:.0%} of the particles of a second, independent exploration lie where the "
+                "sampler almost never goes: it has missed a mode or a tail."
+            )
+        return replace(found, figures=found.figures | figures, doubts=found.doubts + doubts)
+
+    def standalone(self) -> nn.Module:
+        return _Standalone(self.pupil)
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "progress", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.progress = from_plain(Progress, state, self.target.device)
+
+
+class _Standalone(nn.Module):
+    """From standard normals `(n, 2 d + 1)` to draws, and the log q that gives their weights."""
+
+    def __init__(self, pupil: Pupil) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(pupil.average).cpu()
+        self.atlas = from_plain(Atlas, asdict(pupil.lesson.atlas), torch.device("cpu"))
+
+    def forward(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        region, u = self.network.draw(noise.to(self.network.turn.dtype))
+        x = self.atlas.place(u, region)
+        return x, self.network.log_density(u, region) - self.atlas.log_factor(x, region)

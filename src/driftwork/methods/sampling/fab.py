@@ -1,0 +1,105 @@
+"""Flow annealed importance sampling bootstrap (Midgley et al., 2023).
+
+The flow q minimises ∫ ρ²/q, the variance of its weights. The gradient of that is maximum likelihood
+on draws of ρ²/q, which AIS makes from the flow's own. A buffer of them serves several steps.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count, Positive
+from driftwork.core.random import stream
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.target import Target
+from driftwork.methods.sampling.flow import FlowSampler
+from driftwork.metrics.evidence import weight_curves
+from driftwork.numerics import weights
+from driftwork.numerics.gaussians import log_normal
+from driftwork.numerics.kernels import Kernel, State
+
+_REFRESH, _BUFFER = 8, 2048
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Points of ρ²/q, each with the log-ratio of the flow q that they were made for."""
+
+    seed: int
+    z: Tensor
+    log_weight: Tensor
+    log_ratio: Tensor
+    step_size: Tensor
+    curves: dict[str, Tensor]
+
+
+class FAB(FlowSampler):
+    """The options are described in `conf/model/fab.yaml`."""
+
+    buffer: Buffer
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        levels: Count = 4,
+        transforms: Count = 4,
+        width: Count = 64,
+        batch_size: Count = 256,
+        lr: Positive = 0.001,
+    ) -> None:
+        super().__init__(
+            target, transforms=transforms, width=width, batch_size=batch_size, replay=0.0, lr=lr
+        )
+        self.levels = levels
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        super().prepare(generator, monitor)
+        self._anneal(generator.initial_seed(), 0, self.base.mean.new_full((1,), 0.3))
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        buffer = self.buffer
+        picks = weights.resample(buffer.log_weight, self.drawn, generator)
+        now = self.log_ratio(self.network, buffer.z[picks])
+        # Where the flow has risen since, ρ²/q has fallen.
+        correction = (buffer.log_ratio[picks] - now.detach()).clamp_max(2).exp()
+        return -(correction * now).mean(), buffer.curves
+
+    def after_step(self, step: int) -> None:
+        super().after_step(step)
+        if step % _REFRESH == 0:
+            self._anneal(self.buffer.seed, step, self.buffer.step_size)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"survey": super().get_extra_state(), "buffer": to_plain(vars(self).get("buffer"))}
+
+    def set_extra_state(self, state: Any) -> None:
+        super().set_extra_state(state["survey"])
+        if state["buffer"]:
+            self.buffer = from_plain(Buffer, state["buffer"], self.target.device)
+
+    @torch.no_grad()
+    def _anneal(self, seed: int, step: int, step_size: Tensor) -> None:
+        generator = stream(seed, "anneal", step, device=self.target.device)
+        z = self.sampled(self.network, _BUFFER, generator)
+        own = (self.space.reward(z) - self.log_ratio(self.network, z)).nan_to_num(
+            -torch.inf, neginf=-torch.inf
+        )
+        kernel = Kernel("mala", torch.eye(self.target.dim).to(z)[None], step_size)
+        log_weight, latest = torch.zeros_like(own), own
+        for level in range(1, self.levels + 1):
+            log_weight += 2 / self.levels * latest
+
+            def evaluate(z: Tensor, power: float = 2 * level / self.levels) -> State:
+                ratio, own_score = self.log_ratio_with_score(z)
+                reward, gradient = self.space.reward_with_gradient(z)
+                height = log_normal(z) + ratio + power * (reward - ratio)
+                score = own_score.lerp(gradient, power) - z
+                return State(z, height.to(z), score, (reward - ratio, ratio))
+
+            state, acceptance = kernel.move(evaluate, evaluate(z), generator)
+            z, (latest, ratio), kernel = state.x, state.extras, kernel.tuned(acceptance, 0.3)
+        self.buffer = Buffer(seed, z, log_weight, ratio, kernel.step_size, weight_curves(own))

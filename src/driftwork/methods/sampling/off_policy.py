@@ -1,0 +1,69 @@
+"""Off-policy log-variance, or trajectory balance with local search (Sendera et al., 2024).
+
+The variance of the log-weights is least at the same control on any paths. So it is also taken on
+paths drawn backwards from a buffer, which the sampler's own draws feed and MCMC improves.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count, Positive
+from driftwork.core.random import stream
+from driftwork.core.target import Target
+from driftwork.methods.sampling.pis import PIS, variance
+from driftwork.metrics.evidence import weight_curves
+from driftwork.numerics import sde, weights
+from driftwork.numerics.tempering import refine
+
+_REFRESH, _NEW, _MOVES = 25, 512, 2
+
+
+class OffPolicyLogVariance(PIS):
+    """The options are described in `conf/model/off_policy.yaml`."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        paths: Count = 256,
+        time_steps: Count | None = None,
+        width: Count = 64,
+        lr: Positive = 0.003,
+    ) -> None:
+        super().__init__(target, paths=paths, time_steps=time_steps, width=width, lr=lr)
+        self.buffer, self.seed = target.origin()[None], 0
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        super().prepare(generator, monitor)
+        assert self.layout
+        self.buffer, self.seed = self.layout.survey.x, generator.initial_seed()
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        process, control = self.steer(self.network)
+        start = self.start(self.paths - self.replayed, generator)
+        own = sde.simulate(process, control, start, generator, keep=True)
+        replayed = self.paths_to(process, control, self.picked(self.buffer, generator), generator)
+        ratios, log_weights = zip(
+            *(self.weighed(process, control, p) for p in (own, replayed)), strict=True
+        )
+        return variance(torch.cat(log_weights), torch.cat(ratios)), weight_curves(log_weights[0])
+
+    def after_step(self, step: int) -> None:
+        super().after_step(step)
+        if step % _REFRESH == 0:
+            generator = stream(self.seed, "search", step, device=self.target.device)
+            draws = self.draw(_NEW, generator)
+            x = weights.equalise(draws.x, draws.log_weight_or_zeros(), _NEW, generator)
+            assert self.reference
+            x = refine(self.target, self.reference, x, _MOVES, generator)
+            self.buffer = torch.cat([self.buffer[_NEW:], x])
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"layout": super().get_extra_state(), "buffer": self.buffer, "seed": self.seed}
+
+    def set_extra_state(self, state: Any) -> None:
+        super().set_extra_state(state["layout"])
+        self.buffer, self.seed = state["buffer"].to(self.target.device), state["seed"]
