@@ -15,6 +15,7 @@ import driftwork
 from driftwork import Model, interval, positive, real, simplex
 from driftwork.metrics.estimates import estimates
 from driftwork.problems.densities.eight_schools import EFFECTS, ERRORS
+from driftwork.problems.densities.posterior import Posterior
 from driftwork.runs.density.netcdf import variables
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
@@ -164,3 +165,21 @@ def test_refining_parts_the_copies_of_a_poor_sampler_and_keeps_the_target(train)
     assert (draws.log_weight, len(draws.x.unique(dim=0))) == (None, 3000)
     same_mean(observables(draws.x)["first"][:, None], 2.0)
     assert [*run.estimates.index] == ["first", "x0", "x1"]
+
+
+def test_an_export_that_would_freeze_a_numpy_bound_is_refused(train):
+    parameters = {"a": real(), "b": real(lower=lambda p: np.exp(np.asarray(p.a)))}
+    model = Model(parameters, log_prior=lambda p: -(p.a**2) - p.b)
+    run = train(target=model, steps=1, width=8, trial_steps=0, eval_draws=100)
+    with pytest.raises(driftwork.InputError, match="computed in torch"):
+        run.export("a.pt")
+    assert not Path("a.pt").exists()
+
+
+def test_mass_very_near_zero_is_no_sign_of_an_improper_posterior(generator):
+    density = Posterior(source=Model({"a": interval(0, 1)}, lambda p: -0.9 * p.a.log()))
+    density.target()
+    draws = torch.rand(2000, 1, generator=generator, dtype=torch.float64) ** 10
+    assert (density.doubts(draws.logit()), len(density.doubts(-draws.logit()))) == ([], 1)
+    with pytest.raises(driftwork.InputError, match="below its upper"):
+        interval(1, 0)

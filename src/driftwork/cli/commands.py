@@ -95,15 +95,15 @@ def evaluate(arguments: list[str]) -> None:
 
 
 def sample(arguments: list[str]) -> None:
-    """Draw from a run into an .npz, .npy or .csv file; images also to .png, and text to .txt.
+    """Draw from a run into an .npz, .npy or .csv file; or .nc, .png or .txt where they fit.
 
     usage: driftwork sample run=DIR n=N out=FILE [key=value ...]
 
       seed=S          default: a new one, which is printed
       trust=true      allow importing the Python file that the run was trained with
 
-    From a learned sampler:
-      resample=true   turn its weighted draws into equally weighted ones
+    From a sampler:
+      resample=true   turn a learned sampler's weighted draws into equally weighted ones
       refine=N        do that, and then move each by N sweeps of MCMC
       out=FILE.nc     equally weighted draws, for ArviZ
 
@@ -169,9 +169,12 @@ def export(arguments: list[str]) -> None:
 
     usage: driftwork export run=DIR out=FILE [checkpoint=last|best]
 
-      out=FILE.pt2   torch.export.load(FILE).module() takes a batch of observations, or of noise
-      out=FILE.pt    torch.jit.load(FILE) takes a batch, or one
-      checkpoint=    default: the one whose return the summary reports
+      out=FILE.pt2   for torch.export.load(FILE).module()
+      out=FILE.pt    for torch.jit.load(FILE)
+      checkpoint=    of an agent; default: the one whose return the summary reports
+
+    A policy takes a batch of observations; from a .pt file, also one. A sampler takes standard
+    normals (n, 2 * dim + 1), and gives draws in your own units and their log q.
     """
     run, options = _open(arguments, required=["out"], optional=["checkpoint"])
     out = run.export(**options)

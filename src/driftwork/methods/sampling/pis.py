@@ -256,5 +256,5 @@ class PIS(Learner):
 def variance(log_weight: Tensor, log_ratio: Tensor) -> Tensor:
     """The variance of the log-weights. A path with no weight counts as worse than the worst."""
     lost = log_weight == -torch.inf
-    worst = log_weight.detach().masked_fill(lost, torch.inf).min()
+    worst = log_weight.detach().masked_fill(lost, torch.inf).min().nan_to_num(torch.nan, posinf=0.0)
     return torch.where(lost, worst - 1 + (log_ratio - log_ratio.detach()), log_weight).var()

@@ -30,6 +30,9 @@ class Parameter:
     def __post_init__(self) -> None:
         if not all(isinstance(size, int) and size > 0 for size in self.shape):
             raise InputError(f"A shape is of whole numbers above 0, and {self.shape} is not.")
+        given = [each for each in (self.lower, self.upper) if not (each is None or callable(each))]
+        if given[1:] and not (torch.as_tensor(given[0]) < torch.as_tensor(given[1])).all():
+            raise InputError(f"A lower bound must be below its upper one, unlike {given}.")
         if self.sums_to_one and self.shape[-1:] < (2,):
             raise InputError("A simplex has at least 2 entries.")
 
@@ -61,8 +64,9 @@ class Parameter:
     def _bound(self, bound: Bound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
         value = bound(earlier) if callable(bound) else bound
         value = value.to(z) if isinstance(value, Tensor) else z.new_tensor(value)
-        if callable(bound) and value.ndim == 1:
-            value = value.reshape(-1, *[1] * len(self.shape))
+        if callable(bound) and value.ndim:
+            # Its first axis is the batch.
+            value = value[(..., *[None] * (z.ndim - value.ndim))]
         return value.expand_as(z)
 
 

@@ -66,10 +66,9 @@ class Posterior(PythonDensity):
         for name, each in self.model.parameters.items():
             own = z[:, first : (first := first + math.prod(each.free_shape))]
             # A number may come as near to zero as it likes, but not to any other bound.
-            from_zero = (
-                each.upper is None and isinstance(each.lower, int | float) and not each.lower
-            )
-            least, most = (-700, 60) if from_zero else (-_SATURATED, _SATURATED)
+            from_zero = each.sums_to_one or (isinstance(each.lower, int | float) and not each.lower)
+            least = -700 if from_zero else -_SATURATED
+            most = 700 if each.sums_to_one else 60 if each.upper is None else _SATURATED
             pressed = ((own < least) | (own > most)).any(-1).double().mean()
             if pressed > 0.002 and not each.unbounded:
                 doubts.append(
@@ -82,7 +81,9 @@ class Posterior(PythonDensity):
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None
     ) -> Target:
         try:
-            self.model.constrain(torch.zeros(2, self.dim, dtype=torch.float64, device=device))
+            self.model.constrain(
+                torch.zeros(self.dim + 2, self.dim, dtype=torch.float64, device=device)
+            )
         except Exception as error:
             raise InputError(f"A bound failed: {describe(error)}. {self.advice}") from error
         return super().target(device, dtype)

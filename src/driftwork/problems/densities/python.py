@@ -120,7 +120,8 @@ class PythonDensity(Density):
         if not len(inside):
             raise InputError(
                 f"{self.label} gave zero density at all {len(scanned):,} points tried, up to "
-                "1,000 from the origin. Say where it lies with target.lower and target.upper."
+                "1,000 from the origin. Say where it lies with bounds: target.lower and "
+                "target.upper, or those of a model's parameters."
             )
         self._require_every_coordinate(inside)
         self._require_decay(test)

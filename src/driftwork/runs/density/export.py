@@ -1,12 +1,14 @@
 """Writing a sampler as a file that needs neither driftwork nor the target."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
+from driftwork.core.random import stream
 from driftwork.problems.densities.base import Density
 from driftwork.runs.programs import save_program
 
@@ -30,4 +32,19 @@ def export_sampler(method: Method, density: Density, path: Path) -> None:
     """The file takes standard normals `(n, 2 d + 1)`, and gives draws and their log q."""
     if not (standalone := getattr(method, "standalone", None)):
         raise InputError("Of the samplers, only model=distill can be exported.")
-    save_program(_InUserUnits(standalone(), density), torch.zeros(3, 2 * density.dim + 1), path)
+    module = _InUserUnits(standalone(), density)
+    example, other = torch.randn(16, 2 * density.dim + 1, generator=stream(0, "export")).split(
+        [5, 11]
+    )
+
+    def check(program: Any) -> None:
+        # A trace takes whatever NumPy computed for its example to be a constant.
+        torch.testing.assert_close(program(other), module(other), rtol=1e-3, atol=1e-3)
+
+    try:
+        save_program(module, example, path, check)
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(
+            "This sampler cannot be exported. Bounds that depend on other parameters must be "
+            f"computed in torch, with no Python branch on their values ({type(error).__name__})."
+        ) from error

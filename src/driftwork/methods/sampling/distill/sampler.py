@@ -96,11 +96,12 @@ class Distill(Learner):
         """Once the last third of the steps has gained little on the third before it."""
         history = self.progress.history if hasattr(self, "progress") else []
         third = len(history) // 3
-        if not (third and self.tolerance):
+        if third < 2 or not self.tolerance:
             return False
         before, now = map(statistics.fmean, (history[-2 * third : -third], history[-third:]))
-        stalled = len(history) >= _LEAST_REFRESHES and before - now < self.tolerance + 0.1 * now
-        return stalled or now < self.tolerance
+        # A fit that has just been thrown off is given time to come back.
+        stalled = -0.5 * before - self.tolerance < before - now < self.tolerance + 0.1 * now
+        return (stalled and len(history) >= _LEAST_REFRESHES) or now < self.tolerance
 
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
