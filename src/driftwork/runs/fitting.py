@@ -14,6 +14,7 @@ from driftwork.runs.progress import RunMonitor
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of, write_pictures, write_results
 from driftwork.runs.trackers import CsvFile, Tracker
+from driftwork.runs.wording import ESTIMATES
 from driftwork.training.checkpoints import load_to_resume
 from driftwork.training.signals import StopRequest
 
@@ -52,7 +53,8 @@ def fit(
     # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
     folder.write_summary(summary_of(folder, parts, "interrupted", notes))
     folder.write_config(stored)
-    folder.report.unlink(missing_ok=True)
+    for stale in (folder.report, folder.path / ESTIMATES):
+        stale.unlink(missing_ok=True)
     trackers = [CsvFile(), *filter(None, [tracker])]
     plots: list[Path] = []
     with contextlib.ExitStack() as stack:
