@@ -179,3 +179,15 @@ def test_an_exported_sampler_gives_exact_weights_in_the_users_units(train, cli):
         assert (abs(mean - 2 * math.sqrt(math.tau)) < 4 * std / 5000**0.5, inside) == (True, 1)
     train(model="importance", target="gaussian", out="other")
     assert "only model=distill" in cli("export", "run=other", "out=b.pt")[1]
+
+
+def test_a_narrow_mode_beside_a_wide_one_is_found_by_persistence():
+    means = 10 * torch.randn(3, 8, generator=torch.Generator().manual_seed(2))[[0, 2]]
+    widths = torch.tensor([2, 0.7])
+
+    def log_density(x):
+        parts = zip(means, widths, strict=True)
+        return torch.stack([log_normal((x - m) / w) - 8 * w.log() for m, w in parts]).logsumexp(0)
+
+    found = survey(Target(log_density, 8, dtype=torch.float64), stream(0), persistence=12)
+    assert found.evidence.log_z == pytest.approx(math.log(2), abs=0.02)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from driftwork.core.errors import RunError
 from driftwork.core.method import SILENT, Monitor
-from driftwork.core.random import normal
+from driftwork.core.random import normal, stream
 from driftwork.core.results import Evidence
 from driftwork.core.target import Target
 from driftwork.numerics import weights
@@ -30,7 +30,7 @@ _PILOT = Plan(particles=512, islands=2, keep=0.5, max_moves=3, memory=0.4, resha
 _ROUND = Plan(
     particles=4096, islands=32, keep=0.7, max_moves=5, memory=0.25, max_stages=200, rest=3
 )
-_MAX_ROUNDS = 8
+_MAX_ROUNDS, _FEW_MODES = 8, 2
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ class Survey:
     doubts: list[str]
 
 
-def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT) -> Survey:
+def survey(
+    target: Target, generator: torch.Generator, monitor: Monitor = SILENT, persistence: int = 0
+) -> Survey:
+    """While it has found few modes, it screens for another up to `persistence` more times."""
+
     def run(reference: Mixture, plan: Plan, phase: str) -> Population:
         return anneal(
             target, reference, plan, generator, lambda _, stage: monitor.show(phase, stage["beta"])
@@ -71,6 +75,10 @@ def survey(target: Target, generator: torch.Generator, monitor: Monitor = SILENT
     late = 0.0
     if listed and modes:
         listed, late = screen_for_modes(target, modes, overall.scale[0], generator)
+    for attempt in range(persistence):
+        if listed and 0 < len(modes) <= _FEW_MODES:
+            again = stream(generator.initial_seed(), "screen", attempt, device=target.device)
+            listed, late = screen_for_modes(target, modes, overall.scale[0], again)
     # With too many modes to list, a mixture would favour those that it happens to hold. One
     # Gaussian over them all does not: tempering from it crosses the barriers while they are low.
     crowd = None if listed else torch.stack([mode.mean for mode in modes])

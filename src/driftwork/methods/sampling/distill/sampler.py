@@ -30,7 +30,7 @@ from driftwork.numerics.survey import Survey, survey
 # A survey adds a few components to the modes that it lists.
 _REGIONS = MAX_MODES + 16
 _BATCH = 4096
-_LEAST_REFRESHES = 60
+_LEAST_REFRESHES, _PERSISTENCE = 60, 12
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Distill(Learner):
         self.pupil = Pupil(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        first, second = (survey(self.target, generator, monitor) for _ in range(2))
+        first, second = (survey(self.target, generator, monitor, n) for n in (0, _PERSISTENCE))
         # The one that saw more mass has missed less.
         if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
             first, second = second, first
