@@ -43,9 +43,11 @@ def fit(
     fitted = bool(saved) and (step == wanted or converged)
     if fitted and folder.summary()["status"] == "finished" and folder.report.exists():
         if wanted != folder.config()["steps"] and converged:
+            patient = "patience" in stored["model"]
             warnings.warn(
-                f"This run stopped at step {step}, when its held-out loss no longer fell, and more "
-                "steps change nothing. To train longer, start again with a larger model.patience.",
+                f"This run stopped at step {step}, when it no longer improved, and more steps "
+                "change nothing. To train longer, start again with "
+                f"{'a larger model.patience' if patient else 'model.tolerance=0'}.",
                 stacklevel=2,
             )
         return
