@@ -20,6 +20,7 @@ USERS_FILE = """
 import driftwork
 from environments import Clock
 def f(x): return -(x * x).sum(-1)
+def e(x): return x.var(1).sum(-1)
 m = driftwork.Model({"x": driftwork.real(2)}, lambda p: f(p.x))
 """
 TEACHER = ["model.teacher=teacher", "model.paths=100"]
@@ -41,6 +42,8 @@ def tiny(group, name):
         return ["data=markov" if name == "masked_diffusion" else "data=moons", "data.rows=300"]
     others = {"model": ["target=gaussian"], "target": TINY_PIS, "experiment": []}
     extra = ["target.log_density=model.py:f", "target.dim=3"] if name == "python" else []
+    extra = ["target.energy=model.py:e", "target.count=2"] if name == "particles" else extra
+    extra = ["target.count=2"] if name in ("dw4", "lj13") else extra
     extra = ["target.source=model.py:m"] if name == "posterior" else extra
     return [*others.get(group, [*TINY_PIS, "target=gaussian"]), *extra]
 

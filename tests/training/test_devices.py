@@ -27,6 +27,7 @@ PENGUINS = f"data=file data.path={ROOT / 'data/penguins.csv'} data.condition=spe
 FAMILY = ["dds", "dis", "cmcd", "off_policy", "trust_region", "adjoint_sampling"]
 LEARNERS = [
     "model=distill target=mixture model.width=8 model.trial_steps=2",
+    "model=distill target=dw4 target.count=2 model.time_steps=2",
     "model=pis target=mixture model.score=true model.time_steps=8",
     "model=pis model.loss=kl model.whiten=false model.score=true model.time_steps=4",
     *(f"model={name} target=gaussian model.time_steps=4" for name in FAMILY),

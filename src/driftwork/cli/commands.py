@@ -174,7 +174,7 @@ def export(arguments: list[str]) -> None:
       checkpoint=    of an agent; default: the one whose return the summary reports
 
     A policy takes a batch of observations; from a .pt file, also one. A sampler takes standard
-    normals (n, 2 * dim + 1), and gives draws in your own units and their log q.
+    normals, as many as it prints, and gives draws in your own units and their log q.
     """
     run, options = _open(arguments, required=["out"], optional=["checkpoint"])
     out = run.export(**options)
@@ -184,7 +184,7 @@ def export(arguments: list[str]) -> None:
     if "env" in run.config:
         print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
     else:
-        noise = f"torch.randn(n, {2 * run.summary['dim'] + 1})"
+        noise = f"torch.randn(n, {run.summary.get('noise_size', 2 * run.summary['dim'] + 1)})"
         print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")
         print("  log_weight = log_density(x) - log_q")
     _repeat_doubts(run)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from driftwork.core.particles import Particles
+
 LogDensity = Callable[[Tensor], Tensor]
 WithScore = Callable[[Tensor], tuple[Tensor, Tensor]]
 
@@ -17,6 +19,7 @@ class Target:
     Args:
         with_score: Values and gradients together, where that beats autograd or replaces it.
         batch: The most rows given to the function at once, which bounds its memory.
+        particles: Their symmetries, if the points are the coordinates of particles.
     """
 
     def __init__(
@@ -28,8 +31,9 @@ class Target:
         dtype: torch.dtype = torch.float32,
         device: torch.device | str = "cpu",
         batch: int = 4096,
+        particles: Particles | None = None,
     ) -> None:
-        self.dim = dim
+        self.dim, self.particles = dim, particles
         self.dtype = dtype
         self.device = torch.device(device)
         self.evaluations = 0

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
+from driftwork.core.particles import Particles
 from driftwork.core.target import Target, WithScore
 
 
@@ -27,6 +28,7 @@ class Density(nn.Module, ABC):
     plotted = True
     batch = 4096
     resolution = 0.0
+    particles: Particles | None = None
 
     def __init__(self, dim: int, names: list[str] | None = None) -> None:
         super().__init__()
@@ -85,6 +87,7 @@ class Density(nn.Module, ABC):
             dtype=dtype,
             device=device,
             batch=self.batch,
+            particles=self.particles,
         )
 
 

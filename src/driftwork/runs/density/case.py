@@ -1,7 +1,9 @@
 """A density as a run sees it."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,6 @@ from torch import Tensor
 
 from driftwork.config.checks import convert
 from driftwork.config.overrides import require_known
-from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method, Sampler
 from driftwork.core.options import Natural
@@ -21,10 +22,9 @@ from driftwork.metrics.estimates import estimates
 from driftwork.numerics import weights
 from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.tempering import refine
-from driftwork.problems.densities.base import Density, entry_names
-from driftwork.problems.user_code import describe
+from driftwork.problems.densities.base import Density
 from driftwork.runs.case import Findings, Setup
-from driftwork.runs.density import netcdf
+from driftwork.runs.density import netcdf, observables
 from driftwork.runs.density.evaluation import evaluate
 from driftwork.runs.density.export import export_sampler
 from driftwork.runs.sample_files import ARRAYS, write_file
@@ -141,7 +141,11 @@ class DensityCase:
         def pictures() -> dict[str, "Figure"]:
             from driftwork.runs.density.plots import sampler_figures
 
-            contour = self._in_user_units if self.density.plotted else None
+            height = functools.partial(self._of_rows, self.density.in_user_units)
+            contour = height if self.density.plotted else None
+            # The coordinates of identical particles all look alike.
+            if self.density.particles:
+                return sampler_figures(replace(found.draws, x=observed), None, names, None)
             return sampler_figures(found.draws, found.exact, self.names, contour)
 
         names, observed = self._observed(found.draws.x)
@@ -158,43 +162,11 @@ class DensityCase:
         )  # fmt: skip
 
     def _observed(self, x: Tensor) -> tuple[list[str], Tensor]:
-        """The names of the observables' entries, and their values `(n, entries)`."""
-        names: list[str] = []
+        return observables.observed(self.density, x, self.given.origin())
 
-        def observe(rows: Tensor) -> Tensor:
-            names.clear()
-            columns = [rows[:, :0]]
-            for name, result in self.density.observe(rows).items():
-                values = torch.as_tensor(result).to(rows)
-                if values.shape[:1] != (len(rows),):
-                    raise ValueError(f"{name} has shape {tuple(values.shape)}, not (n, ...)")
-                names.extend(entry_names(str(name), values.shape[1:]))
-                columns.append(values.reshape(len(rows), -1))
-            if clash := set(names) & {*self.names, "log_weight"}:
-                raise ValueError(f"the name {min(clash)} is taken")
-            return torch.cat(columns, 1)
-
-        try:
-            values = self._of_rows(observe, x)
-        except Exception as error:
-            raise InputError(
-                f"The observables must be a dict of arrays with a row for each draw: "
-                f"{describe(error)}."
-            ) from error
-        assert values is not None
-        return names, values
-
-    @torch.no_grad()
-    def _of_rows(self, function: Callable[[Tensor], Tensor | None], x: Tensor) -> Tensor | None:
-        origin = self.given.origin()
-        parts = [function(part.to(origin, copy=True)) for part in x.split(self.density.batch)]
-        return None if parts[0] is None else torch.cat(parts).cpu()  # type: ignore[arg-type]
+    def _of_rows(self, function: Callable[[Tensor], Tensor | None], x: Tensor) -> Any:
+        return observables.of_rows(function, x, self.given.origin(), self.density.batch)
 
     @torch.no_grad()
     def _at(self, x: list[list[float]]) -> list[float]:
         return self.density(self.given.origin().new_tensor(x)).tolist()
-
-    def _in_user_units(self, x: Tensor) -> Tensor:
-        values = self._of_rows(self.density.in_user_units, x)
-        assert values is not None
-        return values

@@ -29,13 +29,12 @@ class _InUserUnits(nn.Module):
 
 
 def export_sampler(method: Method, density: Density, path: Path) -> None:
-    """The file takes standard normals `(n, 2 d + 1)`, and gives draws and their log q."""
+    """The file takes standard normals `(n, noise_size)`, and gives draws and their log q."""
     if not (standalone := getattr(method, "standalone", None)):
         raise InputError("Of the samplers, only model=distill can be exported.")
-    module = _InUserUnits(standalone(), density)
-    example, other = torch.randn(16, 2 * density.dim + 1, generator=stream(0, "export")).split(
-        [5, 11]
-    )
+    module = _InUserUnits(sampler := standalone(), density)
+    noise = torch.randn(16, sampler.noise_size, generator=stream(0, "export"))
+    example, other = noise.split([5, 11])
 
     def check(program: Any) -> None:
         # A trace takes whatever NumPy computed for its example to be a constant.

@@ -8,14 +8,14 @@ gradient's noise fades as the fit improves, and particles that are a little off 
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from driftwork.core.random import normal, stream, uniform
-from driftwork.core.results import from_plain, to_plain
+from driftwork.core.results import Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.nn.autoregressive import Autoregressive
 from driftwork.nn.average import update_average
@@ -67,10 +67,19 @@ class Lesson:
     curves: dict[str, Tensor]
 
 
+def bound_curves(new: Tensor, old: Tensor) -> dict[str, Tensor]:
+    """From as many log-weights of the network's draws as of the target's particles."""
+    log_z = weights.bridge(new, old)
+    upper, lower = (torch.stack([old, new]) - log_z).clamp(-_WILD, _WILD).mean(-1)
+    elbo, ess = weights.finite_mean(new), weights.ess(new)
+    return {"divergence": upper - lower, "log_z": log_z, "elbo": elbo, "ess": ess}
+
+
 class Pupil(nn.Module):
     """`average` follows `network`, and is the one that draws."""
 
     lesson: Lesson
+    chunk = 4096
 
     def __init__(self, target: Target, network: Autoregressive, batch_size: int) -> None:
         super().__init__()
@@ -116,6 +125,19 @@ class Pupil(nn.Module):
         height = self.target(x).double() + atlas.log_factor(x, region)
         return Points(u.to(self.network.turn), region, height)
 
+    def draw(self, n: int, generator: torch.Generator) -> Draws:
+        x, points = self.drawn(self.lesson.atlas, n, generator)
+        return Draws(x, points.log_weight(self.average))
+
+    def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        return self.located(self.lesson.atlas, x, generator).log_weight(self.average)
+
+    def figures(self) -> dict[str, float]:
+        return {"regions": len(self.lesson.atlas.mean)}
+
+    def standalone(self) -> nn.Module:
+        return _Standalone(self)
+
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(getattr(self, "lesson", None))
 
@@ -132,18 +154,11 @@ class Pupil(nn.Module):
         pool = particles.joined(self.drawn(atlas, n, generator)[1])
         log_weight = pool.log_weight(self.average)
         old, new = log_weight.chunk(2)
-        log_z = weights.bridge(new, old)
+        curves = bound_curves(new, old)
         log_q = pool.height - log_weight
         if (lost := pool.height == -torch.inf).any():
             log_q[lost] = self.average.log_density(pool.u[lost], pool.region[lost]).double()
-        source = torch.logaddexp(pool.height - log_z, log_q) - math.log(2)
-        upper, lower = (log_weight - log_z).clamp(-_WILD, _WILD).view(2, n).mean(-1)
-        curves = {
-            "divergence": upper - lower,
-            "log_z": log_z,
-            "elbo": weights.finite_mean(new),
-            "ess": weights.ess(new),
-        }
+        source = torch.logaddexp(pool.height - curves["log_z"], log_q) - math.log(2)
         taken = uniform((n,), new, generator).log() < new - old
         particles = pool[torch.arange(n, device=taken.device) + n * taken]
         moved, step_size = self._moved(atlas, particles[: n // 8], step_size, generator)
@@ -165,3 +180,18 @@ class Pupil(nn.Module):
         # Rounding can carry a point from the very edge of the support across it.
         kept = torch.arange(len(x), device=x.device) + len(x) * moved.height.isfinite()
         return points.joined(moved)[kept], kernel.tuned(acceptance, 0.5).step_size
+
+
+class _Standalone(nn.Module):
+    """From standard normals `(n, 2 d + 1)` to draws, and the log q that gives their weights."""
+
+    def __init__(self, pupil: Pupil) -> None:
+        super().__init__()
+        self.noise_size = 2 * pupil.target.dim + 1
+        self.network = copy.deepcopy(pupil.average).cpu()
+        self.atlas = from_plain(Atlas, asdict(pupil.lesson.atlas), torch.device("cpu"))
+
+    def forward(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        region, u = self.network.draw(noise.to(self.network.turn.dtype))
+        x = self.atlas.place(u, region)
+        return x, self.network.log_density(u, region) - self.atlas.log_factor(x, region)

@@ -1,9 +1,8 @@
 """The sampler itself: two explorations, one to learn from and one to be checked against."""
 
-import copy
 import math
 import statistics
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from driftwork.core.options import Count, Natural, NonNegative, Positive
 from driftwork.core.random import derive_seed
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
+from driftwork.methods.sampling.distill.denoiser import Denoiser
 from driftwork.methods.sampling.distill.pupil import REFRESH, Pupil
 from driftwork.methods.sampling.distill.start import started
 from driftwork.methods.sampling.guarded import assess_guarded
@@ -22,14 +22,12 @@ from driftwork.metrics.evidence import disagreement, evidence_figures
 from driftwork.nn.autoregressive import DEEP_UP_TO, MOST_BLOCKS, Autoregressive
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
-from driftwork.numerics.atlas import Atlas
 from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.modes import MAX_MODES
 from driftwork.numerics.survey import Survey, survey
 
 # A survey adds a few components to the modes that it lists.
 _REGIONS = MAX_MODES + 16
-_BATCH = 4096
 _LEAST_REFRESHES, _PERSISTENCE = 60, 12
 
 
@@ -59,25 +57,27 @@ class Distill(Learner):
         components: Count | None = None,
         batch_size: Count | None = None,
         lr: Positive = 0.004,
+        time_steps: Count = 64,
     ) -> None:
         super().__init__()
-        dim, few = target.dim, target.dim <= DEEP_UP_TO
-        width, batch_size = width or (64 if few else 128), batch_size or (512 if few else 256)
-        components = components or (5 if dim <= 32 else 3)
-        each = min(dim, MOST_BLOCKS) * width + 12 * components * dim
-        size = 32 * each * max(batch_size, 1024) + 64 * each * (width + dim)
-        require_memory(size, "model.width × components × batch_size")
         self.target, self.lr, self.tolerance = target, lr, tolerance
         self.trial_steps = trial_steps
-        self.pupil = Pupil(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
+        self.pupil: Pupil | Denoiser = (
+            Denoiser(target, width or 32, batch_size or 256, time_steps)
+            if target.particles
+            else _autoregressive(target, width, components, batch_size)
+        )
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         first, second = (survey(self.target, generator, monitor, n) for n in (0, _PERSISTENCE))
         # The one that saw more mass has missed less.
         if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
             first, second = second, first
-        pupil = started(self.pupil, first, self.lr, self.trial_steps, generator, monitor)
-        self.pupil.load_state_dict(pupil.state_dict())
+        if isinstance(self.pupil, Denoiser):
+            self.pupil.begin(first, generator)
+        else:
+            pupil = started(self.pupil, first, self.lr, self.trial_steps, generator, monitor)
+            self.pupil.load_state_dict(pupil.state_dict())
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
     def optimiser(self) -> torch.optim.Optimizer:
@@ -107,17 +107,16 @@ class Distill(Learner):
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         pupil, x = self.pupil, self.target.origin().new_empty(n, self.target.dim)
         log_weight = x.new_empty(n, dtype=torch.float64)
-        for part, weight in zip(x.split(_BATCH), log_weight.split(_BATCH), strict=True):
-            part[:], points = pupil.drawn(pupil.lesson.atlas, len(part), generator)
-            weight[:] = points.log_weight(pupil.average)
+        for part, weight in zip(x.split(pupil.chunk), log_weight.split(pupil.chunk), strict=True):
+            draws = pupil.draw(len(part), generator)
+            part[:], weight[:] = draws.x, draws.log_weight_or_zeros()
         return Draws(x, log_weight)
 
     @torch.no_grad()
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """The log-weights that draws at `x` would have. Under the target their mean is ≥ log Z."""
-        pupil = self.pupil
-        parts = (pupil.located(pupil.lesson.atlas, part, generator) for part in x.split(_BATCH))
-        return torch.cat([each.log_weight(pupil.average) for each in parts])
+        parts = x.split(self.pupil.chunk)
+        return torch.cat([self.pupil.reverse_log_weight(part, generator) for part in parts])
 
     @property
     def reference(self) -> Mixture:
@@ -132,7 +131,7 @@ class Distill(Learner):
         figures = {
             **evidence_figures(unseen.evidence, "second_survey_"),
             "log_z_upper": float(reverse.mean()),
-            "regions": len(self.pupil.lesson.atlas.mean),
+            **self.pupil.figures(),
         }
         doubts = disagreement(learned, unseen.evidence, "a second, independent exploration")
         if (missed := (reverse > learned.log_z + math.log(n)).double().mean()) > 0.01:
@@ -143,7 +142,7 @@ class Distill(Learner):
         return replace(found, figures=found.figures | figures, doubts=found.doubts + doubts)
 
     def standalone(self) -> nn.Module:
-        return _Standalone(self.pupil)
+        return self.pupil.standalone()
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(getattr(self, "progress", None))
@@ -153,15 +152,13 @@ class Distill(Learner):
             self.progress = from_plain(Progress, state, self.target.device)
 
 
-class _Standalone(nn.Module):
-    """From standard normals `(n, 2 d + 1)` to draws, and the log q that gives their weights."""
-
-    def __init__(self, pupil: Pupil) -> None:
-        super().__init__()
-        self.network = copy.deepcopy(pupil.average).cpu()
-        self.atlas = from_plain(Atlas, asdict(pupil.lesson.atlas), torch.device("cpu"))
-
-    def forward(self, noise: Tensor) -> tuple[Tensor, Tensor]:
-        region, u = self.network.draw(noise.to(self.network.turn.dtype))
-        x = self.atlas.place(u, region)
-        return x, self.network.log_density(u, region) - self.atlas.log_factor(x, region)
+def _autoregressive(
+    target: Target, width: int | None, components: int | None, batch_size: int | None
+) -> Pupil:
+    dim, few = target.dim, target.dim <= DEEP_UP_TO
+    width, batch_size = width or (64 if few else 128), batch_size or (512 if few else 256)
+    components = components or (5 if dim <= 32 else 3)
+    each = min(dim, MOST_BLOCKS) * width + 12 * components * dim
+    size = 32 * each * max(batch_size, 1024) + 64 * each * (width + dim)
+    require_memory(size, "model.width × components × batch_size")
+    return Pupil(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
