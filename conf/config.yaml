@@ -1,8 +1,10 @@
 defaults:
   - _self_
   - target: null
+  - source: null
   - data: null
   - env: null
+  - functional: null
   - model: null
   - hardware: auto
   - logger: csv

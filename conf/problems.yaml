@@ -1,6 +1,12 @@
 # For each kind of problem: what it is, the class through which runs handle it,
 # the model it gets by default, and the demo problem. Unless it is always needed,
-# a fitted model is used without it.
+# a fitted model is used without it. A kind may take a second group `beside` its own.
+source:
+  what: two sets of points
+  _target_: driftwork.runs.transport.case.TransportCase
+  model: bridge
+  demo: gaussian
+  beside: {data: moons}
 target:
   what: a density
   _target_: driftwork.runs.density.case.DensityCase
@@ -18,3 +24,9 @@ env:
   model: sac
   demo: pendulum
   hint: A Gymnasium id is written env=gym env.id=ID.
+functional:
+  what: a free energy
+  _target_: driftwork.runs.flow.case.FlowCase
+  model: jko
+  demo: bistable
+  always_needed: true

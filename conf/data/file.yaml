@@ -4,6 +4,7 @@ _target_: driftwork.problems.data.sources.File
 path: ???
 condition: null     # columns to condition on: a name, or a list such as [species,year]
 ignore: null        # columns to leave out
+weight: null        # for a transport: a column of weights
 categorical: null   # columns to model as categories, whatever they hold
 continuous: null    # numeric columns to model as numbers, however few their values
 held_out: 0.15      # the share of the rows for stopping, and as many for testing; 5,000 at most

@@ -2,6 +2,7 @@
 
 run = driftwork.train(model="smc", target=log_density, dim=8)
 run = driftwork.load("runs/my-run")
+ot = driftwork.sinkhorn(x, y, epsilon=0.01)
 """
 
 import importlib
@@ -10,27 +11,32 @@ from typing import TYPE_CHECKING, Any
 from driftwork.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from driftwork.api import Model, interval, load, positive, real, resume, simplex, train
-    from driftwork.runs.run import Run
+    from driftwork.api import Model, Run, interval, load, positive, real, resume, simplex, train
+    from driftwork.numerics.transport.bures import gaussian_map
+    from driftwork.numerics.transport.divergence import sinkhorn_divergence
+    from driftwork.numerics.transport.exact import exact_transport, quantile_map, wasserstein
+    from driftwork.numerics.transport.sinkhorn import sinkhorn
 
 __version__ = "0.1.0"
 __all__ = [
-    "InputError",
-    "Model",
-    "Run",
-    "RunError",
-    "interval",
-    "load",
-    "positive",
-    "real",
-    "resume",
-    "simplex",
-    "train",
-]
+    "InputError", "Model", "Run", "RunError", "exact_transport", "gaussian_map", "interval", "load",
+    "positive", "quantile_map", "real", "resume", "simplex", "sinkhorn", "sinkhorn_divergence",
+    "train", "wasserstein",
+]  # fmt: skip
+# Any other name is in `api`, which brings Hydra with it.
+_HOMES = {
+    "sinkhorn": "numerics.transport.sinkhorn",
+    "sinkhorn_divergence": "numerics.transport.divergence",
+    "gaussian_map": "numerics.transport.bures",
+    **dict.fromkeys(["exact_transport", "quantile_map", "wasserstein"], "numerics.transport.exact"),
+}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command line can answer without loading torch.
     if name in __all__:
-        return getattr(importlib.import_module("driftwork.api"), name)
+        globals()[name] = getattr(
+            importlib.import_module(f"driftwork.{_HOMES.get(name, 'api')}"), name
+        )
+        return globals()[name]
     raise AttributeError(f"module 'driftwork' has no attribute {name!r}")

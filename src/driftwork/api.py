@@ -31,6 +31,7 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
             `target` is a name, a `Model`, or a log-density from `(n, d)` to `(n,)`; `energy` may
             replace that.
             `data` is a name, a path, an array, a tensor, a data frame or a dict of arrays.
+            `source`, the starting side of a transport, is given as `data` is.
             `env` is a name, a Gymnasium id, or a function that makes an environment.
     """
     settings = parse(overrides) | options
@@ -40,9 +41,9 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
         settings |= {"target": "python", "target.log_density": settings["target"]}
     elif "energy" in settings:
         settings.setdefault("target", "python")
-    data = settings.get("data")
-    if data is not None and not _is_name(data):
-        settings |= {"data": "file", "data.path": held(data)}
+    for group in ("source", "data"):
+        if (rows := settings.get(group)) is not None and not _is_name(rows, group):
+            settings |= {group: "file", f"{group}.path": held(rows)}
     if settings.get("env") is not None:
         settings |= _environment(settings["env"])
     with _signals_pass_on():
@@ -55,6 +56,7 @@ def load(
     trust: bool = False,
     target: Callable[..., Any] | str | None = None,
     data: Any = None,
+    source: Any = None,
     module: Callable[..., Any] | str | None = None,
     env: Callable[..., Any] | str | None = None,
     kwargs: dict[str, Any] | None = None,
@@ -65,7 +67,7 @@ def load(
     Args:
         trust: Allow importing the Python file that the run names, once a method needs it.
         target: The run's log-density or energy again, as a function or as FILE.py:NAME.
-        data: The run's data again, or their new place. Only `evaluate` and `resume` need them.
+        data, source: The run's data again, or their new place, for `evaluate` and `resume`.
         module: What makes the run's network again, as a function or as FILE.py:NAME.
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
         kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
@@ -76,6 +78,7 @@ def load(
     named = [key for key in inputs.inputs_of(folder.config()) if key != "target.observables"]
     keys = [] if target is None else named or ["target"]
     again = {"data.path": None if data is None else held(data), "model.module": module}
+    again["source.path"] = None if source is None else held(source)
     again["target.observables"] = observables
     again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
     given = {key: value for key, value in again.items() if value is not None}
@@ -99,10 +102,10 @@ def _environment(env: Any) -> dict[str, Any]:
     return {"env": "python", "env.factory": env}
 
 
-def _is_name(data: Any) -> bool:
+def _is_name(data: Any, group: str) -> bool:
     """A plain word names a shipped set, unless it is none of them and a folder has that name."""
     return isinstance(data, str) and (
-        data in catalogue.options("data") or (data.isidentifier() and not Path(data).exists())
+        data in catalogue.options(group) or (data.isidentifier() and not Path(data).exists())
     )
 
 

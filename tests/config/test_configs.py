@@ -34,6 +34,17 @@ def tiny(group, name):
     if group == "env":
         own = {"gym": ["env.id=CartPole-v1"], "python": ["env.factory=model.py:Clock"]}
         return own.get(name, [])
+    if group == "source":
+        points = f"source.path={ROOT / 'data/breast_cancer.csv'}"
+        same = [points, "data=file", points.replace("source.", "data."), "model=sinkhorn"]
+        return same if name == "file" else ["source.rows=60", "data.rows=60"]
+    if group == "functional":
+        own = {"python": ["functional.dim=1"], "two_layer": ["functional.horizon=1"]}
+        return own.get(name, ["model.cells=16"])
+    if group == "model" and catalogue.works_on(name, "source"):
+        return ["source.rows=60", "data.rows=60"]
+    if group == "model" and catalogue.works_on(name, "functional"):
+        return ["functional=ornstein_uhlenbeck"]
     if group == "model" and catalogue.works_on(name, "env"):
         return ["env=warehouse"]
     if group == "model" and not catalogue.works_on(name, "target"):
@@ -86,7 +97,7 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
     [
         (*each, {})
         for each in SHIPPED
-        if each[0] in ("model", "target", "data", "env") and "teacher" not in each
+        if each[0] in ("model", *catalogue.problem_kinds()) and "teacher" not in each
     ]
     + [("model", "normalizing_flow", {"target": "funnel"})],
 )

@@ -30,6 +30,7 @@ def train(arguments: list[str]) -> None:
       driftwork train target=posterior target.source=model.py:model
       driftwork train data=file data.path=table.csv data.condition=COLUMN
       driftwork train model=consistency model.teacher=runs/first
+      driftwork train source=file source.path=day2.csv data=file data.path=day4.csv
       driftwork train env=gym env.id=Pendulum-v1 env.kwargs.g=9.81
       driftwork train env=python env.factory=robot.py:make
       driftwork train model=pis target=funnel hardware=cpu_ddp hardware.devices=4
@@ -113,8 +114,11 @@ def sample(arguments: list[str]) -> None:
       reward=FILE.py:NAME      draw from the model's density times exp(reward(x))
       solver=NAME              midpoint, rk4, euler, dopri5, ddim, multistep or sde
       solver_steps=N
+
+    From a transport or a gradient flow:
+      time=T          default: the end
     """
-    extra = ["refine", "condition", "guidance", "reward", "solver", "solver_steps"]
+    extra = ["refine", "condition", "guidance", "reward", "solver", "solver_steps", "time"]
     run, options = _open(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
     from driftwork.config.checks import convert
 
@@ -161,6 +165,32 @@ def score(arguments: list[str]) -> None:
     finite = values[values.isfinite()]
     mean = f"; the {len(finite):,} finite ones average {finite.mean():.3f}" * bool(len(finite))
     print(f"Wrote log_prob of {len(values):,} rows to {out}{mean}.")
+    _repeat_doubts(run)
+
+
+def transport(arguments: list[str]) -> None:
+    """Move points along a fitted bridge or map.
+
+    usage: driftwork transport run=DIR input=FILE time=T out=FILE [key=value ...]
+
+      time=T           from 0, the source, to 1, the data; default: the far end
+      backward=true    the points start at 1, and not at 0
+      out=FILE         .csv, .npy or .npz; a row for each row of the input, in their order
+      seed=S           of a bridge's noise; default: a new one, which is printed
+      decimal= header= key=   as the options of source=file
+      trust=true       allow importing the Python file that the run was trained with
+    """
+    optional = ["time", "backward", "seed", "decimal", "header", "key"]
+    run, options = _open(arguments, required=["input", "out"], optional=optional)
+    from driftwork.config.checks import convert
+    from driftwork.core.results import Draws
+    from driftwork.runs.sample_files import ARRAYS
+
+    points = Path(convert(options.pop("input"), str, "input")).expanduser()
+    out = run.destination(options.pop("out"), ARRAYS, points)
+    seed = options.pop("seed", None) or secrets.randbelow(10**9)
+    run.case.write(out, Draws(moved := run.transport(points, seed=seed, **options)))
+    print(f"Wrote {len(moved):,} moved points to {out} (seed={seed}).")
     _repeat_doubts(run)
 
 
@@ -231,7 +261,8 @@ def _conclude(run: "Run") -> None:
     summary = run.summary
     rows = result_rows(summary)
     width = max(len(label) for label, _ in rows)
-    print(f"\n{summary['model']} on {summary[catalogue.problem_kind(summary)]}")
+    problem = " to ".join(summary[group] for group in catalogue.problem_groups(summary))
+    print(f"\n{summary['model']} on {problem}")
     print(*(f"  {label:{width}}  {text}" for label, text in rows), sep="\n")
     if (run.path / ESTIMATES).exists() and len(found := run.estimates) <= _MOST_ESTIMATES:
         table = found.reset_index().to_dict("list")
@@ -249,6 +280,8 @@ def _conclude(run: "Run") -> None:
         print(f"Deploy:     driftwork export {which} out=policy.pt2")
         again = "".join(f" {key}=..." for key in hidden_keywords(run.config))
         print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
+    elif "source" in summary:
+        print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
     else:
         draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
         print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -34,7 +34,9 @@ def list_options(arguments: list[str]) -> None:
 
 
 def overview(commands: Mapping[str, Command]) -> str:
-    lines = [f"  {name:9}{(each.__doc__ or '').splitlines()[0]}" for name, each in commands.items()]
+    lines = [
+        f"  {name:13}{(each.__doc__ or '').splitlines()[0]}" for name, each in commands.items()
+    ]
     return "\n".join(
         [
             "usage: driftwork COMMAND [key=value ...]\n",

@@ -13,6 +13,7 @@ _COMMANDS = {
     "train": commands.train,
     "sample": commands.sample,
     "score": commands.score,
+    "transport": commands.transport,
     "export": commands.export,
     "eval": commands.evaluate,
     "resume": commands.resume,

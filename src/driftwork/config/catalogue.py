@@ -65,3 +65,9 @@ def works_on(model: str, kind: str) -> bool:
 def problem_kind(settings: Container[str]) -> str:
     """The group that holds the problem of a config or a summary, such as `target`."""
     return next((kind for kind in problem_kinds() if kind in settings), "target")
+
+
+def problem_groups(settings: Container[str]) -> list[str]:
+    """That group, and any that its kind takes beside it."""
+    kind = problem_kind(settings)
+    return [kind, *problem_kinds()[kind].get("beside", {})]

@@ -80,6 +80,10 @@ def _paired(choices: dict[str, str]) -> dict[str, str]:
     """Add the model that suits a lone problem, or the demo problem that suits a lone model."""
     kinds = catalogue.problem_kinds()
     named = [kind for kind in kinds if kind in choices]
+    own = catalogue.entry("model", choices["model"])["_problem_"] if "model" in choices else None
+    # A group that stands beside the problem's own is no problem by itself.
+    beside = [group for kind in (*named, own) if kind for group in kinds[kind].get("beside", {})]
+    named = [kind for kind in named if kind not in beside]
     if len(named) > 1:
         raise InputError(f"Name one problem, not both {named[0]}= and {named[1]}=.")
     model = choices.get("model") or catalogue.entry(named[0], choices[named[0]]).get(
@@ -93,7 +97,8 @@ def _paired(choices: dict[str, str]) -> dict[str, str]:
             f"not on {kinds[named[0]]['what']} ({named[0]}={choices[named[0]]})."
         )
     demo = entry.get("_demo_", kinds[needed]["demo"])
-    return {needed: demo, **choices, "model": catalogue.variant(model, needed)}
+    demos = {needed: demo, **kinds[needed].get("beside", {})}
+    return {**demos, **choices, "model": catalogue.variant(model, needed)}
 
 
 def _hydra(choices: dict[str, str]) -> Config:

@@ -107,6 +107,12 @@ def simulate(
     return Paths(x, -cost.sum(-1), states, torch.stack(hints) if hints else None)
 
 
+def drift_along(process: Process, start: Tensor, generator: torch.Generator) -> Tensor:
+    """The end points of the passive chain."""
+    zero = start.new_zeros(())
+    return simulate(process, Control(process.variance, lambda *_: zero), start, generator).end
+
+
 def linear_process(factor: Tensor, variance: Tensor) -> Process:
     """The chain x' = factor x + noise, whose time counts its steps."""
     times = torch.arange(len(factor) + 1).to(factor)

@@ -1,5 +1,7 @@
 """What runs need from a kind of problem. `conf/problems.yaml` names each one's class."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,3 +104,31 @@ class Case(Protocol):
     def write(self, path: Path, draws: Draws) -> None: ...
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings: ...
+
+
+class Probed(ABC):
+    """For a case that is made of functions, which are known by their values at a few points."""
+
+    whole = True
+    facts: dict[str, Any]
+
+    @abstractmethod
+    def probes(self) -> list[float]: ...
+
+    def counters(self) -> dict[str, int]:
+        return {}
+
+    def notes(self, totals: Mapping[str, float]) -> list[str]:
+        return []
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"trace": self.probes()}
+
+    def matches(self, fingerprint: Mapping[str, Any]) -> bool:
+        now, then = self.probes(), fingerprint.get("trace", [])
+        return len(now) == len(then) and all(
+            not math.isfinite(new)
+            if old is None
+            else math.isclose(new, old, rel_tol=1e-4, abs_tol=1e-9)
+            for new, old in zip(now, then, strict=True)
+        )

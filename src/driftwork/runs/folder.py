@@ -108,7 +108,7 @@ class Folder:
         # Plain YAML: read through OmegaConf, a stored `${oc.env:...}` would be resolved.
         config = self._read("config.yaml", yaml.safe_load)
         groups = [config.get(group) for group in ("model", "hardware", "logger")]
-        groups.append(config.get(catalogue.problem_kind(config)))
+        groups += map(config.get, catalogue.problem_groups(config))
         if "steps" not in config or not all(isinstance(g, dict) and "name" in g for g in groups):
             raise InputError(f"{self.path / 'config.yaml'} is damaged: some settings are missing.")
         return config

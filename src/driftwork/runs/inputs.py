@@ -26,7 +26,7 @@ def inputs_of(config: Config) -> dict[str, tuple[Input, Any]]:
     """The kind and value of each option that names a file, or holds a function or data."""
     return {
         f"{group}.{name}": (mark, config[group][name])
-        for group in (catalogue.problem_kind(config), "model")
+        for group in (*catalogue.problem_groups(config), "model")
         for name, mark in input_options(config, group).items()
     }
 
@@ -83,7 +83,7 @@ def reconnect(
             f"{missing[0]} looked like a secret, so the run did not keep it. Give it again."
         )
     for key, (mark, value) in inputs_of(config).items():
-        if spared and key.startswith(f"{kind}."):
+        if spared and not key.startswith("model."):
             continue
         file = file_of(mark, value)
         if mark is Input.MODULE and not (trust or key in replacements):
@@ -110,7 +110,8 @@ def require_data(key: str, value: Any) -> None:
     """For data that a stored run names."""
     if value == IN_MEMORY[Input.DATA]:
         raise InputError(
-            f"The run's data were given from Python, and are needed again: data=..., or {key}=FILE."
+            f"The run's data were given from Python, and are needed again: "
+            f"{key.partition('.')[0]}=..., or {key}=FILE."
         )
     if (file := file_of(Input.DATA, value)) and not file.exists():
         raise InputError(f"This needs the run's data, {file}. If they have moved, add {key}=FILE.")

@@ -51,7 +51,9 @@ class Parts:
         """
         settings, hardware = read_settings(config)
         device, kind = _device(hardware, place), catalogue.problem_kind(config)
-        make_problem, make_method = factory(config, kind), factory(config, "model")
+        makers = [factory(config, group) for group in catalogue.problem_groups(config)]
+        make_problem = makers[0] if len(makers) == 1 else lambda: [make() for make in makers]
+        make_method = factory(config, "model")
         make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
         teacher = teacher_of(config)
         stored = teacher.fingerprint() if teacher and not stored else stored
@@ -78,9 +80,14 @@ class Parts:
         return Parts(config, settings, hardware, device, case, method, place)
 
     @property
+    def title(self) -> str:
+        model, *problem = self.choices.values()
+        return f"{model} on {' to '.join(problem)}"
+
+    @property
     def choices(self) -> dict[str, str]:
         """The names of the model and of the problem, by group."""
-        groups = ["model", catalogue.problem_kind(self.config)]
+        groups = ["model", *catalogue.problem_groups(self.config)]
         return {group: self.config[group]["name"] for group in groups}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:

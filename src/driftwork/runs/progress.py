@@ -13,7 +13,7 @@ from driftwork.runs.trackers import Tracker
 from driftwork.training.signals import StopRequest
 
 _SECONDS_BETWEEN_LINES = 5.0
-_SHOWN = ("loss", "log_z", "ess", "acceptance", "training_return", "temperature")
+_SHOWN = ("loss", "log_z", "ess", "acceptance", "training_return", "temperature", "free_energy")
 
 
 class RunMonitor(Monitor):

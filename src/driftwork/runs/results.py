@@ -51,7 +51,5 @@ def write_pictures(folder: Folder, parts: Parts, findings: Findings) -> list[Pat
     from driftwork.runs.figures import save_figures
 
     plots = save_figures(folder.plots, folder.metrics, findings.pictures)
-    write_report(
-        folder, " on ".join(parts.choices.values()), parts.case.caveat, plots, findings.tables
-    )
+    write_report(folder, parts.title, parts.case.caveat, plots, findings.tables)
     return plots

@@ -4,13 +4,13 @@ import secrets
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import torch
 from torch import Tensor
 
 from driftwork.config import catalogue
-from driftwork.config.checks import convert
+from driftwork.config.checks import checked, convert
 from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
@@ -36,6 +36,13 @@ if TYPE_CHECKING:
     from driftwork.runs.agent.case import AgentCase
     from driftwork.runs.data.case import DataCase
     from driftwork.runs.density.case import DensityCase
+    from driftwork.runs.transport.case import TransportCase
+
+
+def _reading(
+    *, decimal: Literal[".", ","] | None = None, header: bool | None = None, key: str | None = None
+) -> None:
+    """The options with which a file of points is read."""
 
 
 class Run:
@@ -137,6 +144,25 @@ class Run:
         with parts.threads():
             generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
             return self._data_case("score").score(parts.method, held(data), generator, options)
+
+    def transport(
+        self,
+        points: Any,
+        time: float | None = None,
+        backward: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> Tensor:
+        """Where the rows of a file, array or data frame are at `time`, by default the far end.
+
+        They start at t = 0 or, if `backward`, at t = 1.
+        """
+        case, parts = cast("TransportCase", self._case_for("source", "transport")), self._fitted()
+        seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
+        how, backward = checked(_reading, options), convert(backward, bool, "backward")
+        with parts.threads():
+            generator = stream(seed, "transport", device=parts.device)
+            return case.transport(parts.method, held(points), time, backward, generator, how)
 
     def act(self, observations: Any, checkpoint: str | None = None) -> Any:
         """An agent's deterministic actions, in the environment's units.

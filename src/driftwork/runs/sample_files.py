@@ -44,6 +44,10 @@ def write_file(
             table.to_csv(file, header=header, index=False, na_rep="nan", lineterminator="\n")
 
 
+def write_points(path: Path, x: np.ndarray, names: list[str]) -> None:
+    write_file(path, {"x": x, "names": np.array(names)}, lambda: zip(names, x.T, strict=True))
+
+
 def _inert(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return "'" * text.startswith(_FORMULA_STARTS) + text

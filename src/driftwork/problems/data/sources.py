@@ -28,6 +28,7 @@ class Wishes:
     continuous: list[str] = field(default_factory=list)
     held_out: float = 0.15
     group: bool = True
+    weight: str | None = None
 
 
 class Source(ABC):
@@ -53,6 +54,7 @@ class File(Source):
         path: Annotated[Any, Input.DATA],
         condition: Names = None,
         ignore: Names = None,
+        weight: str | None = None,
         categorical: Names = None,
         continuous: Names = None,
         held_out: Annotated[float, Interval(gt=0, le=0.4)] = 0.15,
@@ -65,11 +67,11 @@ class File(Source):
         length: Annotated[int, Interval(ge=1, le=1024)] | None = None,
     ) -> None:
         if not isinstance(path, str | Held):
-            raise InputError(f"data.path={path}: it should name one file or folder.")
+            raise InputError(f"path={path}: it should name one file or folder.")
         lists = [each or [] for each in (condition, ignore, categorical, continuous)]
         self.path, self.wishes = (
             path,
-            Wishes(lists[0], lists[1], lists[2], lists[3], held_out, group),
+            Wishes(lists[0], lists[1], lists[2], lists[3], held_out, group, weight),
         )
         self.format, self.tokens, self.length = (key, decimal, header, size), tokens, length
 

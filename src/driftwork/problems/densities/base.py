@@ -101,5 +101,5 @@ def per_coordinate(value: float | list[float], dim: int, option: str) -> Tensor:
     """An option given once for all coordinates or once for each, as a `(dim,)` tensor."""
     values = torch.tensor(value, dtype=torch.float64).reshape(-1)
     if len(values) not in (1, dim):
-        raise InputError(f"{option} has {len(values)} entries, but target.dim is {dim}.")
+        raise InputError(f"{option} has {len(values)} entries, but the dimension is {dim}.")
     return values.expand(dim).clone()

@@ -31,6 +31,10 @@ class DataCase:
     def __init__(self, setup: Setup) -> None:
         assert issubclass(setup.method, Generative)
         self.source: Source = setup.problem()
+        if self.source.wishes.weight:
+            raise InputError(
+                "data.weight is for a transport. A model of data weighs its rows equally."
+            )
         self.whole, self.tokens = setup.whole, setup.method.takes_tokens
         self.facts: dict[str, Any] = {}
         stored = _codec(setup.stored) if setup.stored else None

@@ -1,0 +1,4 @@
+# A standard normal, with as many columns as the data.
+name: gaussian
+_target_: driftwork.problems.data.snapshots.Gaussian
+rows: 2000

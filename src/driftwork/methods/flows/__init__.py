@@ -1,0 +1,1 @@
+"""Gradient flows of a free energy."""

@@ -1,0 +1,1 @@
+"""Methods that carry one set of points to another."""

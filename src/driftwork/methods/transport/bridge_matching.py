@@ -1,0 +1,169 @@
+"""A neural Schrödinger bridge, by iterated bridge matching (Shi et al., 2023; Peluchetti, 2023).
+
+Each direction's drift is regressed on Brownian bridges between pairs, and the pairs are made again
+by simulating the other direction. The fixed point is the bridge. The networks add to the drift of
+the bridge between two Gaussians, and work about the sets' means, in one unit for all columns.
+"""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.options import Count, NonNegative, Positive
+from driftwork.core.random import derive_seed, normal, stream, uniform
+from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.methods.transport.base import Keeper
+from driftwork.nn.average import update_average
+from driftwork.nn.mlp import ResidualMLP
+from driftwork.numerics.sde import Control, Process, simulate
+from driftwork.numerics.transport.bures import bridge_matrix
+from driftwork.numerics.transport.points import moments
+from driftwork.numerics.transport.potentials import paired
+from driftwork.numerics.weights import equalise
+
+_ROUND, _PAIRS, _PROBES = 200, 4096, 256
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The first axis of each tensor counts the two directions.
+
+    Attributes:
+        stretch, axes: The eigenvalues and eigenvectors of the Gaussian bridge's matrix.
+        pairs: `(2, 2, n, d)`: the starts and ends that each direction learns from.
+        probes: Where some fixed points went under fixed noise, a round ago.
+        change: How far those have moved in that round, in standard deviations.
+    """
+
+    means: Tensor
+    unit_length: float
+    stretch: Tensor
+    axes: Tensor
+    pairs: Tensor
+    seed: int
+    probes: Tensor | None = None
+    change: float = torch.inf
+
+
+class BridgeMatching(Keeper, Learner):
+    """The options are described in `conf/model/bridge_matching.yaml`."""
+
+    kind = Fitted
+
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        *,
+        epsilon: Positive | None = None,
+        start: Literal["sinkhorn", "independent"] = "sinkhorn",
+        gaussian: bool = True,
+        tolerance: NonNegative = 0.02,
+        time_steps: Count = 48,
+        width: Count = 96,
+        batch_size: Count = 256,
+        lr: Positive = 0.002,
+    ) -> None:
+        super().__init__(snapshots, epsilon)
+        dim = snapshots.x.shape[1]
+        require_memory(200 * (width + dim) * (width + batch_size), "model.width × batch_size")
+        self.start, self.gaussian, self.tolerance = start, gaussian, tolerance
+        self.time_steps, self.batch_size, self.lr = time_steps, batch_size, lr
+        self.networks = nn.ModuleList(ResidualMLP(dim, 0, width, 2) for _ in range(2))
+        self.averages = copy.deepcopy(self.networks).requires_grad_(False)
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        sets, like = self.snapshots, next(self.parameters())
+        (first, before), (second, after) = moments(sets.x, sets.a), moments(sets.y, sets.b)
+        means, unit = torch.stack([first, second]), sets.variance() ** 0.5
+        both = torch.stack([before, after])
+        stretch, axes = torch.linalg.eigh(bridge_matrix(both, both.flip(0), self.epsilon))
+        stretch = stretch.clamp(1e-3, 1e3) if self.gaussian else torch.ones_like(stretch)
+        pairs = torch.stack(paired(sets, self.epsilon, generator))
+        if self.start == "independent":
+            pairs[1] = equalise(sets.y, sets.b.log(), pairs.shape[1], generator)
+        pairs = ((pairs - means[:, None]) / unit).to(like)
+        seed = derive_seed(generator.initial_seed(), "pairs")
+        self.found = Fitted(
+            means, unit, stretch.to(like), axes.to(like), torch.stack([pairs, pairs.flip(0)]), seed
+        )
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        pairs, n, losses = self.found.pairs, self.batch_size // 2 + 1, []
+        for way, network in enumerate(self.networks):
+            picks = torch.randint(pairs.shape[2], (n,), generator=generator, device=pairs.device)
+            # Each bridge comes with its mirror image, which cancels most of the noise.
+            start, end = pairs[way][:, picks].repeat(1, 2, 1)
+            t = uniform((n, 1), pairs, generator).repeat(2, 1) * 0.999
+            noise = normal((n, pairs.shape[-1]), pairs, generator) * self._noise**0.5
+            noise = torch.cat([noise, -noise]) * (t / (1 - t)).sqrt()
+            z = start.lerp(end, t) + (1 - t) * noise
+            miss = self._drift(network, way, t, z) - (end - start - noise)
+            losses.append((miss.square() * (1 - t) / (1 - t + self._noise * t)).mean())
+        return (losses[0] + losses[1]) / 2, {}
+
+    @torch.no_grad()
+    def after_step(self, step: int) -> None:
+        update_average(self.averages, self.networks, step)
+        if step % _ROUND:
+            return
+        found, device = self.found, self.found.pairs.device
+        generator, fixed = (stream(found.seed, each, device=device) for each in (step, "probes"))
+        pairs = torch.stack([self._pairs(1 - way, _PAIRS, generator).flip(0) for way in (0, 1)])
+        probes = torch.stack([self._pairs(way, _PROBES, fixed)[1] for way in (0, 1)])
+        moved = (
+            torch.inf
+            if found.probes is None
+            else (probes - found.probes).square().mean(-1).sqrt().median()
+        )
+        self.found = replace(found, pairs=pairs, probes=probes, change=float(moved))
+
+    @property
+    def converged(self) -> bool:
+        return hasattr(self, "found") and self.found.change < self.tolerance
+
+    def assess(self) -> Verdict:
+        change = self.found.change
+        figures = {"epsilon": self.epsilon, "last_change": change, "converged": self.converged}
+        doubt = (
+            f"The iteration has not converged: its last round moved the ends by {change:.2g} "
+            "standard deviations. Resume it with more steps."
+        )
+        return figures, [] if self.converged else [doubt]
+
+    @torch.no_grad()
+    def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:
+        found, way = self.found, int(backward)
+        z = ((x - found.means[way]) / found.unit_length).to(found.pairs)
+        gone = 1 - time if backward else time
+        z = torch.cat([self._simulate(way, part, gone, generator) for part in z.split(_PAIRS)])
+        return (found.means[0].lerp(found.means[1], time) + found.unit_length * z).to(x)
+
+    @property
+    def _noise(self) -> float:
+        return self.epsilon / self.found.unit_length**2
+
+    def _drift(self, network: nn.Module, way: int, t: Tensor, z: Tensor) -> Tensor:
+        stretch, axes = self.found.stretch[way], self.found.axes[way]
+        linear = (z @ axes * (stretch - 1) / (1 + t * (stretch - 1))) @ axes.T
+        return linear + network(0.95 * t, z, z[:, :0])
+
+    def _pairs(self, way: int, n: int, generator: torch.Generator) -> Tensor:
+        sets, found = self.snapshots.reversed() if way else self.snapshots, self.found
+        x = equalise(sets.x, sets.a.log(), n, generator)
+        z = ((x - found.means[way]) / found.unit_length).to(found.pairs)
+        return torch.stack([z, self._simulate(way, z, 1.0, generator)])
+
+    def _simulate(self, way: int, z: Tensor, until: float, generator: torch.Generator) -> Tensor:
+        # Steps shorten towards the end, where a narrow set pulls hardest.
+        times = until * (torch.linspace(0, torch.pi / 2, self.time_steps + 1).to(z)).sin()
+
+        def field(t: Tensor, z: Tensor, _: Tensor | None) -> Tensor:
+            return self._drift(self.averages[way], way, t, z) / self._noise
+
+        process = Process(times, self._noise * times.diff())
+        return simulate(process, Control(times[:-1, None, None], field), z, generator).end

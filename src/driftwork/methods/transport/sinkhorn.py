@@ -1,0 +1,89 @@
+"""Entropic optimal transport (Cuturi, 2013). A point goes to the mean of its ends."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count, Function, Positive
+from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.methods.transport.base import Coupler
+from driftwork.numerics.transport.costs import Costs, costs_of
+from driftwork.numerics.transport.sinkhorn import MEMORY, Coupling, couple, unconverged
+
+
+@dataclass(frozen=True)
+class Solved:
+    row: Tensor
+    column: Tensor
+    error: float
+    converged: bool
+    iterations: int
+    cost: float
+
+
+class Sinkhorn(Coupler):
+    """The options are described in `conf/model/sinkhorn.yaml`."""
+
+    kind, plans = Solved, True
+
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        *,
+        steps: Count = 20_000,
+        epsilon: Positive | None = None,
+        tolerance: Positive = 1e-4,
+        power: Positive = 2.0,
+        cost: Function = None,
+        blockwise: bool = False,
+    ) -> None:
+        super().__init__(snapshots, epsilon)
+        self.steps, self.tolerance, self.blockwise = steps, tolerance, blockwise
+        # In a tuple, so that a user's own module is not converted along with this one.
+        self.cost: tuple[Any] = (cost or power,)
+        if len(snapshots.x):
+            self.costs()
+
+    def costs(self) -> Costs:
+        return costs_of(self.snapshots.x, self.snapshots.y, self.cost[0])
+
+    def unit(self) -> float:
+        """For the quadratic cost this is close to a column's variance, and it suits any other."""
+        return self.costs().spread / self.snapshots.x.shape[1] ** 0.5 or 1.0
+
+    def coupling(self) -> Coupling:
+        """With its potentials and its plan, as `driftwork.sinkhorn` gives it."""
+        sets, found = self.snapshots, self.found
+        return Coupling(
+            self.costs(), sets.a, sets.b, self.epsilon, found.row, found.column, torch.float64,
+            found.error, found.converged, found.iterations,
+        )  # fmt: skip
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        def report(step: int, epsilon: float, error: float) -> None:
+            monitor.record(step, {"epsilon": epsilon, "marginal_error": error})
+            monitor.show("scaling", (self.epsilon / epsilon) ** 0.25)
+
+        sets, memory = self.snapshots, 0 if self.blockwise else MEMORY
+        plan = couple(
+            self.costs(), sets.a, sets.b, self.epsilon, self.tolerance, self.steps, memory, report
+        )
+        self.found = Solved(
+            plan.row, plan.column, plan.marginal_error, plan.converged, plan.iterations, plan.cost
+        )
+
+    @property
+    def steps_taken(self) -> int:
+        return self.found.iterations
+
+    def assess(self) -> Verdict:
+        found = self.found
+        figures = {"cost": found.cost, "marginal_error": found.error, "epsilon": self.epsilon}
+        doubts = [] if found.converged else [unconverged(found.error, self.tolerance)]
+        return figures | {"converged": found.converged}, doubts
+
+    def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
+        return self.coupling().map(x, backward)

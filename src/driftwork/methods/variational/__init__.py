@@ -1,0 +1,1 @@
+"""Approximations to a density, by descending the KL from it."""

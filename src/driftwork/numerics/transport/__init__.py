@@ -1,0 +1,1 @@
+"""Couplings and maps between sets of points."""

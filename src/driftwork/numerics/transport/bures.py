@@ -1,0 +1,56 @@
+"""Transport between Gaussians, in closed form, with or without entropy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.numerics.transport.points import as_pair, as_points, as_weights, moments
+
+
+def bridge_matrix(first: Tensor, second: Tensor, epsilon: float) -> Tensor:
+    """The S > 0 with S Σ₀ S + ε S = Σ₁, for covariances `(..., d, d)`.
+
+    The coupling is y - m₁ = S (x - m₀) + noise of covariance ε S. At ε = 0 that is Bures's map.
+    """
+    root = root_of(second)
+    values, vectors = torch.linalg.eigh(root @ first @ root)
+    scale = epsilon / 2 + (values.clamp_min(0) + epsilon**2 / 4).sqrt()
+    # With no entropy, a direction in which one side has no spread cannot be stretched.
+    inverse = scale.reciprocal().where(scale > 1e-7 * scale.amax(-1, keepdim=True), 0.0)
+    half = root @ vectors
+    return (half * (1 / scale if epsilon else inverse).unsqueeze(-2)) @ half.mT
+
+
+def root_of(covariance: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(covariance)
+    return (vectors * values.clamp_min(0).sqrt().unsqueeze(-2)) @ vectors.mT
+
+
+@dataclass(frozen=True)
+class GaussianMap:
+    """x ↦ `end` + `matrix` (x - `start`), and the W2 `distance` between the two Gaussians."""
+
+    start: Tensor
+    end: Tensor
+    matrix: Tensor
+    distance: float
+
+    @staticmethod
+    def between(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> "GaussianMap":
+        """From the mean and covariance of each."""
+        matrix = bridge_matrix(first[1], second[1], 0.0)
+        spread = (first[1] + second[1] - 2 * matrix @ first[1]).trace().clamp_min(0)
+        distance = float((first[0] - second[0]).square().sum() + spread) ** 0.5
+        return GaussianMap(first[0], second[0], matrix, distance)
+
+    def __call__(self, points: Any, time: float = 1.0) -> Tensor:
+        x = as_points(points, "points", len(self.start))
+        return x.lerp((self.end + (x - self.start) @ self.matrix).to(x), time)
+
+
+def gaussian_map(x: Any, y: Any, a: Any = None, b: Any = None) -> GaussianMap:
+    """The optimal map between the Gaussians that have the moments of two sets of points."""
+    x, y = as_pair(x, y)
+    return GaussianMap.between(moments(x, as_weights(a, x, "a")), moments(y, as_weights(b, y, "b")))

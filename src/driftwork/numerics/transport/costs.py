@@ -1,0 +1,112 @@
+"""The cost of moving each point to each other, a block of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+
+Cost = Callable[[Tensor, Tensor], Any]
+# A block stays in the cache of a CPU, and is enough to keep a GPU busy.
+_BLOCK = {"cpu": 2**19, "cuda": 2**26}
+
+
+def power_cost(p: float) -> Cost:
+    """|x - y|^p / p."""
+
+    def cost(x: Tensor, y: Tensor) -> Tensor:
+        # In float64, because cdist expands the square, and short distances cancel.
+        centre = y.detach().mean(0).double()
+        return (torch.cdist(x - centre, y - centre).clamp_min(1e-150).pow(p) / p).to(x.dtype)
+
+    return cost
+
+
+def blocks(n: int, m: int, device: torch.device) -> Iterator[slice]:
+    size = max(8, _BLOCK.get(device.type, 2**24) // m)
+    return (slice(first, first + size) for first in range(0, n, size))
+
+
+class Costs:
+    """C = `core` + `row_part` + `column_part`. The plan depends on the core alone.
+
+    Attributes:
+        spread: The typical size of the core. At an ε above it, the plan is nearly a product.
+        largest: About its largest size, which sets the precision that is needed.
+    """
+
+    row_part: Tensor | float = 0.0
+    column_part: Tensor | float = 0.0
+
+    def __init__(self, x: Tensor, y: Tensor, cost: Cost) -> None:
+        self.x, self.y, self.cost = x, y, cost
+        some = self.between(x[:: len(x) // 61 + 1], y[:: len(y) // 257 + 1]).double()
+        centred = some - some.mean(0) - some.mean(1, keepdim=True) + some.mean()
+        self.spread, self.largest = float(centred.square().mean().sqrt()), float(some.abs().max())
+
+    def blocks(self) -> Iterator[slice]:
+        return blocks(len(self.x), len(self.y), self.x.device)
+
+    def between(self, x: Tensor, y: Tensor) -> Tensor:
+        cost = torch.as_tensor(self.cost(x, y), device=x.device)
+        if cost.shape != (len(x), len(y)):
+            raise InputError(
+                f"A cost must take (n, d) and (m, d) to (n, m), but for n = {len(x)} and "
+                f"m = {len(y)} it gave {tuple(cost.shape)}."
+            )
+        if not cost.detach().abs().max() < torch.inf:
+            raise InputError("The cost gave NaN or infinity. To forbid a move, make it large.")
+        return cost
+
+    def guess(self, epsilon: float) -> Tensor:
+        """A first potential on y, for the core."""
+        return self.y.new_zeros(len(self.y), dtype=torch.float64)
+
+    def logits(self, column: Tensor, epsilon: float) -> Callable[[slice], Tensor]:
+        """From rows to `column` - core / ε, in the dtype of `column`."""
+        return lambda rows: column.sub(
+            self.between(self.x[rows], self.y).to(column), alpha=1 / epsilon
+        )
+
+
+class QuadraticCosts(Costs):
+    """|x - y|² / 2, whose core is -x · y about the two means, however far apart those lie."""
+
+    def __init__(self, x: Tensor, y: Tensor) -> None:
+        self.x, self.y, self.cost = x, y, power_cost(2)
+        first, second = x.mean(0), y.mean(0)
+        self.left, self.right = x - first, y - second
+        self._shift = first.double() - second
+        self._squares = [each.square().sum(-1).double() for each in (self.left, self.right)]
+        self._variances = [float(each.mean()) / x.shape[1] for each in self._squares]
+        self.spread = (self._variances[0] * self._variances[1] * x.shape[1]) ** 0.5
+        self.largest = float(self._squares[0].max() * self._squares[1].max()) ** 0.5
+
+    @property
+    def row_part(self) -> Tensor:  # type: ignore[override]
+        return (self.left + self._shift).square().sum(-1) / 2
+
+    @property
+    def column_part(self) -> Tensor:  # type: ignore[override]
+        return self._squares[1] / 2 - self.right.double() @ self._shift
+
+    def guess(self, epsilon: float) -> Tensor:
+        """That between two round Gaussians."""
+        first, second = self._variances
+        return self._squares[1] * (-first / (epsilon + (epsilon**2 + 4 * first * second) ** 0.5))
+
+    def logits(self, column: Tensor, epsilon: float) -> Callable[[slice], Tensor]:
+        left = torch.nn.functional.pad(self.left.to(column) / epsilon, (0, 1), value=1.0)
+        right = torch.cat([self.right.T.to(column), column[None]])
+        return lambda rows: left[rows] @ right
+
+
+def costs_of(x: Tensor, y: Tensor, cost: float | Cost) -> Costs:
+    """`cost` is a function, or the power p of |x - y|^p / p."""
+    if callable(cost):
+        return Costs(x, y, cost)
+    if not (isinstance(cost, int | float) and 0 < cost < torch.inf):
+        raise InputError(f"cost={cost!r}: it should be a power above zero, or a function.")
+    return QuadraticCosts(x, y) if cost == 2 else Costs(x, y, power_cost(cost))

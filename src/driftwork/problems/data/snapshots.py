@@ -1,0 +1,146 @@
+"""The options of `source=`, and the reading of the two sets of points of a transport."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from driftwork.core.errors import InputError
+from driftwork.core.options import MAX_DIM, Held, Input
+from driftwork.core.text import fold
+from driftwork.problems.data import sources
+from driftwork.problems.data.files import Reading, read_records
+from driftwork.problems.data.records import Records
+from driftwork.problems.data.sources import Names, RowCount, Source
+
+
+class File(sources.File):
+    """The options are described in `conf/source/file.yaml`."""
+
+    def __init__(
+        self,
+        *,
+        path: Annotated[Any, Input.DATA],
+        weight: str | None = None,
+        ignore: Names = None,
+        standardise: bool = False,
+        decimal: Literal[".", ","] | None = None,
+        header: bool | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(
+            path=path, weight=weight, ignore=ignore, decimal=decimal, header=header, key=key
+        )
+        self.standardise = standardise
+
+
+class Gaussian(Source):
+    """A standard normal, with as many columns as the data have."""
+
+    dim = 1
+
+    def __init__(self, *, rows: RowCount = 2000) -> None:
+        self.rows = rows
+
+    def read(self, tokens: bool) -> Records:
+        return read_records(Held(np.random.RandomState(1).randn(self.rows, self.dim)), Reading())
+
+
+@dataclass(frozen=True)
+class Side:
+    """`names` is None where the columns have none of their own."""
+
+    source: str
+    values: np.ndarray
+    weight: np.ndarray
+    names: list[str] | None
+    notes: list[str] = field(default_factory=list)
+
+    def ordered_as(self, names: list[str] | None, dim: int, owner: str) -> "Side":
+        """With its columns matched to `names`: by name if both sides have any, or else by place."""
+        if names and self.names:
+            own = [fold(each) for each in self.names]
+            if odd := sorted({*own} ^ {*map(fold, names)}):
+                raise InputError(
+                    f"{self.source} and {owner} must have the same columns, but only one has "
+                    f"{odd[0]!r}. Rename it, or leave it out with source.ignore or data.ignore."
+                )
+            order = [self.names.index(n) if n in self.names else own.index(fold(n)) for n in names]
+            return replace(self, values=self.values[:, order], names=names)
+        if self.values.shape[1] != dim:
+            raise InputError(
+                f"{self.source} has {self.values.shape[1]} columns, and {owner} {dim}."
+            )
+        return self
+
+
+def read_sides(start: Source, end: Source) -> tuple[Side, Side]:
+    second = _read(end, "data")
+    if isinstance(start, Gaussian):
+        start.dim = second.values.shape[1]
+    first = _read(start, "source")
+    return first, second.ordered_as(first.names, first.values.shape[1], first.source)
+
+
+def read_points(data: Any, names: list[str], named: bool, how: Reading) -> np.ndarray:
+    """Points to be moved, a row for each of the file's. Other columns are passed over."""
+    records = read_records(data, replace(how, only=names if named else None, aligned=True))
+    by_name = named and not records.unnamed
+    kept = [records.find(name, "input") for name in names] if by_name else [*range(records.width)]
+    if len(kept) != len(names):
+        raise InputError(f"{records.source} has {len(kept)} columns, and the run has {len(names)}.")
+    values = _numbers(records, kept, "")
+    if (bad := np.flatnonzero(~np.isfinite(values).all(1))).size:
+        raise InputError(f"{records.source} has a missing or infinite value: {records.where(bad)}.")
+    return values
+
+
+def digest_of(*sides: Side) -> str:
+    digest = hashlib.sha256()
+    for array in (each for side in sides for each in (side.values, side.weight)):
+        digest.update(repr(array.shape).encode() + np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()
+
+
+def _read(source: Source, group: str) -> Side:
+    wishes, records = source.wishes, source.read(False)
+    if wishes.condition or wishes.categorical:
+        raise InputError("A transport has no conditions or categories. Use data.ignore for them.")
+    weights = [records.find(wishes.weight, f"{group}.weight")] if wishes.weight else []
+    ignored = [records.find(name, f"{group}.ignore") for name in wishes.ignore]
+    kept = [i for i in range(records.width) if i not in weights + ignored]
+    if not 0 < len(kept) <= MAX_DIM:
+        raise InputError(f"{records.source} has {len(kept)} columns; it needs 1 to {MAX_DIM:,}.")
+    values = _numbers(records, kept + weights, f" Leave it out with {group}.ignore.")
+    if (endless := np.flatnonzero(abs(values).max(1) > 1e15)).size:
+        raise InputError(f"{records.source} has a value beyond 1e15: {records.where(endless)}.")
+    notes, whole = [*records.notes], ~np.isnan(values).any(1)
+    if not whole.all():
+        lost = np.flatnonzero(~whole)
+        notes.append(
+            f"Left out {len(lost):,} rows of {records.source} with a missing value: "
+            f"{records.where(lost)}."
+        )
+    beside = [
+        n for i, n in enumerate(records.names) if i >= records.width and i not in weights + ignored
+    ]
+    notes += [f"{', '.join(beside)} of {records.source} played no part."] * bool(beside)
+    weight = values[whole, -1] if weights else np.ones(whole.sum())
+    if not weight.sum() > 0 or weight.min() < 0:
+        raise InputError(
+            f"{records.source} needs a whole row with a weight above zero, and none below."
+        )
+    names = [records.names[i] for i in kept]
+    if not weights and (
+        likely := [n for n in names if fold(n) in ("weight", "weights", "log weight")]
+    ):
+        notes.append(f"Column {likely[0]!r} is a coordinate. For weights, set {group}.weight.")
+    own = None if records.unnamed else names
+    return Side(records.source, values[whole, : len(kept)], weight / weight.sum(), own, notes)
+
+
+def _numbers(records: Records, columns: list[int], advice: str) -> np.ndarray:
+    if text := [records.names[i] for i in columns if records.names[i] in records.levels]:
+        raise InputError(f"Column {text[0]!r} of {records.source} holds text.{advice}")
+    return np.concatenate([piece[:, columns] for piece in records.pieces()])

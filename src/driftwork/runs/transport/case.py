@@ -1,0 +1,131 @@
+"""Two sets of points, as a run sees them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.config.checks import convert
+from driftwork.config.overrides import require_known
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import Method
+from driftwork.core.options import Probability
+from driftwork.core.results import Draws
+from driftwork.core.snapshots import Mover, Snapshots
+from driftwork.numerics.weights import equalise
+from driftwork.problems.data import snapshots
+from driftwork.problems.data.records import numbered
+from driftwork.runs.case import Findings, Setup
+from driftwork.runs.sample_files import ARRAYS, write_points
+from driftwork.runs.transport.evaluation import evaluate
+
+_AT_ONCE = 2**16
+
+
+class TransportCase:
+    """Methods see each column divided by its `scale`, which is one unless the user standardises."""
+
+    caveat = "The way between two snapshots is the cheapest one, which may not be the true one."
+    formats: tuple[str, ...] = (".csv", *ARRAYS[:2])
+
+    def __init__(self, setup: Setup) -> None:
+        start, end = setup.problem()
+        self.whole, self.reading, self._notes = setup.whole, start.reading(False), []
+        like = torch.zeros((), dtype=setup.dtype or torch.float64, device=setup.device)
+        if self.whole:
+            first, second = sides = snapshots.read_sides(start, end)
+            self._notes, own = first.notes + second.notes, first.names or second.names
+            dim = first.values.shape[1]
+            variance = sum(s.weight @ (s.values - s.weight @ s.values) ** 2 for s in sides) / 2
+            scale = np.where(variance > 0, variance**0.5, 1.0)
+            if not getattr(start, "standardise", False):
+                self._notes += _uneven(scale[variance > 0])
+                scale = np.ones(dim)
+            self.layout = {
+                "digest": snapshots.digest_of(*sides),
+                "names": own or numbered(dim),
+                "named": bool(own),
+                "scale": scale.tolist(),
+            }
+            x, y = (torch.from_numpy(each.values / scale).to(like) for each in sides)
+            a, b = (torch.from_numpy(each.weight).to(setup.device) for each in sides)
+        else:
+            self.layout = dict(setup.stored or {})
+            if not {"names", "named", "scale"} <= self.layout.keys():
+                raise InputError("The run's fingerprint.json is damaged.")
+            x = y = like.new_zeros(0, len(self.layout["names"]))
+            a = b = x[:, 0].double()
+        self.given, self.names = Snapshots(x, y, a, b), list(self.layout["names"])
+        self.scale = torch.tensor(self.layout["scale"], dtype=torch.float64)
+        self.facts: dict[str, Any] = {"dim": x.shape[1], "source_rows": len(x), "data_rows": len(y)}
+
+    def counters(self) -> dict[str, int]:
+        return {}
+
+    def notes(self, totals: Mapping[str, float]) -> list[str]:
+        return self._notes
+
+    def fingerprint(self) -> dict[str, Any]:
+        return self.layout
+
+    def matches(self, fingerprint: Mapping[str, Any]) -> bool:
+        return self.layout["digest"] == fingerprint.get("digest")
+
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        """The source's own points, moved."""
+        assert isinstance(method, Mover)
+        for key in options:
+            require_known(key, ["n", "out", "seed", "time", "trust"], " for a transport")
+        require_memory(32 * n * (len(self.names) + 1), f"n={n}")
+        x = equalise(method.snapshots.x, method.snapshots.a.log(), n, generator)
+        return Draws(self._moved(method, x, options.get("time"), False, generator))
+
+    def transport(
+        self,
+        method: Method,
+        data: Any,
+        time: Any,
+        backward: bool,
+        generator: torch.Generator,
+        options: Mapping[str, Any],
+    ) -> Tensor:
+        assert isinstance(method, Mover)
+        how = replace(self.reading, **{"header": None, "key": None, **options})
+        x = snapshots.read_points(data, self.names, self.layout["named"], how)
+        x = (torch.from_numpy(x) / self.scale).to(self.given.x)
+        return self._moved(method, x, time, backward, generator)
+
+    def write(self, path: Path, draws: Draws) -> None:
+        write_points(path, draws.x.numpy(), self.names)
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+        assert isinstance(method, Mover)
+        return evaluate(method, self.scale, self.names, n, seed)
+
+    def _moved(
+        self, method: Mover, x: Tensor, time: Any, backward: bool, generator: torch.Generator
+    ) -> Tensor:
+        time = convert(float(not backward) if time is None else time, Probability, "time")
+        parts = [method.move(part, time, backward, generator).cpu() for part in x.split(_AT_ONCE)]
+        return torch.cat(parts) * self.scale
+
+
+def _uneven(spreads: np.ndarray) -> list[str]:
+    if not len(spreads) or spreads.max() < 100 * spreads.min():
+        return []
+    return [
+        f"The columns' spreads differ by a factor of {spreads.max() / spreads.min():,.0f}, so the "
+        "widest decide the cost, and ε blurs the narrowest. source.standardise=true evens them out."
+    ]

@@ -1,0 +1,91 @@
+"""Judging a transport: whether it has converged, and whether its ends land on the two sets."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from driftwork.core.random import stream
+from driftwork.core.snapshots import Mover, Snapshots
+from driftwork.metrics.distances import sliced_wasserstein
+from driftwork.numerics.transport.divergence import sinkhorn_divergence
+from driftwork.numerics.weights import equalise
+from driftwork.runs.case import Findings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COMPARED, _LEAST, _SHOWN = 2000, 20, 1000
+
+
+def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -> Findings:
+    sets, (figures, doubts) = mover.snapshots, mover.assess()
+    generator = stream(seed, "evaluation", device=sets.x.device)
+    if "cost" not in figures:
+        x = equalise(sets.x, sets.a.log(), max(min(n, 2**24 // len(names)), 100), generator)
+        each = (mover.move(x, 1.0, False, generator) - x).double().square().sum(-1) / 2
+        figures |= {"cost": float(each.mean()), "cost_stderr": float(each.std()) / len(x) ** 0.5}
+    notes = []
+    for backward, way in enumerate([sets, sets.reversed()]):
+        found = _landing(mover, way, bool(backward), generator)
+        figures |= {"backward_" * backward + key: value for key, value in found.items()}
+        if found and found["sliced_w2"] > 1.5 * found["sliced_w2_floor"] + 0.1:
+            side = "source" if backward else "data"
+            miss = (
+                f"Moved points miss the {side}: their sliced W2 from it is "
+                f"{found['sliced_w2']:.2f} standard deviations, where its own halves differ by "
+                f"{found['sliced_w2_floor']:.2f}."
+            )
+            # A plan is right on its marginals even where the map made from its means is not.
+            (notes if mover.plans else doubts).append(
+                f"{miss} The map takes the mean of the places to which the plan sends a point; "
+                "model=bridge keeps their spread."
+                if mover.plans
+                else miss
+            )
+
+    def pictures() -> dict[str, "Figure"]:
+        from driftwork.runs.transport.plots import transport_figures
+
+        x, y = (
+            equalise(z, w.log(), _SHOWN, generator) for z, w in [(sets.x, sets.a), (sets.y, sets.b)]
+        )
+        # The same noise at each time, so that a point keeps its end.
+        frames = {
+            t: mover.move(x, t, False, stream(seed, "plot", device=x.device)).cpu() * scale
+            for t in (0.0, 0.25, 0.5, 0.75, 1.0)
+        }
+        return transport_figures(frames, y.cpu() * scale, names)
+
+    return Findings(figures, doubts, pictures=pictures, notes=notes)
+
+
+def _landing(
+    mover: Mover, sets: Snapshots, backward: bool, generator: torch.Generator
+) -> dict[str, float]:
+    """Distances from the far set, each column in its spread there, beside those within that set."""
+    size = int(min(1 / sets.a.square().sum() + 0.5, 0.5 / sets.b.square().sum(), _COMPARED))
+    if size < _LEAST:
+        return {}
+    x, y = (
+        equalise(sets.x, sets.a.log(), size, generator),
+        equalise(sets.y, sets.b.log(), 2 * size, generator),
+    )
+    spread = y.std(0).clamp_min(0.01 * sets.variance() ** 0.5)
+    moved = (mover.move(x, float(not backward), backward, generator) - y.mean(0)) / spread
+    first, second = ((y - y.mean(0)) / spread).chunk(2)
+    found = {}
+    for suffix, other in [("", moved), ("_floor", second)]:
+        found[f"sliced_w2{suffix}"] = sliced_wasserstein(first, other, stream(0, device=y.device))
+        if not backward and other.isfinite().all():
+            with warnings.catch_warnings(action="ignore"):
+                options = {
+                    "epsilon": 0.05 * y.shape[1] ** 0.5,
+                    "tolerance": 1e-3,
+                    "iterations": 500,
+                }
+                found[f"divergence{suffix}"] = float(
+                    sinkhorn_divergence(first[:500], other[:500], **options)
+                )
+    return found
