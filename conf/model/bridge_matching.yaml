@@ -8,7 +8,7 @@ model:
   epsilon: null     # the noise variance over the whole time; null: a tenth of a column's variance
   start: sinkhorn   # the first pairs; or independent
   gaussian: true    # add the networks to the drift of the bridge between two Gaussians
-  tolerance: 0.02   # stop once a round moves the ends by less than this many standard deviations
+  tolerance: 0.015  # stop once a round moves the ends by less than this many standard deviations
   time_steps: 48
   width: 96
   batch_size: 256

@@ -21,12 +21,12 @@ from driftwork.methods.transport.base import Keeper
 from driftwork.nn.average import update_average
 from driftwork.nn.mlp import ResidualMLP
 from driftwork.numerics.sde import Control, Process, simulate
-from driftwork.numerics.transport.bures import bridge_matrix
+from driftwork.numerics.transport.bures import bridge_matrix, gaussian_map
 from driftwork.numerics.transport.points import moments
 from driftwork.numerics.transport.potentials import paired
 from driftwork.numerics.weights import equalise
 
-_ROUND, _PAIRS, _PROBES = 200, 4096, 256
+_ROUND, _PAIRS, _PROBES = 200, 8192, 256
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class BridgeMatching(Keeper, Learner):
         epsilon: Positive | None = None,
         start: Literal["sinkhorn", "independent"] = "sinkhorn",
         gaussian: bool = True,
-        tolerance: NonNegative = 0.02,
+        tolerance: NonNegative = 0.015,
         time_steps: Count = 48,
         width: Count = 96,
         batch_size: Count = 256,
@@ -155,6 +155,9 @@ class BridgeMatching(Keeper, Learner):
     def _pairs(self, way: int, n: int, generator: torch.Generator) -> Tensor:
         sets, found = self.snapshots.reversed() if way else self.snapshots, self.found
         x = equalise(sets.x, sets.a.log(), n, generator)
+        if n == _PAIRS < len(sets.x):
+            # With the moments of the whole set, a subset's chance ones are not learned.
+            x = gaussian_map(x, sets.x, None, sets.a)(x)
         z = ((x - found.means[way]) / found.unit_length).to(found.pairs)
         return torch.stack([z, self._simulate(way, z, 1.0, generator)])
 

@@ -24,8 +24,8 @@ class ExactTransport(Coupler):
         self, snapshots: Snapshots, *, power: Positive = 2.0, cost: Function = None
     ) -> None:
         super().__init__(snapshots)
-        self.cost: tuple[Any] = (cost or power,)
-        self.sorted = snapshots.x.shape[1] == 1 and cost is None and power >= 1
+        self.cost: tuple[Any, ...] = (cost or power,)
+        self.sorted = snapshots.x.shape[1] == 1 and not cost and power >= 1
         if len(snapshots.x) and not self.sorted:
             exact.require_exact(len(snapshots.x), len(snapshots.y))
             costs_of(snapshots.x, snapshots.y, self.cost[0])

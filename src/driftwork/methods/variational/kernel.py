@@ -21,7 +21,7 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
 from driftwork.numerics import weights
-from driftwork.numerics.fitting import span
+from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.survey import Survey
 from driftwork.numerics.whitening import Whitened
 
@@ -51,32 +51,28 @@ class KernelFlow(ParticleSolver):
         return torch.addmm(squares + squares[:, None], z, z.T, alpha=-2).clamp_min_(0)
 
     def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
-        space = Whitened(self.target, span(found.x, found.x[:0].double()))
+        space = Whitened(self.target, fit_one(found.x))
         z = normal((self.particles, self.target.dim), space.mean, generator)
         known = space.from_target(found.x)
         # Started at the survey's draws, they are in every mode, in the right numbers.
         z = known[torch.arange(len(z)) % len(known)] + 1e-3 * z
-        optimiser, halfway = (
-            torch.optim.Adam([z], self.lr, (0.9, 0.99), maximize=True, fused=True),
-            z.clone(),
-        )
+        mean, square, earlier = torch.zeros_like(z), torch.zeros_like(z), z
         for step in range(1, self.steps + 1):
-            optimiser.param_groups[0]["lr"] = self.lr * min(
-                step / 50, 1, 2.02 - 2 * step / self.steps
-            )
             height, score = self.target.with_score(space.to_target(z))
-            z.grad = self.velocity(z, score @ space.scale)
-            before = z.clone()
-            optimiser.step()
-            if step == self.steps * 3 // 4:
-                halfway = before
+            velocity = self.velocity(z, score @ space.scale)
+            # Adam, written out: making one of torch's optimisers takes longer than all the steps.
+            mean.lerp_(velocity, 0.1)
+            square.lerp_(velocity.square(), max(0.01, 1 / step))
+            lr = self.lr * min(step / 50, 1, 2.02 - 2 * step / self.steps)
+            z = z.addcdiv(mean, square.sqrt().add_(1e-8), value=lr)
+            earlier = z if step == self.steps * 3 // 4 else earlier
             if step % -(-self.steps // 100) == 0:
                 monitor.record(step, {"log_density": float(weights.finite_mean(height))})
                 monitor.show("moving", step / self.steps)
         x = space.to_target(z)
         if not x.isfinite().all():
             raise RunError("The particles flew apart. Try a lower model.lr.")
-        figures, doubts = _judged(z, halfway, known)
+        figures, doubts = _judged(z, earlier, known)
         if lost := int((~self.target(x).isfinite()).sum()):
             doubts.append(f"{lost} particles lie where the density is zero.")
         assessment = Assessment(Draws(x), figures, doubts)

@@ -35,8 +35,10 @@ class Costs:
     Attributes:
         spread: The typical size of the core. At an ε above it, the plan is nearly a product.
         largest: About its largest size, which sets the precision that is needed.
+        bounded: No entry of it is larger than that.
     """
 
+    bounded = False
     row_part: Tensor | float = 0.0
     column_part: Tensor | float = 0.0
 
@@ -73,6 +75,8 @@ class Costs:
 
 class QuadraticCosts(Costs):
     """|x - y|² / 2, whose core is -x · y about the two means, however far apart those lie."""
+
+    bounded = True
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.x, self.y, self.cost = x, y, power_cost(2)

@@ -21,17 +21,18 @@ class Dense:
         top: What was taken off each row's logits.
         reach: How far the columns may be scaled before the floor would show.
         exact: False if entries were left out.
+        tame: The logits are known to be so small that they need no shift and no floor.
     """
 
     reach, exact = 10.0, True
 
     def __init__(
-        self, costs: Costs, logits: Callable[[slice], Tensor], a: Tensor, memory: float
+        self, costs: Costs, logits: Callable[[slice], Tensor], a: Tensor, memory: float, tame: bool
     ) -> None:
-        self.logits, self.a, self.blocks = logits, a, [*costs.blocks()]
+        self.logits, self.a, self.blocks, self.tame = logits, a, [*costs.blocks()], tame
         self.room = int(min(memory // (len(costs.y) * a.element_size()), len(a)))
         self.kept: list[Tensor] = []
-        self.top = torch.empty_like(a, dtype=torch.float64)
+        self.top = torch.zeros_like(a, dtype=torch.float64)
 
     def sweep(self, v: Array) -> tuple[Array, Array]:
         scaling = torch.from_numpy(v).to(self.a)
@@ -43,9 +44,11 @@ class Dense:
         return sums.cpu().numpy().astype(float), columns.cpu().numpy().astype(float)
 
     def _made(self, rows: slice) -> Tensor:
-        logits = self.logits(rows)
-        self.top[rows] = top = logits.amax(1)
-        block = logits.sub_(top.unsqueeze(1)).to(self.a.dtype).clamp_min_(_FLOOR).exp_()
+        block = self.logits(rows)
+        if not self.tame:
+            self.top[rows] = top = block.amax(1)
+            block = block.sub_(top.unsqueeze(1)).clamp_min_(_FLOOR)
+        block = block.to(self.a.dtype).exp_()
         if min(rows.stop, len(self.a)) <= self.room:
             self.kept.append(block)
         return block
@@ -85,14 +88,15 @@ class Sparse:
 
 
 def kernel_of(
-    costs: Costs, logits: Callable[[slice], Tensor], a: Tensor, memory: float, depth: float | None
+    costs: Costs, column: Tensor, epsilon: float, a: Tensor, memory: float, depth: float
 ) -> Dense | Sparse:
-    """Sparse, if a `depth` is given and a few rows show that to be cheaper."""
-    n, m = len(costs.x), len(costs.y)
-    if depth and a.device.type == "cpu" and n * m >= _SPARSE_FROM:
+    """Sparse, if a few rows show that to be cheaper."""
+    n, m, logits = len(costs.x), len(costs.y), costs.logits(column, epsilon)
+    if costs.spread > 4 * epsilon and a.device.type == "cpu" and n * m >= _SPARSE_FROM:
         some = logits(slice(0, n, n // 47 + 1))
         share = float((some > some.amax(1, keepdim=True) - depth).float().mean())
         size = share * n * m * 2 * (4 + a.element_size())
         if share < _SPARSE_SHARE and size <= max(memory, 4096 * (n + m)):
             return Sparse(costs, logits, a, depth)
-    return Dense(costs, logits, a, memory)
+    tame = costs.bounded and costs.largest / epsilon + float(column.abs().max()) < -_FLOOR
+    return Dense(costs, logits, a, memory, tame)

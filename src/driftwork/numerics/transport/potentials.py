@@ -83,9 +83,7 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor) -> Potential
     alive = sets.b @ shares > 1e-4 / len(centres)
     mass, end, spread = _shrunk(_moments(sets.y, sets.b, shares[:, alive]), sets.b)
     mass, start = mass / mass.sum(), centres[alive, 0]
-    matrix = bridge_matrix(
-        *(_covariance(*z) for z in [(sets.x, sets.a), (sets.y, sets.b)]), epsilon
-    )
+    matrix = bridge_matrix(_covariance(sets.x, sets.a), _covariance(sets.y, sets.b), epsilon)
     found = Potential(torch.zeros_like(mass), start, end, matrix.expand_as(spread), epsilon)
     if len(mass) == 1:
         return replace(found, start=(sets.a @ sets.x)[None])

@@ -193,8 +193,7 @@ def couple(
         goal = 0.9 * tolerance if last else max(_ROUGH, tolerance)
         work = kept if costs.largest / level * 1e-7 < 4 * goal else torch.float64
         rounded = column.to(work)
-        depth = 7 - math.log(goal) if costs.spread > 4 * level else None
-        kernel = kernel_of(costs, costs.logits(rounded, level), a.to(kept), memory, depth)
+        kernel = kernel_of(costs, rounded, level, a.to(kept), memory, 7 - math.log(goal))
         most = max(1, min(iterations - done - stages, 2000))
         found = scale(
             kernel.sweep, a.cpu().numpy(), b.cpu().numpy(), goal, most, kernel.reach, noise

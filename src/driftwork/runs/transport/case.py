@@ -103,8 +103,8 @@ class TransportCase:
     ) -> Tensor:
         assert isinstance(method, Mover)
         how = replace(self.reading, **{"header": None, "key": None, **options})
-        x = snapshots.read_points(data, self.names, self.layout["named"], how)
-        x = (torch.from_numpy(x) / self.scale).to(self.given.x)
+        rows = snapshots.read_points(data, self.names, self.layout["named"], how)
+        x = (torch.from_numpy(rows) / self.scale).to(self.given.x)
         return self._moved(method, x, time, backward, generator)
 
     def write(self, path: Path, draws: Draws) -> None:

@@ -26,7 +26,7 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
         x = equalise(sets.x, sets.a.log(), max(min(n, 2**24 // len(names)), 100), generator)
         each = (mover.move(x, 1.0, False, generator) - x).double().square().sum(-1) / 2
         figures |= {"cost": float(each.mean()), "cost_stderr": float(each.std()) / len(x) ** 0.5}
-    notes = []
+    notes: list[str] = []
     for backward, way in enumerate([sets, sets.reversed()]):
         found = _landing(mover, way, bool(backward), generator)
         figures |= {"backward_" * backward + key: value for key, value in found.items()}
@@ -65,7 +65,7 @@ def _landing(
     mover: Mover, sets: Snapshots, backward: bool, generator: torch.Generator
 ) -> dict[str, float]:
     """Distances from the far set, each column in its spread there, beside those within that set."""
-    size = int(min(1 / sets.a.square().sum() + 0.5, 0.5 / sets.b.square().sum(), _COMPARED))
+    size = min(round(1 / float(sets.a @ sets.a)), round(1 / float(sets.b @ sets.b)) // 2, _COMPARED)
     if size < _LEAST:
         return {}
     x, y = (

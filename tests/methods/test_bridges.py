@@ -1,0 +1,120 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import driftwork
+from driftwork.core.random import stream
+from driftwork.core.snapshots import Snapshots
+from driftwork.methods.transport.bridge import Bridge
+from driftwork.methods.transport.bridge_matching import BridgeMatching
+from driftwork.methods.transport.grid_bridge import GridBridge
+
+
+def normal(n):
+    return torch.special.ndtri((torch.arange(n).double() + 0.5) / n)[:, None]
+
+
+def fitted(kind, x, y, steps=0, **options):
+    torch.manual_seed(0)
+    weights = (torch.full((len(each),), 1 / len(each)).double() for each in (x, y))
+    method = kind(Snapshots(x, y, *weights), **options)
+    method.prepare(stream(0))
+    optimiser = method.optimiser() if steps else None
+    for step in range(1, steps + 1):
+        optimiser.zero_grad()
+        method.loss(stream(step))[0].backward()
+        optimiser.step()
+        method.after_step(step)
+    return method
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (Bridge, {}),
+        (Bridge, {"components": 12}),
+        (GridBridge, {}),
+        (
+            BridgeMatching,
+            {"steps": 600, "width": 16, "lr": 0.01, "gaussian": False, "start": "independent"},
+        ),
+    ],
+)
+def test_the_coupling_between_two_normals_has_covariance_0_618(kind, options):
+    method, x = fitted(kind, normal(1500), normal(1000) + 3, epsilon=1.0, **options), normal(20_000)
+    for backward in (False, True):
+        ends = method.move(x + 3 * backward, 1.0 - backward, backward, stream(1))
+        assert float(ends.mean()) == pytest.approx(3 - 3 * backward, abs=0.04)
+        assert torch.cat([x, ends], 1).T.cov()[1].tolist() == pytest.approx([0.618, 1], abs=0.05)
+        between = method.move(x + 3 * backward, 0.3, backward, stream(2))
+        assert float(between.mean()) == pytest.approx(0.9, abs=0.04)
+        assert float(between.var()) == pytest.approx(0.58 + 0.21 * (2 * 0.618 + 1), abs=0.05)
+
+
+def test_the_mixture_bridge_has_sinkhorns_coupling_between_lopsided_sets(generator):
+    x, y = torch.randn(2, 3000, 2, generator=generator).double()
+    y = torch.stack([y[:, 0] / 3 + 4 * (y[:, 1] > 0.6), (y[:, 0] / 2).exp() - y[:, 1] / 4], 1)
+    method, plan = fitted(Bridge, x, y, epsilon=0.3), driftwork.sinkhorn(x, y, epsilon=0.3)
+    means = torch.stack([method.move(x, 1.0, False, generator) for _ in range(100)]).mean(0)
+    linear = driftwork.gaussian_map(x, y)(x)
+    assert (means - plan.map(x)).norm() < 0.2 * (linear - plan.map(x)).norm()
+    assert method.assess()[0]["converged"]
+
+
+def test_a_reference_with_drift_against_the_ornstein_uhlenbeck_closed_form():
+    z = normal(60)[:, 0]
+    x = torch.cartesian_prod(z, z) / z.std(correction=0)
+    method = fitted(
+        GridBridge, x, x + 1, epsilon=1.0, cells=40, drift=lambda t, x: -x * x.new_tensor([1, 0])
+    )
+    # Along the first axis the reference is y = x / e + noise, which is a bridge with this ε.
+    epsilon = (1 - math.exp(-2)) / 2 * math.e
+    exact = [(1 + epsilon**2 / 4) ** 0.5 - epsilon / 2, 0.618]
+    for backward in (False, True):
+        ends = method.move(x + backward, 1.0 - backward, backward, stream(0))
+        assert (x * (ends - ends.mean(0))).mean(0).tolist() == pytest.approx(exact, abs=0.04)
+    assert method.densities().sum(1).tolist() == pytest.approx([1] * len(method.densities()))
+    assert not method.assess()[1]
+
+
+def test_two_tables_to_moved_points_without_the_tables(cli):
+    random = np.random.default_rng(0)
+    early = pd.DataFrame(random.normal(size=(300, 2)) * [1, 1000], columns=["size", "Mass"])
+    late = (early * 2 + [5, 0]).rename(columns=str.lower)[["mass", "size"]]
+    early.assign(id="cell").to_csv("early.csv", index=False, sep=";", decimal=",")
+    # Rows with no weight must make no difference.
+    pd.concat([late.assign(w=3), (late - 9).assign(w=0)]).to_csv("late.csv", index=False)
+    both = ["source=file", "source.path=early.csv", "data=file", "data.path=late.csv", "out=run"]
+    assert "source.ignore" in cli("train", *both)[1]
+    assert "only one has 'w'" in cli("train", *both, "source.ignore=id")[1]
+    options = ["source.ignore=id", "data.weight=w", "source.standardise=true"]
+    assert cli("train", "model=exact_transport", *both, *options)[0] == 0
+    late.to_csv("back.csv", index=False)
+    Path("early.csv").rename("input.csv"), Path("late.csv").unlink()
+
+    assert cli("transport", "run=run", "input=input.csv", "time=0.5", "out=half.csv")[0] == 0
+    np.testing.assert_allclose(pd.read_csv("half.csv"), early * 1.5 + [2.5, 0], atol=1e-6)
+    assert cli("transport", "run=run", "input=back.csv", "backward=true", "out=b.npy")[0] == 0
+    np.testing.assert_allclose(np.load("b.npy"), early, atol=1e-6)
+    for arguments, cause in [
+        (["time=1.5", "out=x.csv"], "time=1.5"),
+        (["out=input.csv"], "would change an input"),
+    ]:
+        status, printed = cli("transport", "run=run", "input=input.csv", *arguments)
+        assert (status, cause in printed) == (2, True), printed
+
+
+@pytest.mark.parametrize("model", ["sinkhorn", "grid_bridge", "bridge_matching"])
+def test_a_solver_that_has_not_converged_says_so(model, train):
+    with pytest.warns(RuntimeWarning, match="not converged"):
+        run = train(model=model, source=normal(30), data=normal(20).exp(), steps=2)
+    assert (run.summary["converged"], run.summary["reliable"]) == (False, False)
+
+
+def test_a_map_that_misses_the_data_is_unreliable(train):
+    with pytest.warns(RuntimeWarning, match="miss the"):
+        train(model="gaussian_transport", source=normal(500), data=normal(500).sign())
