@@ -5,7 +5,10 @@ defaults:
   - data: null
   - env: null
   - functional: null
+  - system: null
+  - objective: null
   - model: null
+  - optimizer: null
   - hardware: auto
   - logger: csv
   - experiment: null

@@ -30,3 +30,15 @@ functional:
   model: jko
   demo: bistable
   always_needed: true
+system:
+  what: a dynamical system
+  _target_: driftwork.runs.system.case.ControlCase
+  model: pisc
+  demo: double_well
+  always_needed: true
+objective:
+  what: a function to minimise
+  _target_: driftwork.runs.objective.case.ObjectiveCase
+  model: simulated_annealing
+  demo: rastrigin
+  always_needed: true

@@ -37,6 +37,13 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _plots_only_where_they_are_tested(request, monkeypatch):
+    """Drawing them takes longer than most of the tests' runs."""
+    if request.path.parent.name not in ("config", "runs"):
+        monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+
+
 @pytest.fixture
 def generator():
     return torch.Generator().manual_seed(0)

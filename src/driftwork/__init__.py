@@ -11,7 +11,21 @@ from typing import TYPE_CHECKING, Any
 from driftwork.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from driftwork.api import Model, Run, interval, load, positive, real, resume, simplex, train
+    from driftwork.api import (
+        Model,
+        Run,
+        System,
+        interval,
+        load,
+        positive,
+        real,
+        resume,
+        simplex,
+        train,
+    )
+    from driftwork.nn.entropy_sgd import EntropySGD
+    from driftwork.numerics.half_bridge import HalfBridge, brownian_bridge, reverse_control_cost
+    from driftwork.numerics.local_entropy import local_entropy
     from driftwork.numerics.transport.bures import gaussian_map
     from driftwork.numerics.transport.divergence import sinkhorn_divergence
     from driftwork.numerics.transport.exact import exact_transport, quantile_map, wasserstein
@@ -19,12 +33,18 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "InputError", "Model", "Run", "RunError", "exact_transport", "gaussian_map", "interval", "load",
-    "positive", "quantile_map", "real", "resume", "simplex", "sinkhorn", "sinkhorn_divergence",
-    "train", "wasserstein",
+    "EntropySGD", "HalfBridge", "InputError", "Model", "Run", "RunError", "System",
+    "brownian_bridge", "exact_transport", "gaussian_map", "interval", "load", "local_entropy",
+    "positive", "quantile_map", "real", "resume", "reverse_control_cost", "simplex", "sinkhorn",
+    "sinkhorn_divergence", "train", "wasserstein",
 ]  # fmt: skip
 # Any other name is in `api`, which brings Hydra with it.
 _HOMES = {
+    "EntropySGD": "nn.entropy_sgd",
+    "local_entropy": "numerics.local_entropy",
+    **dict.fromkeys(
+        ["HalfBridge", "brownian_bridge", "reverse_control_cost"], "numerics.half_bridge"
+    ),
     "sinkhorn": "numerics.transport.sinkhorn",
     "sinkhorn_divergence": "numerics.transport.divergence",
     "gaussian_map": "numerics.transport.bures",

@@ -13,12 +13,24 @@ from driftwork.config.overrides import parse
 from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.options import held
 from driftwork.problems.densities.parameters import Model, interval, positive, real, simplex
+from driftwork.problems.system import System
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
 from driftwork.runs.wording import UNRELIABLE
 
-__all__ = ["Model", "Run", "interval", "load", "positive", "real", "resume", "simplex", "train"]
+__all__ = [
+    "Model",
+    "Run",
+    "System",
+    "interval",
+    "load",
+    "positive",
+    "real",
+    "resume",
+    "simplex",
+    "train",
+]
 
 
 def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
@@ -32,6 +44,7 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
             replace that.
             `data` is a name, a path, an array, a tensor, a data frame or a dict of arrays.
             `source`, the starting side of a transport, is given as `data` is.
+            `system` is a name or a `System`, and `objective` a name or a function.
             `env` is a name, a Gymnasium id, or a function that makes an environment.
     """
     settings = parse(overrides) | options
@@ -44,6 +57,10 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
     for group in ("source", "data"):
         if (rows := settings.get(group)) is not None and not _is_name(rows, group):
             settings |= {group: "file", f"{group}.path": held(rows)}
+    if callable(settings.get("system")):
+        settings |= {"system": "python", "system.factory": settings["system"]}
+    if callable(settings.get("objective")):
+        settings |= {"objective": "python", "objective.function": settings["objective"]}
     if settings.get("env") is not None:
         settings |= _environment(settings["env"])
     with _signals_pass_on():
@@ -61,6 +78,7 @@ def load(
     env: Callable[..., Any] | str | None = None,
     kwargs: dict[str, Any] | None = None,
     observables: Callable[..., Any] | str | None = None,
+    **functions: Callable[..., Any] | str,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
@@ -72,15 +90,22 @@ def load(
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
         kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
         observables: Those of a log-density again.
+        functions: Any other of its functions again, as it was given to `train`, such as `system`.
     """
     folder = Folder(run)
     folder.record()
     named = [key for key in inputs.inputs_of(folder.config()) if key != "target.observables"]
     keys = [] if target is None else named or ["target"]
-    again = {"data.path": None if data is None else held(data), "model.module": module}
+    again: dict[str, Any] = {
+        "data.path": None if data is None else held(data),
+        "model.module": module,
+    }
     again["source.path"] = None if source is None else held(source)
     again["target.observables"] = observables
     again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
+    for name, function in functions.items():
+        keys_named = (key for key in inputs.inputs_of(folder.config()) if name in key.split("."))
+        again[next(keys_named, name)] = function
     given = {key: value for key, value in again.items() if value is not None}
     return Run(run, trust, dict.fromkeys(keys, target) | given)
 

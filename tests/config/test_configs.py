@@ -20,6 +20,7 @@ USERS_FILE = """
 import driftwork
 from environments import Clock
 def f(x): return -(x * x).sum(-1)
+s = driftwork.System(start=[0], terminal=f, time_steps=5)
 def e(x): return x.var(1).sum(-1)
 m = driftwork.Model({"x": driftwork.real(2)}, lambda p: f(p.x))
 """
@@ -38,6 +39,16 @@ def tiny(group, name):
         points = f"source.path={ROOT / 'data/breast_cancer.csv'}"
         same = [points, "data=file", points.replace("source.", "data."), "model=sinkhorn"]
         return same if name == "file" else ["source.rows=60", "data.rows=60"]
+    if group == "system":
+        own = ["system.factory=model.py:s"] if name == "python" else []
+        return [*own, "system.time_steps=60", *["model.cells=16"] * (name == "mountain_car")]
+    if group == "objective":
+        own = ["function=model.py:f", "dim=2", "lower=0", "upper=1"] * (name == "python")
+        return [f"objective.{each}" for each in own]
+    if group == "model" and catalogue.works_on(name, "objective"):
+        return []
+    if group == "model" and catalogue.works_on(name, "system"):
+        return ["system.time_steps=40"]
     if group == "functional":
         own = {"python": ["functional.dim=1"], "two_layer": ["functional.horizon=1"]}
         return own.get(name, ["model.cells=16"])
@@ -89,7 +100,8 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
         assert cli("export", "run=run", "out=policy.pt")[0] == 0
         return
     assert cli("sample", "run=run", "n=7", "out=x.csv", "trust=true")[0] == 0
-    assert len(Path("x.csv").read_text().splitlines()) == 8
+    rows = summary["time_steps"] + 2 if "system" in summary else 1
+    assert len(Path("x.csv").read_text().splitlines()) == 1 + 7 * rows
 
 
 @pytest.mark.parametrize(
@@ -111,7 +123,7 @@ def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, be
     assert options.pop("name") == name
     assert set(options) - {"steps"} == set(parameters) - {"steps"}
     # These are presets of a more general class.
-    if name not in ("importance", "mixture", "soft_q_learning"):
+    if name not in ("importance", "mixture", "soft_q_learning", "crossing"):
         for key, parameter in parameters.items():
             assert parameter.default is parameter.empty or parameter.default == options[key], key
 

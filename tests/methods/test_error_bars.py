@@ -44,8 +44,9 @@ def test_every_estimator(monkeypatch):
     estimates = {name: [] for name in METHODS}
     for seed in range(100):
         torch.manual_seed(seed)
-        # Each seed has its own survey, which the methods share because it is most of their cost.
-        found = survey(skewed_target(), stream(seed))
+        # A survey is most of the cost, so each serves five seeds of every method.
+        if seed % 5 == 0:
+            found = survey(skewed_target(), stream(seed))
         for module in (particles, pis):
             monkeypatch.setattr(module, "survey", lambda *_, found=found: found)
         for name, make in METHODS.items():

@@ -25,12 +25,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 aten = torch.ops.aten
 PENGUINS = f"data=file data.path={ROOT / 'data/penguins.csv'} data.condition=species"
 FAMILY = ["dds", "dis", "cmcd", "off_policy", "trust_region", "adjoint_sampling"]
+OBJECTIVES = ["log_variance", "kl", "cross_entropy", "adjoint"]
 LEARNERS = [
     "model=distill target=mixture model.width=8 model.trial_steps=2",
     "model=distill target=dw4 target.count=2 model.time_steps=2",
     "model=pis target=mixture model.score=true model.time_steps=8",
     "model=pis model.loss=kl model.whiten=false model.score=true model.time_steps=4",
     *(f"model={name} target=gaussian model.time_steps=4" for name in FAMILY),
+    *(
+        f"model=pisc system=linear_quadratic system.time_steps=4 model.objective={each}"
+        for each in OBJECTIVES
+    ),
+    "model=rare_event system=brownian system.time_steps=5",
+    "model=bridge_matching source.rows=50 data.rows=50",
     "model=fab target=gaussian model.levels=1 model.transforms=1",
     "model=normalizing_flow target=mixture",
     f"model=flow_matching {PENGUINS} model.components=1",

@@ -282,6 +282,9 @@ def _conclude(run: "Run") -> None:
         print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
     elif "source" in summary:
         print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
+    elif "objective" in summary:
+        print(f"Minimum:    {Path(path, 'minima.csv')}")
     else:
-        draw = f"n={1000 if 'data' in summary else 10000} out=samples{run.case.formats[0]}"
+        count = 10000 if "target" in summary else 100 if "system" in summary else 1000
+        draw = f"n={count} out=samples{run.case.formats[0]}"
         print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -26,11 +26,13 @@ class Process:
     """The passive chain: `times (K + 1,)`, the `variance (K,)` of each step, and a drift f(t, x).
 
     The drift must broadcast: it gets a scalar t with `(n, d)`, or `(k, 1, 1)` with `(k, n, d)`.
+    A chain that does more than add its kick v u + √v ξ has `advance(step, x, kick)` instead.
     """
 
     times: Tensor
     variance: Tensor
     drift: Callable[[Tensor, Tensor], Tensor] | None = None
+    advance: Callable[[int, Tensor, Tensor], Tensor] | None = None
 
     @functools.cached_property
     def variances(self) -> list[float]:
@@ -39,7 +41,7 @@ class Process:
 
     def to(self, like: Tensor) -> "Process":
         """A grid is made in float64, where its shortest steps can be told apart."""
-        return Process(self.times.to(like), self.variance.to(like), self.drift)
+        return Process(self.times.to(like), self.variance.to(like), self.drift, self.advance)
 
     def passive_mean(self, steps: int | slice, x: Tensor) -> Tensor:
         if self.drift is None:
@@ -70,12 +72,16 @@ class Control:
 
 @dataclass(frozen=True)
 class Paths:
-    """End points and log dP⁰/dPᵘ; if kept, also `states (K + 1, n, d)` and `hints (K, n, ...)`."""
+    """End points and log dP⁰/dPᵘ; if kept, also `states (K + 1, n, d)` and `hints (K, n, ...)`.
+
+    The `kicks` are kept where the states do not show them.
+    """
 
     end: Tensor
     log_ratio: Tensor
     states: Tensor | None = None
     hints: Tensor | None = None
+    kicks: Tensor | None = None
 
 
 def simulate(
@@ -88,8 +94,8 @@ def simulate(
     """Run the steered chain. Differentiable through the paths, unless they are kept."""
     steps = len(process.variance)
     states = start.new_empty(steps + 1, *start.shape) if keep else None
-    hints = []
-    x, cost = start, torch.zeros_like(start)
+    hints, kicks = [], []
+    x, cost = start, start.new_zeros(())
     with torch.set_grad_enabled(torch.is_grad_enabled() and not keep):
         for k, (row, v) in enumerate(zip(control.table, process.variances, strict=True)):
             hint = control.hint(k, x) if control.hint else None
@@ -99,17 +105,23 @@ def simulate(
                 hints.append(hint)
             u = control.field(row, x, hint)
             # The step in units of √v, taken in two halves: the cost needs the first.
-            half = normal(x.shape, x, generator).add_(u, alpha=v**0.5 / 2)
+            half = normal(u.shape, x, generator).add_(u, alpha=v**0.5 / 2)
             cost = cost.addcmul(u, half, value=v**0.5)
-            x = process.passive_mean(k, x).add(half, alpha=v**0.5).add_(u, alpha=v / 2)
+            if process.advance:
+                x = process.advance(k, x, kick := (half * v**0.5).add_(u, alpha=v / 2))
+                kicks += [kick] * keep
+            else:
+                x = process.passive_mean(k, x).add(half, alpha=v**0.5).add_(u, alpha=v / 2)
     if states is not None:
         states[steps] = x
-    return Paths(x, -cost.sum(-1), states, torch.stack(hints) if hints else None)
+    return Paths(
+        x, -cost.sum(-1), states, *(torch.stack(each) if each else None for each in (hints, kicks))
+    )
 
 
 def drift_along(process: Process, start: Tensor, generator: torch.Generator) -> Tensor:
     """The end points of the passive chain."""
-    zero = start.new_zeros(())
+    zero = torch.zeros_like(start)
     return simulate(process, Control(process.variance, lambda *_: zero), start, generator).end
 
 
@@ -178,6 +190,7 @@ def _pieces(
     table: Tensor,
     states: Tensor,
     hints: Tensor | None,
+    kicks: Tensor | None = None,
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """For each run of steps: the control, the noise that it implies, and the step variances."""
     length = max(1, _PIECE // states.shape[1])
@@ -185,9 +198,8 @@ def _pieces(
         steps = slice(first, first + length)
         x, v = states[:-1][steps], process.variance[steps, None, None]
         u = field(table[steps, None], x, None if hints is None else hints[steps])
-        noise = (states[1:][steps] - process.passive_mean(steps, x)).addcmul_(
-            v, u.detach(), value=-1
-        )
+        kick = states[1:][steps] - process.passive_mean(steps, x) if kicks is None else kicks[steps]
+        noise = kick.addcmul(v, u.detach(), value=-1)
         yield u, noise, v
 
 
@@ -205,7 +217,7 @@ class _Replay(torch.autograd.Function):
         weight = -cotangents[0].unsqueeze(-1)
         with torch.enable_grad():
             for u, noise, _ in _pieces(
-                process, control.field, inputs[0], paths.states, paths.hints
+                process, control.field, inputs[0], paths.states, paths.hints, paths.kicks
             ):
                 # The derivative of the log-ratio in u is minus the noise.
                 parts = torch.autograd.grad(u, inputs, noise.mul_(weight))

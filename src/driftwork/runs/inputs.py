@@ -120,7 +120,9 @@ def require_data(key: str, value: Any) -> None:
 def _require_permission(key: str, file: Path | None, trust: bool) -> None:
     if file is None:
         group, _, name = key.partition(".")
-        keyword = name if name in ("module", "observables") else group
+        keyword = (
+            group if name in ("log_density", "energy", "source", "factory", "function") else name
+        )
         raise InputError(
             "This run was trained with a function given from Python, and needs it again: "
             f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."

@@ -14,7 +14,7 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Hardware, Place
 from driftwork.config.settings import Settings, read_settings
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method, Monitor, Solver
+from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
 from driftwork.problems.user_code import load_callable
@@ -65,6 +65,10 @@ class Parts:
                 f"model={config['model']['name']} is a solver, which runs on one device. Use "
                 "hardware=cpu or hardware=cuda; on a CPU it uses every core."
             )
+        if "optimizer" in config:
+            factory(config, "optimizer")
+            if not issubclass(taker, Learner):
+                raise InputError(f"model={config['model']['name']} takes no optimizer=.")
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]):
@@ -101,6 +105,7 @@ class Parts:
             self.method, self.device, settings.seed, settings.steps, folder.checkpoint,
             settings.checkpoint_every, settings.log_every, monitor, stop, self.case.counters,
             saved, hardware.mixed, hardware.compile, hardware.threads,
+            factory(self.config, "optimizer") if "optimizer" in self.config else None,
         )  # fmt: skip
 
     @contextlib.contextmanager

@@ -13,7 +13,16 @@ from driftwork.runs.trackers import Tracker
 from driftwork.training.signals import StopRequest
 
 _SECONDS_BETWEEN_LINES = 5.0
-_SHOWN = ("loss", "log_z", "ess", "acceptance", "training_return", "temperature", "free_energy")
+_SHOWN = (
+    "loss",
+    "log_z",
+    "ess",
+    "acceptance",
+    "training_return",
+    "temperature",
+    "free_energy",
+    "reward",
+)
 
 
 class RunMonitor(Monitor):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from driftwork.runs.agent.case import AgentCase
     from driftwork.runs.data.case import DataCase
     from driftwork.runs.density.case import DensityCase
+    from driftwork.runs.system.case import ControlCase
     from driftwork.runs.transport.case import TransportCase
 
 
@@ -163,6 +164,16 @@ class Run:
         with parts.threads():
             generator = stream(seed, "transport", device=parts.device)
             return case.transport(parts.method, held(points), time, backward, generator, how)
+
+    def control(self, t: float, x: Any) -> Tensor:
+        """The control of a run on a system, at one point or at a batch `(n, d)`."""
+        case = cast("ControlCase", self._case_for("system", "control"))
+        return case.at(self.model, "feedback", t, x)
+
+    def value(self, t: float, x: Any) -> Tensor:
+        """The most reward that is still to be had from there; for an event, log of its chance."""
+        case = cast("ControlCase", self._case_for("system", "value"))
+        return case.at(self.model, "value", t, x)
 
     def act(self, observations: Any, checkpoint: str | None = None) -> Any:
         """An agent's deterministic actions, in the environment's units.

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.files import replacing
+
+if TYPE_CHECKING:
+    from driftwork.core.results import Draws
 
 ARRAYS = (".npz", ".npy", ".csv")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -46,6 +49,19 @@ def write_file(
 
 def write_points(path: Path, x: np.ndarray, names: list[str]) -> None:
     write_file(path, {"x": x, "names": np.array(names)}, lambda: zip(names, x.T, strict=True))
+
+
+def write_paths(path: Path, times: np.ndarray, draws: "Draws", names: list[str]) -> None:
+    """Paths `(n, times, d)`. A `.csv` has a row for each time of each."""
+    x = draws.x.numpy()
+    extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
+
+    def columns() -> Iterable[tuple[str, Any]]:
+        yield from [("path", np.arange(len(x)).repeat(len(times))), ("t", np.tile(times, len(x)))]
+        yield from zip(names, x.reshape(-1, len(names)).T, strict=True)
+        yield from ((name, each.repeat(len(times))) for name, each in extra.items())
+
+    write_file(path, {"x": x, "t": times, "names": np.array(names), **extra}, columns)
 
 
 def _inert(text: str) -> str:

@@ -45,6 +45,19 @@ _LABELS = {
     "value_error": "relative error of Q",
     "value_shape_error": "the same, less its mean",
     "action_error": "relative error of actions",
+    "value": "value",
+    "value_exact": "value, exact",
+    "simulated_value": "value, by simulation",
+    "probability": "probability",
+    "probability_exact": "probability, exact",
+    "simulated_probability": "probability, by simulation",
+    "reward": "mean reward of this control",
+    "u0": "first control at the start",
+    "time_step_bias": "time-step bias (of log P, for an event)",
+    "control_error": "relative error of the control",
+    "residual": "error in Pontryagin's condition",
+    "minimum": "minimum",
+    "agreeing_runs": "runs that reached it",
     "cost": "mean cost",
     "w2": "W2",
     "action": "action, ∫ E|v|² dt",
@@ -101,6 +114,8 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def with_spread(value: float, spread: float, most: int = 6) -> str:
     """To two digits of the spread."""
+    if max(abs(value), spread) < 1e-3:
+        return f"{value:.3e} ± {spread:.1e}"
     digits = min(max(1 - math.floor(math.log10(spread)), 0), most)
     return f"{value:,.{digits}f} ± {spread:,.{digits}f}"
 
@@ -112,4 +127,8 @@ def number(value: float | str | None) -> str:
         return "yes" if value else "NO"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.2g}"
+    return (
+        f"{value:.3f}"
+        if value == 0 or 0.01 <= abs(value) < 1e9
+        else f"{value:.{2 if abs(value) > 1e-4 else 4}g}"
+    )

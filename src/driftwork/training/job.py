@@ -40,6 +40,7 @@ class Job:
     mixed: bool = False
     compile: bool = False
     threads: int | None = None
+    optimiser: Callable[..., torch.optim.Optimizer] | None = None
 
     def __post_init__(self) -> None:
         self._earlier = self.saved.get("totals", {})

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -99,20 +99,29 @@ class LearnerModule(MethodModule[Learner]):
     """Trains a `Learner` under any `Trainer` that has `max_steps`.
 
     Noise and learning rate depend on the seed, the rank and the step alone, so resuming is exact.
+    `optimiser` makes one from the weights, in place of the method's own.
 
     Attributes:
         latest: The loss and curves of the last step.
     """
 
-    def __init__(self, method: Learner, seed: int = 0, monitor: Monitor = SILENT) -> None:
+    def __init__(
+        self,
+        method: Learner,
+        seed: int = 0,
+        monitor: Monitor = SILENT,
+        optimiser: Callable[..., torch.optim.Optimizer] | None = None,
+    ) -> None:
         super().__init__(method, seed, monitor)
+        self._make_optimiser = optimiser
         self.latest: dict[str, Tensor] = {}
         self._unread: list[Tensor] = []
         self._wild_steps = 0
         self._first_loss: float | None = None
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.method.optimiser()
+        own = self.method.optimiser()
+        return self._make_optimiser(own.param_groups[0]["params"]) if self._make_optimiser else own
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
         loss, curves = self._loss("step", self.global_rank, self.global_step)
@@ -126,7 +135,7 @@ class LearnerModule(MethodModule[Learner]):
             self.average_gradients(optimizer)
         (group,) = optimizer.param_groups
         step = self.global_step + 1
-        group["lr"] = self.method.lr * min(step / _WARMUP, 1) / (1 + step / _DECAY) ** 0.5
+        group["lr"] = optimizer.defaults["lr"] * min(step / _WARMUP, 1) / (1 + step / _DECAY) ** 0.5
         norm = torch.nn.utils.clip_grad_norm_(group["params"], 1.0, foreach=True)
         self.latest["gradient_norm"] = norm
         self._unread.append(torch.where(norm.isfinite(), self.latest["loss"], torch.nan))

@@ -34,7 +34,7 @@ def fit(job: "Job") -> None:
         module = AgentModule(job.method, job.seed, job.monitor, pauses)
     else:
         assert isinstance(job.method, Learner)
-        module = LearnerModule(job.method, job.seed, job.monitor)
+        module = LearnerModule(job.method, job.seed, job.monitor, job.optimiser)
     if job.compile:
         _compile(job)
     team = job.method.team

@@ -24,7 +24,8 @@ class ExactTransport(Coupler):
         self, snapshots: Snapshots, *, power: Positive = 2.0, cost: Function = None
     ) -> None:
         super().__init__(snapshots)
-        self.cost: tuple[Any, ...] = (cost or power,)
+        chosen: Any = cost or power
+        self.cost = (chosen,)
         self.sorted = snapshots.x.shape[1] == 1 and not cost and power >= 1
         if len(snapshots.x) and not self.sorted:
             exact.require_exact(len(snapshots.x), len(snapshots.y))

@@ -98,7 +98,7 @@ class SVGD(KernelFlow):
 
 
 class SmoothedFlow(KernelFlow):
-    """ż = ∇ log ρ - ∇ log (k ⋆ particles). At rest, the particles blurred by k follow ρ."""
+    """ż = ∇ log ρ - ∇ log (k ⋆ particles). At rest, k ⋆ particles is ρ."""
 
     def velocity(self, z: Tensor, score: Tensor) -> Tensor:
         # Scott's rule, halved: the particles' variance falls short by the kernel's own.
@@ -114,8 +114,8 @@ def _judged(z: Tensor, earlier: Tensor, known: Tensor) -> tuple[dict[str, float]
     doubts = [] if moved < _MAX_MOVE else ["The particles have not come to rest. Raise steps."]
     if not (1 / _MAX_RATIO < ratio < _MAX_RATIO and shift < _MAX_SHIFT):
         doubts.append(
-            f"The particles have {ratio:.0%} of the variance that annealing finds, and a mean is off "
-            f"by {shift:.2f} standard deviations. Kernel flows lose variance in many dimensions: "
-            "use model=gaussian_vi or model=distill."
+            f"The particles have {ratio:.0%} of the variance that annealing finds, and a mean is "
+            f"off by {shift:.2f} standard deviations. Kernel flows lose variance in many "
+            "dimensions: use model=gaussian_vi or model=distill."
         )
     return {"variance_ratio": ratio, "converged": moved < _MAX_MOVE}, doubts

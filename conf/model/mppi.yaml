@@ -1,0 +1,11 @@
+# @package _global_
+# Model-predictive path-integral control: it plans again at every step.
+model:
+  name: mppi
+  _target_: driftwork.methods.control.mppi.MPPI
+  _problem_: system
+  _demo_: pendulum
+  samples: 1000
+  lookahead: null    # time steps; null: to the horizon, or 24 under a limit on the control
+  exploration: null  # the spread of the controls tried; null: that of the noise, or the limit
+  episodes: 8

@@ -1,0 +1,7 @@
+# @package _global_
+# The exact control of a linear system with quadratic rewards.
+model:
+  name: riccati
+  _target_: driftwork.methods.control.riccati.RiccatiControl
+  _problem_: system
+  _demo_: linear_quadratic

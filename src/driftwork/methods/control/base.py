@@ -1,0 +1,106 @@
+"""What the methods of control share: a feedback, and judging it by the paths that it steers."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError, RunError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import Method
+from driftwork.core.random import stream
+from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.metrics.evidence import pareto_k, weight_doubts
+from driftwork.numerics import weights
+from driftwork.numerics.control.paths import roll_out
+
+_MAX_BIAS = 0.05
+
+
+class Steering(Method):
+    """With `conditions`, its goal is the system's event, and its value is a log-probability."""
+
+    conditions = False
+
+    def __init__(self, system: Dynamics) -> None:
+        super().__init__()
+        if self.conditions and not system.event:
+            raise InputError("This model needs a system with an event, such as system=crossing.")
+        if not (self.conditions or system.running or system.terminal):
+            raise InputError("This system has no reward. For its event, use model=rare_event.")
+        idle = roll_out(system, None, 1000, stream(0, "stability", device=system.start.device))
+        if not (idle.states.abs().max() < 1e15 and idle.reward.isfinite().any()):
+            raise InputError(
+                "With no control, some paths blow up or earn NaN. If the system itself is sound, "
+                "its time step is too long: raise system.time_steps."
+            )
+        self.system = system.conditioned() if self.conditions else system
+
+    @abstractmethod
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        """The control `(n, m)` at the points `(n, d)`."""
+
+    def value(self, t: float, x: Tensor) -> Tensor:
+        raise InputError("This model has no value function. Use hjb, riccati or feynman_kac.")
+
+    def paths(self, n: int, generator: torch.Generator) -> Trajectories:
+        return self._paths(self.system, n, generator)
+
+    def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        system, paths = self.system, self.paths(n, generator)
+        figures, doubts = {} if self.conditions else reward_figures(paths), []
+        if paths.log_weight is None:
+            return Outcome(paths, figures, self.idle_doubts(figures, generator))
+        found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
+        finer = self._paths(replace(system, time_steps=2 * system.time_steps), n, generator)
+        assert finer.log_weight is not None
+        other = weights.evidence(finer.log_weight)
+        # The scheme is of second order, so halving the step takes off three quarters of the bias.
+        bias, noise = (
+            4 / 3 * (found.log_z - other.log_z),
+            4 / 3 * math.hypot(found.stderr, other.stderr),
+        )
+        unit = 1.0 if self.conditions else abs(found.log_z) / 5
+        if abs(bias) > 3 * noise + _MAX_BIAS * unit:
+            doubts.append(
+                "The result changes when the time step is halved. Raise system.time_steps."
+            )
+        figures |= {
+            "ess": float(weights.ess(paths.log_weight)),
+            "pareto_k": pareto_k(paths.log_weight),
+        }
+        if self.conditions:
+            chance = math.exp(found.log_z)
+            figures |= {"probability": chance, "probability_stderr": chance * found.stderr}
+            figures |= {"log_probability": found.log_z, "log_probability_stderr": found.stderr}
+        else:
+            figures |= {"value": system.temperature * found.log_z}
+            figures |= {"value_stderr": system.temperature * found.stderr}
+        figures["time_step_bias"] = system.temperature * bias
+        figures["time_step_bias_stderr"] = system.temperature * noise
+        return Outcome(paths, figures, doubts)
+
+    def idle_doubts(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
+        idle = reward_figures(roll_out(self.system, None, 256, generator))
+        noise = math.hypot(figures["reward_stderr"], idle["reward_stderr"])
+        if figures["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
+            return []
+        return [f"The control earns no more than doing nothing ({idle['reward']:.4g})."]
+
+    def _paths(self, system: Dynamics, n: int, generator: torch.Generator) -> Trajectories:
+        size = 40 * n * system.time_steps * sum(system.control.shape)
+        require_memory(size, f"{n:,} paths")
+        paths = roll_out(system, self.feedback, n, generator)
+        if not paths.states[:, -1].isfinite().all():
+            raise RunError("Some paths blew up. Raise system.time_steps.")
+        return paths
+
+
+def reward_figures(paths: Trajectories) -> dict[str, float]:
+    reward = paths.reward.double()
+    return {
+        "reward": float(reward.mean()),
+        "reward_stderr": float(reward.std()) / len(reward) ** 0.5,
+    }

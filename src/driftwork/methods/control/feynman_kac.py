@@ -1,0 +1,108 @@
+"""The Feynman-Kac formula: the value is λ log E exp(reward / λ) over paths with no control.
+
+Its gradient, and so the control, is the weighted mean of each path's own gradient.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Count
+from driftwork.core.random import stream
+from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.methods.control.base import Steering
+from driftwork.metrics.estimates import estimates
+from driftwork.metrics.evidence import weight_doubts
+from driftwork.numerics import weights
+from driftwork.numerics.control import paths as loop
+from driftwork.numerics.sde import simulate
+
+_AT_ONCE = 2**20
+
+
+class FeynmanKac(Steering, Solver):
+    """The options are described in `conf/model/feynman_kac.yaml`."""
+
+    steps_taken = 1
+
+    def __init__(self, system: Dynamics, *, paths: Count = 100_000) -> None:
+        super().__init__(system)
+        if system.limit:
+            raise InputError("Feynman-Kac needs a control with no limit. Use model=mppi or hjb.")
+        self.count = paths
+        self.estimate: tuple[dict[str, float], list[str]] = {}, []
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        self.estimate = self.at(0.0, self.system.start, generator, monitor)
+
+    def at(
+        self, t: float, x: Tensor, generator: torch.Generator, monitor: Monitor = SILENT
+    ) -> tuple[dict[str, float], list[str]]:
+        """The value and each entry of the control at one point, with their errors, and doubts."""
+        system, parts = _from(self.system, t), []
+        size = _AT_ONCE // (system.time_steps * len(x)) + 64
+        for done in range(0, self.count, size):
+            with torch.enable_grad():
+                start = x.expand(min(size, self.count - done), -1).clone().requires_grad_()
+                given = (
+                    loop.process_of(system),
+                    loop.steered(system, None),
+                    loop.entered(system, start),
+                )
+                reward = simulate(*given, generator).end[:, -1]
+                (slope,) = torch.autograd.grad(reward.sum(), start)
+            parts.append((reward.detach().double() / system.temperature, slope.nan_to_num(0.0)))
+            monitor.show("simulating", done / self.count)
+        log_weight, slope = map(torch.cat, zip(*parts, strict=True))
+        log_weight = log_weight.nan_to_num(-torch.inf, neginf=-torch.inf)
+        found = weights.evidence(log_weight)
+        figures = {"value": system.temperature * found.log_z, "ess": float(weights.ess(log_weight))}
+        figures["value_stderr"] = system.temperature * found.stderr
+        monitor.record(1, {"value": figures["value"]})
+        control = estimates(slope @ system.control / system.control_cost, log_weight, None)
+        for i, pair in enumerate(
+            zip(control["mean"].tolist(), control["mean_error"].tolist(), strict=True)
+        ):
+            figures |= dict(zip([f"u{i}", f"u{i}_stderr"], pair, strict=True))
+        return figures, weight_doubts(log_weight)
+
+    def value(self, t: float, x: Tensor) -> Tensor:
+        return self._each(t, x, ["value"])[:, 0]
+
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        return self._each(t, x, [f"u{i}" for i in range(self.system.control.shape[1])])
+
+    def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        figures, doubts = self.estimate
+        checked = super().assess(n, generator)
+        bias = {key: value for key, value in checked.figures.items() if "bias" in key}
+        stepped = [each for each in checked.doubts if "time step" in each]
+        return Outcome(checked.paths, figures | bias, doubts + stepped)
+
+    def get_extra_state(self) -> tuple[dict[str, float], list[str]]:
+        return self.estimate
+
+    def set_extra_state(self, state: tuple[dict[str, float], list[str]]) -> None:
+        self.estimate = state
+
+    def _paths(self, system: Dynamics, n: int, generator: torch.Generator) -> Trajectories:
+        return loop.roll_out(system, None, n, generator)
+
+    def _each(self, t: float, x: Tensor, keys: list[str]) -> Tensor:
+        found = [self.at(t, row, stream(0, "feynman-kac", device=x.device)) for row in x]
+        if doubts := [each for _, doubts in found for each in doubts]:
+            raise InputError(f"Passive paths cannot tell the value there. {doubts[0]}")
+        return x.new_tensor([[figures[key] for key in keys] for figures, _ in found])
+
+
+def _from(system: Dynamics, t: float) -> Dynamics:
+    """The rest of the problem, with its clock started again at `t`."""
+    drift, running, rest = system.drift, system.running, system.horizon - t
+    return replace(
+        system, horizon=max(rest, 1e-12), time_steps=max(1, round(rest / system.dt)),
+        drift=drift and (lambda s, x: drift(s + t, x)),
+        running=running and (lambda s, x: running(s + t, x)),
+    )  # fmt: skip

@@ -1,0 +1,175 @@
+"""The value function on a grid, in one to three dimensions; for an event, Doob's h-transform.
+
+The grid's value is checked against simulated paths under its own control, which share no error
+with it but that of the time step.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import torch
+from annotated_types import Ge
+from torch import Tensor
+
+from driftwork.core.errors import InputError, RunError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.system import Dynamics, Outcome
+from driftwork.methods.control.base import Steering
+from driftwork.numerics.control.bellman import values_backwards
+from driftwork.numerics.control.paths import flow, roll_out
+from driftwork.numerics.derivatives import gradient
+from driftwork.numerics.grids import Grid
+from driftwork.numerics.interpolation import read, stencil
+
+_MOST_KEPT = 2**23
+
+
+@dataclass(frozen=True)
+class Table:
+    """`values (k, cells)`, just before the kicks of every `every`-th step."""
+
+    grid: Grid
+    values: Tensor
+    every: int
+
+
+class HJB(Steering, Solver):
+    """The options are described in `conf/model/hjb.yaml`."""
+
+    table: Table
+    steps_taken = 1
+
+    def __init__(self, system: Dynamics, *, cells: Annotated[int, Ge(8)] | None = None) -> None:
+        super().__init__(system.to(system.start.double()))
+        if (dim := len(system.start)) > 3:
+            raise InputError(
+                f"A grid takes up to 3 dimensions, and this has {dim}. Use model=pisc."
+            )
+        self.cells = cells or (1024, 192, 40)[dim - 1]
+        require_memory(40 * self.cells**dim * (4**dim + 60), "model.cells")
+        self.periodic = (system.period > 0).tolist()
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        system, box = self.system, self.system.box
+        if box is None:
+            # A rough solution shows where the controlled paths go, and the grid grows to hold them.
+            box = self._around(roll_out(system, None, 500, generator).states)
+            for _ in range(8):
+                self._solve(box, min(self.cells, (256, 48, 20)[len(box[0]) - 1]), monitor)
+                states = roll_out(system, self.feedback, 500, generator).states
+                if not self._near_edge(states, 0.1).any():
+                    break
+                wanted = self._around(states)
+                box = torch.stack([box[0].minimum(wanted[0]), box[1].maximum(wanted[1])])
+        self._solve(box, self.cells, monitor)
+        monitor.record(1, {"value": float(self.value(0.0, system.start[None]))})
+
+    def value(self, t: float, x: Tensor) -> Tensor:
+        """Each kept value is that at the start of its step, half a flow before the kick."""
+        system, table, x = self.system, self.table, x.double()
+
+        def kept(index: int) -> tuple[float, Tensor]:
+            if index >= len(table.values):
+                end = system.terminal(x) if system.terminal else torch.zeros_like(x[:, 0])
+                return system.horizon, end
+            time = index * table.every * system.dt
+            at = stencil(
+                table.grid,
+                flow(system, time, x, system.dt / 2),
+                self.periodic,
+                1 if system.limit else 3,
+            )
+            return time, read(table.values[index], at)
+
+        index = min(int(t / system.dt / table.every + 1e-9), len(table.values) - 1)
+        (early, first), (late, second) = kept(index), kept(index + 1)
+        share = (t - early) / (late - early)
+        return first.lerp(second, share) if share > 1e-9 else first
+
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        system, grid = self.system, self.table.grid
+        step = min(int(t / system.dt), system.time_steps - 1)
+        values = self.table.values[min(round(step / self.table.every), len(self.table.values) - 1)]
+        # Differences over a cell, along each direction in which the control pushes.
+        lengths = 1 / (system.control / grid.spacing[:, None]).abs().amax(0)
+        offsets = system.control.T * lengths[:, None] / 2
+        probes = x.double() + torch.stack([offsets, -offsets]).unsqueeze(2)
+        above, below = read(values, stencil(grid, probes.flatten(0, 2), self.periodic, 1)).view(
+            2, -1, len(x)
+        )
+        u = ((above - below).T / lengths / system.control_cost).to(x)
+        most = system.limit or 6 * (system.noise / system.dt) ** 0.5
+        return u.clamp(-most, most)
+
+    def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        system, found = self.system, super().assess(n, generator)
+        figures, doubts = dict(found.figures), list(found.doubts)
+        value = float(self.value(0.0, system.start[None]))
+        key = "log_probability" if self.conditions else "reward" if system.limit else "value"
+        simulated, noise = figures[key], figures[f"{key}_stderr"]
+        allowed = 0.03 if self.conditions else (0.05 if system.limit else 0.01) * abs(value)
+        if not abs(value - simulated) <= 4 * noise + allowed:
+            doubts.append(
+                f"The grid gives {value:.4g}, and paths under its control give {simulated:.4g} ± "
+                f"{noise:.2g}. Raise model.cells."
+            )
+        if (share := float(self._near_edge(found.paths.states, 0.0).double().mean())) > 0.005:
+            doubts.append(f"{share:.1%} of the paths leave the grid. Give the system a larger box.")
+        for name, grid_says in [("value", value), ("probability", math.exp(min(value, 1)))]:
+            if name in figures:
+                figures[f"simulated_{name}"] = figures[name]
+                figures[f"simulated_{name}_stderr"] = figures.pop(f"{name}_stderr")
+                figures[name] = grid_says
+        figures.pop("log_probability_stderr", None)
+        return Outcome(found.paths, figures | {key.replace("reward", "value"): value}, doubts)
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "table", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.table = from_plain(Table, state, self.system.start.device)
+
+    def _solve(self, box: Tensor, cells: int, monitor: Monitor) -> None:
+        system, turn = self.system, self.system.period
+        grid = Grid((-turn / 2).where(turn > 0, box[0]), (turn / 2).where(turn > 0, box[1]), cells)
+        every, kept = -(-system.time_steps * len(grid.points) // _MOST_KEPT), []
+        for done, value in enumerate(values_backwards(self._on(grid), grid), 1):
+            kept += [value] * ((system.time_steps - done) % every == 0)
+            monitor.show("solving", done / system.time_steps)
+        if not value.isfinite().all():
+            raise RunError("The value is not finite on all of the grid. Give the system a box.")
+        self.table = Table(grid, torch.stack(kept[::-1]), every)
+
+    def _on(self, grid: Grid) -> Dynamics:
+        return self.system
+
+    def _around(self, states: Tensor) -> Tensor:
+        low, high = states.flatten(0, 1).aminmax(dim=0)
+        margin = 0.3 * (high - low) + 1e-3 * (high - low).max()
+        return torch.stack([low - margin, high + margin])
+
+    def _near_edge(self, states: Tensor, share: float) -> Tensor:
+        grid = self.table.grid
+        place = (states - grid.lower) / (grid.upper - grid.lower)
+        return (((place - 0.5).abs() > 0.5 - share) & (self.system.period == 0)).flatten(1).any(1)
+
+
+class Doob(HJB):
+    """h(t, x) is the chance of ending in the event, and the control is noise · Bᵀ ∇ log h."""
+
+    conditions = True
+
+    def _on(self, grid: Grid) -> Dynamics:
+        event = self.system.event
+        assert event
+
+        def softened(x: Tensor) -> Tensor:
+            # Over half a cell, so that the answer does not depend on where the edge falls in one.
+            width = (gradient(event, x) * grid.spacing).norm(dim=-1) / 2
+            return torch.special.log_ndtr((event(x) / width.clamp_min(1e-300)).clamp_min(-1e4))
+
+        return replace(self.system, terminal=softened)

@@ -1,0 +1,146 @@
+"""Model-predictive path-integral control (Williams et al., 2017).
+
+At each step it perturbs its plan, simulates the perturbations, moves the plan to their mean under
+the weights exp(reward / λ), and takes the plan's first control.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Count, Positive
+from driftwork.core.random import normal, stream
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.methods.control.base import Steering, reward_figures
+from driftwork.numerics.control.paths import roll_out
+
+_FROM_SCRATCH, _TOGETHER = 10, 8
+
+
+class MPPI(Steering, Solver):
+    """The options are described in `conf/model/mppi.yaml`."""
+
+    episodes: Trajectories
+
+    def __init__(
+        self,
+        system: Dynamics,
+        *,
+        samples: Count = 1000,
+        lookahead: Count | None = None,
+        exploration: Positive | None = None,
+        episodes: Count = 8,
+    ) -> None:
+        super().__init__(system)
+        if episodes < 2:
+            raise InputError("model.episodes must be at least 2, to give the reward an error bar.")
+        self.samples, self.count = samples, episodes
+        self.lookahead = lookahead or (24 if system.limit else system.time_steps)
+        # Perturbations of the system's own size make the weights those of Feynman and Kac.
+        self.natural = not (exploration or system.limit)
+        # Otherwise they are held for some steps, since a jitter has little effect on the state.
+        self.hold = 1 if self.natural else -(-self.lookahead // 4)
+        self.spread = exploration or system.limit or (system.noise / system.dt) ** 0.5
+        size = 32 * _TOGETHER * samples * self.lookahead * sum(system.control.shape)
+        require_memory(size, "model.samples × lookahead")
+        self._calls = 0
+
+    @property
+    def steps_taken(self) -> int:
+        return 1
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        self.episodes = self._closed_loop(self.count, generator, monitor)
+        monitor.record(1, {"reward": float(self.episodes.reward.mean())})
+
+    @torch.inference_mode()
+    def plan(self, t: float, x: Tensor, plan: Tensor | None, generator: torch.Generator) -> Tensor:
+        """A better plan `(steps, e, m)` for each of the states `x (e, d)`, from an earlier one."""
+        system, (episodes, dim) = self.system, x.shape
+        steps = max(1, min(self.lookahead, round((system.horizon - t) / system.dt + 0.25)))
+        if plan is None:
+            plan = x.new_zeros(1, episodes, system.control.shape[1])
+        if len(plan) != steps:
+            plan = torch.cat([plan, plan[-1:].expand(max(0, steps - len(plan)), -1, -1)])[:steps]
+        # Samples come last in memory, so that a user's x[:, i] is contiguous.
+        mean = plan.mT.unsqueeze(-1)
+        shape = -(-steps // self.hold), *mean.shape[1:3], (self.samples + 1) // 2
+        half = normal(shape, x, generator).mul_(self.spread).repeat_interleave(self.hold, 0)[:steps]
+        tried = system.limited(torch.cat([mean + half, mean - half], -1))
+        count = tried.shape[-1]
+        states = (system.control * system.dt) @ tried.flatten(2)
+        states[0] += x.T.repeat_interleave(count, 1)
+        now = before = None
+        for k, state in enumerate(states.mT):
+            now = state if now is None else state.add_(now)
+            if system.drift:
+                # Adams and Bashforth's rule is of second order with one call in each step.
+                slope = system.drift(t + k * system.dt, now)
+                now.add_(slope if before is None else slope.lerp(before, -0.5), alpha=system.dt)
+                before = slope
+
+        effort = mean * (2 * tried - mean) if self.natural else tried.square()
+        reward = effort.sum((0, 1)).flatten().mul_(-system.control_cost / 2)
+        if system.running and system.autonomous:
+            reward += (
+                system.running(t, states.transpose(0, 1).reshape(dim, -1).T).view(steps, -1).sum(0)
+            )
+        elif system.running:
+            reward += sum(
+                system.running(t + (k + 1) * system.dt, each) for k, each in enumerate(states.mT)
+            )
+        reward *= system.dt
+        if system.terminal:
+            reward += system.terminal(states[-1].T)
+        reward = reward.nan_to_num_(-1e30, -1e30, -1e30).view(episodes, count)
+        # Far from the best plan, λ itself would leave a single sample with all the weight.
+        top = reward.topk(count // 20 + 1, sorted=False).values
+        best = top.amax(1, keepdim=True)
+        level = ((best - top.amin(1, keepdim=True)) / 2).clamp_min(system.temperature)
+        weight = ((reward - best) / level).clamp_min_(-60).softmax(1)
+        return (tried * weight).sum(-1).mT
+
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        """With no earlier plan to improve, it plans several times."""
+        self._calls += 1
+        plan, generator = None, stream(self._calls, "mppi", device=x.device)
+        for _ in range(_FROM_SCRATCH):
+            plan = self.plan(t, x, plan, generator)
+        assert plan is not None
+        return plan[0].clone()
+
+    def paths(self, n: int, generator: torch.Generator) -> Trajectories:
+        return self._closed_loop(n, generator)
+
+    def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        figures = reward_figures(self.episodes)
+        return Outcome(self.episodes, figures, self.idle_doubts(figures, generator))
+
+    def get_extra_state(self) -> dict[str, object] | None:
+        return to_plain(getattr(self, "episodes", None))
+
+    def set_extra_state(self, state: dict[str, object] | None) -> None:
+        if state:
+            self.episodes = from_plain(Trajectories, state, self.system.start.device)
+
+    def _closed_loop(
+        self, n: int, generator: torch.Generator, monitor: Monitor = SILENT
+    ) -> Trajectories:
+        plans: list[Tensor | None] = [None] * -(-n // _TOGETHER)
+
+        def feedback(t: float, x: Tensor) -> Tensor:
+            monitor.show("planning", t / self.system.horizon)
+            controls = []
+            for i, part in enumerate(x.split(_TOGETHER)):
+                for _ in range(_FROM_SCRATCH if plans[i] is None else 1):
+                    plans[i] = plan = self.plan(t, part, plans[i], generator)
+                controls.append(plan[0])
+                plans[i] = plan[1:] if len(plan) > 1 else plan
+            return torch.cat(controls)
+
+        return replace(roll_out(self.system, feedback, n, generator), log_weight=None)

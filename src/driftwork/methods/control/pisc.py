@@ -1,0 +1,144 @@
+"""Path-integral stochastic control (Kappen, 2005; Nüsken and Richter, 2021).
+
+With ℓ = reward / λ + log dP⁰/dPᵘ, the optimal control makes ℓ the same on every path. A sampler is
+the special case whose only reward comes at the end, and these are the samplers' losses.
+"""
+
+import copy
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Learner, Monitor
+from driftwork.core.options import Count, Positive
+from driftwork.core.system import Dynamics
+from driftwork.methods.control.base import Steering
+from driftwork.nn.average import update_average
+from driftwork.nn.feedback import FeedbackNetwork
+from driftwork.nn.soap import Soap
+from driftwork.numerics import weights
+from driftwork.numerics.control import paths as loop
+from driftwork.numerics.derivatives import gradient
+from driftwork.numerics.sde import Control, Paths, differentiable_log_ratio, simulate
+
+Objective = Literal["log_variance", "kl", "cross_entropy", "adjoint"]
+
+
+class PISC(Steering, Learner):
+    """The options are described in `conf/model/pisc.yaml`."""
+
+    def __init__(
+        self,
+        system: Dynamics,
+        *,
+        objective: Objective | None = None,
+        paths: Count = 192,
+        width: Count = 48,
+        lr: Positive = 0.01,
+    ) -> None:
+        super().__init__(system)
+        system = self.system
+        self.objective = objective or ("kl" if system.limit else "log_variance")
+        if system.limit and self.objective != "kl":
+            raise InputError("With a limit on the control, only model.objective=kl is valid.")
+        size = 32 * paths * system.time_steps * (width + len(system.start))
+        require_memory(size + 64 * width * system.control.numel(), "model.paths × width")
+        self.batch, self.lr, self.process = paths, lr, loop.process_of(system)
+        self.network = FeedbackNetwork(system.period, system.control.shape[1], width)
+        self.average = copy.deepcopy(self.network).requires_grad_(False)
+        self.unit = (system.noise * system.horizon) ** -0.5
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        # Controlled paths go farther than passive ones.
+        states = loop.roll_out(self.system, None, 256, generator).states.flatten(0, 1)
+        spread = 2 * states.std(0).nan_to_num(1.0, 1.0)
+        spread = spread.where(spread > 0, 1.0)
+        if (box := self.system.box) is not None:
+            spread = spread.maximum((box[1] - box[0]) / 6)
+        for network in (self.network, self.average):
+            network.centre.copy_(states.median(0).values)
+            network.spread.copy_(spread)
+        self.process.variances  # noqa: B018
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Soap(self.network.parameters(), self.lr)
+
+    def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        system, network = self.system, self.network
+        shares = (
+            torch.arange(system.time_steps, device=system.start.device) + 0.5
+        ) / system.time_steps
+        control = Control(
+            network.table(shares.to(system.start)),
+            lambda row, state, _: self._steer(network, row, state[..., :-1]),
+            network.field_weights(),
+        )
+        start = loop.entered(system, system.start.expand(self.batch, -1))
+        paths = simulate(self.process, control, start, generator, keep=self.objective != "kl")
+        log_weight = loop.log_weight_of(system, paths)
+        if paths.states is not None and paths.kicks is not None:
+            # A rare path that blows up has no weight, and must not spoil the others' gradient.
+            sound = (paths.states.abs().amax((0, 2)) < 1e15)[:, None]
+            states, kicks = paths.states.where(sound, start), paths.kicks.where(sound, 0.0)
+            paths = replace(
+                paths, states=states, kicks=kicks, log_ratio=paths.log_ratio.where(sound[:, 0], 0.0)
+            )
+            log_weight = log_weight.where(sound[:, 0], -torch.inf)
+        return self.misfit(control, paths, log_weight), self.curves(paths, log_weight.detach())
+
+    def misfit(self, control: Control, paths: Paths, log_weight: Tensor) -> Tensor:
+        if self.objective == "kl":
+            return -weights.finite_mean(log_weight)
+        if self.objective == "adjoint":
+            return self._adjoint(control, paths)
+        log_ratio = differentiable_log_ratio(self.process, control, paths)
+        if self.objective == "log_variance":
+            miss = log_weight - weights.finite_mean(self.team.join(log_weight))
+            return weights.finite_mean(
+                (miss + log_ratio - log_ratio.detach()).square().where(miss.isfinite(), -torch.inf)
+            )
+        return self.cross_entropy(log_ratio, log_weight)
+
+    def cross_entropy(self, log_ratio: Tensor, log_weight: Tensor) -> Tensor:
+        """Sample, reweight, improve. Weights are flattened until a tenth of the paths count."""
+        powers = torch.logspace(0, -4, 17, device=log_ratio.device).unsqueeze(-1)
+        live = log_weight.isfinite()
+        enough = weights.ess(powers * log_weight) > 0.1 * live.double().mean()
+        weight = weights.normalise((powers * enough[:, None]).amax().clamp_min(1e-4) * log_weight)
+        # Less their mean, which changes nothing but the noise. The value is the weights' entropy.
+        pull = (weight - 1 / len(weight)) @ (log_ratio - log_ratio.detach()).double()
+        return pull + torch.xlogy(weight, weight * len(weight)).sum()
+
+    def curves(self, paths: Paths, log_weight: Tensor) -> dict[str, Tensor]:
+        reward = self.system.temperature * weights.finite_mean(log_weight)
+        return {"reward": reward} | ({} if self.system.limit else {"ess": weights.ess(log_weight)})
+
+    def after_step(self, step: int) -> None:
+        update_average(self.average, self.network, step)
+
+    @torch.no_grad()
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        like = self.average.centre
+        row = self.average.table(like.new_full((1,), t / self.system.horizon))[0]
+        return self.system.noise * self._steer(self.average, row, x.to(like)).to(x)
+
+    def _steer(self, network: FeedbackNetwork, row: Tensor, x: Tensor) -> Tensor:
+        if limit := self.system.limit:
+            return limit / self.system.noise * network(row, x).tanh()
+        return self.unit * network(row, x)
+
+    def _adjoint(self, control: Control, paths: Paths) -> Tensor:
+        """Regress on the reward's gradient in each kick, with the later kicks held fixed."""
+        system, states = self.system, paths.states
+        assert states is not None and paths.kicks is not None
+        wanted = gradient(
+            lambda kicks: loop.replay(system, states[0], kicks)[-1][:, -1], paths.kicks
+        )
+        miss = (
+            control.field(control.table[:, None], states[:-1], None) - wanted / system.temperature
+        )
+        return (miss / self.unit).square().mean()

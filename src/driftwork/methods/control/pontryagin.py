@@ -1,0 +1,122 @@
+"""Deterministic optimal control. The noise is left out, and the controls are a function of time.
+
+It refines several random controls by differential dynamic programming, whose gradient of the value
+is the costate p. At an optimum Pontryagin's condition u = Bᵀ p / cost holds; its error is reported.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Count
+from driftwork.core.random import normal
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.methods.control.base import Steering
+from driftwork.numerics.control import ddp
+from driftwork.numerics.control import paths as loop
+from driftwork.numerics.derivatives import gradient
+
+_PATIENCE, _MAX_RESIDUAL = 15, 0.01
+
+
+@dataclass(frozen=True)
+class Extremal:
+    """`costates (steps + 1, d)` are at the start, and just before each kick."""
+
+    path: Trajectories
+    costates: Tensor
+    residual: float
+    iterations: int
+
+
+class Pontryagin(Steering, Solver):
+    """The options are described in `conf/model/pontryagin.yaml`."""
+
+    found: Extremal
+
+    def __init__(self, system: Dynamics, *, steps: Count = 200, starts: Count = 48) -> None:
+        super().__init__(system.to(system.start.double()))
+        size = sum(system.control.shape)
+        require_memory(100 * starts * system.time_steps * size**2, "model.starts")
+        self.steps, self.starts = steps, starts
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        system = self.system
+        plan = ddp.followed(system, self._random(generator))
+        for step in range(1, self.steps + 1):
+            plan = plan.rows(plan.reward(system).argsort(descending=True))
+            model, before = ddp.modelled(system, plan), plan.reward(system)
+            monitor.record(step, {"reward": float(before[0]), "residual": float(model.residual[0])})
+            monitor.show("refining", step / self.steps, {"reward": float(before[0])})
+            better = ddp.improved(system, plan, model)
+            gains = (after := better.reward(system)) - before
+            # Another start goes on while, at its pace, it could still overtake the best.
+            hopeful = after + 30 * gains > after[0] + 1e-6 * after[0].abs()
+            settled = model.residual[0] < 1e-3 or not gains[0] > 0
+            if step == self.steps or (settled and not hopeful[1:].any()):
+                break
+            hopeful[0] = True
+            plan = better.rows(hopeful | (step < _PATIENCE))
+        first = gradient(
+            lambda x: loop.entered(system, x)[:, :-1] * model.costates[0, 0], system.start[None]
+        )
+        times = system.start.new_tensor([0, *loop.kick_times(system), system.horizon])
+        states = torch.cat([system.start[None], plan.states[:, 0, :-1]])
+        path = Trajectories(times, states[None], plan.controls[None, :, 0], before[:1])
+        costates = torch.cat([first, model.costates[:, 0]])
+        self.found = Extremal(path, costates, float(model.residual[0]), step)
+
+    @property
+    def steps_taken(self) -> int:
+        return self.found.iterations
+
+    def feedback(self, t: float, x: Tensor) -> Tensor:
+        controls = self.found.path.controls[0]
+        return controls[min(int(t / self.system.dt), len(controls) - 1)].to(x).expand(len(x), -1)
+
+    def paths(self, n: int, generator: torch.Generator) -> Trajectories:
+        path = self.found.path
+        copies = (
+            each.expand(n, *each.shape[1:]) for each in (path.states, path.controls, path.reward)
+        )
+        return Trajectories(path.times, *copies)
+
+    def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        found = self.found
+        converged, reward = found.residual < _MAX_RESIDUAL, float(found.path.reward)
+        figures = {"reward": reward, "residual": found.residual, "converged": converged}
+        doubts = (
+            []
+            if converged
+            else [
+                f"Pontryagin's condition is off by {found.residual:.1%}. Raise steps, or make "
+                "the system's functions smooth."
+            ]
+        )
+        quiet = replace(self.system, noise=1e-300)
+        if not reward > float(loop.roll_out(quiet, None, 1, generator).reward) + 1e-6:
+            doubts.append("It found nothing better than no control. The reward may have no slope.")
+        return Outcome(found.path, figures, doubts)
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "found", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.found = from_plain(Extremal, state, self.system.start.device)
+
+    def _random(self, generator: torch.Generator) -> Tensor:
+        """Smooth controls `(steps, starts, m)`, from none to as strong as could be worthwhile."""
+        system = self.system
+        knots = normal((self.starts, system.control.shape[1], 12), system.start, generator)
+        u = torch.nn.functional.interpolate(knots, system.time_steps, mode="linear").permute(
+            2, 0, 1
+        )
+        idle = float(ddp.followed(system, 0 * u[:, :1]).reward(system).abs().nan_to_num(1.0, 1.0))
+        worth = (2 * idle / system.control_cost / system.horizon) ** 0.5 or 1.0
+        return (system.limit or worth) * torch.linspace(0, 2, self.starts).to(u)[:, None] * u

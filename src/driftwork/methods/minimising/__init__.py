@@ -1,0 +1,1 @@
+"""Searches for the lowest value of a function."""

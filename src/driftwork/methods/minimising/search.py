@@ -1,0 +1,123 @@
+"""Two searches for a global minimum. Each makes many runs at once, which check each other."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import torch
+from annotated_types import Ge
+from scipy.optimize import minimize
+from torch import Tensor
+
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.objective import Objective
+from driftwork.core.options import Count
+from driftwork.core.random import normal, uniform
+from driftwork.numerics.derivatives import gradient
+
+Runs = Annotated[int, Ge(2)]
+_POLISHED = 8
+
+
+class Search(Solver):
+    """`points` and `values` are the ends of the best runs, in order, after a local descent."""
+
+    points: Tensor
+    values: Tensor
+
+    def __init__(self, objective: Objective, steps: int, runs: int, batch: int = 1) -> None:
+        super().__init__()
+        require_memory(64 * runs * batch * len(objective.lower), "model.runs")
+        self.objective, self.steps, self.runs = objective, steps, runs
+        self.set_extra_state((objective.lower[None], objective.lower[:0]))
+
+    @abstractmethod
+    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        """After each step, a point of each run in the unit cube, and its value."""
+
+    @torch.no_grad()
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        objective = self.objective
+        best = uniform((self.runs, len(objective.lower)), objective.lower, generator)
+        lowest = objective(best)
+        for step, (z, value) in enumerate(self.course(best, generator), 1):
+            best, lowest = z.where((value < lowest)[:, None], best), value.minimum(lowest)
+            if step % -(-self.steps // 100) == 0:
+                monitor.record(
+                    step, {"lowest": float(lowest.min()), "median": float(value.median())}
+                )
+                monitor.show("searching", step / self.steps)
+        ends = torch.stack([self._polished(each) for each in best[lowest.argsort()[:_POLISHED]]])
+        self.values, order = objective(ends).sort()
+        self.points = objective.place(ends[order])
+
+    @property
+    def steps_taken(self) -> int:
+        return self.steps
+
+    def get_extra_state(self) -> tuple[Tensor, Tensor]:
+        return self.points, self.values
+
+    def set_extra_state(self, state: tuple[Tensor, Tensor]) -> None:
+        self.points, self.values = state
+
+    def _polished(self, z: Tensor) -> Tensor:
+        def both(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            point = torch.from_numpy(flat).to(z)[None]
+            return float(self.objective(point)), gradient(self.objective, point)[0].cpu().numpy()
+
+        start, options = z.clamp(0, 1).cpu().numpy(), {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 500}
+        found = minimize(
+            both, start, jac=True, method="L-BFGS-B", bounds=[(0, 1)] * len(z), options=options
+        )
+        return torch.from_numpy(found.x).to(z) if found.fun <= float(self.objective(z[None])) else z
+
+
+class Smoothing(Search):
+    """Descent on the local entropy while γ shrinks: a step of -γ ∇u goes to a weighted mean."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        *,
+        steps: Count = 300,
+        runs: Runs = 16,
+        samples: Annotated[int, Ge(4)] = 512,
+    ) -> None:
+        super().__init__(objective, steps, runs, samples)
+        self.samples = samples
+
+    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        for width in torch.logspace(-0.5, -3, self.steps).tolist():
+            noise = normal((len(z), self.samples // 2, z.shape[1]), z, generator)
+            near = (z[:, None] + width * torch.cat([noise, -noise], 1)).clamp(0, 1)
+            values = self.objective(near)
+            # β is set by the spread of the values, so that many of the samples count.
+            low, middle = values.amin(1, keepdim=True), values.median(1, keepdim=True).values
+            weight = (-2 * (values - low) / (middle - low)).nan_to_num(0.0).softmax(1)
+            z = (weight.unsqueeze(1) @ near)[:, 0]
+            yield z, self.objective(z)
+
+
+class SimulatedAnnealing(Search):
+    """Metropolis's chains on exp(-f / T), while T falls (Kirkpatrick et al., 1983)."""
+
+    def __init__(self, objective: Objective, *, steps: Count = 10_000, runs: Runs = 128) -> None:
+        super().__init__(objective, steps, runs)
+
+    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        value = self.objective(z)
+        hot = float((value - value.median()).abs().nanmedian().nan_to_num(1.0, 1.0)) or 1.0
+        for step, cooling in enumerate(torch.logspace(0, -5, self.steps).tolist()):
+            # Moves of every length, and every other time along a single axis.
+            length, chance, axis = uniform((3, len(z), 1), z, generator)
+            move = normal(z.shape, z, generator) * 10 ** (-0.3 - 3 * length)
+            if step % 2:
+                move *= torch.arange(z.shape[1], device=z.device) == (axis * z.shape[1]).long()
+            tried = 1 - (1 - (z + move).abs() % 2).abs()
+            new = self.objective(tried)
+            taken = new < value - hot * cooling * chance[:, 0].log()
+            z, value = tried.where(taken[:, None], z), new.where(taken, value)
+            yield z, value

@@ -1,0 +1,1 @@
+"""Paths and values of a controlled system."""

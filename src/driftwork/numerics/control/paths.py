@@ -1,0 +1,96 @@
+"""A controlled system on the samplers' SDE loop.
+
+A step is half a step of the drift's flow, a kick of control and noise, and the other half. That is
+of second order in averages over passive paths, and the kicks are Gaussian, so weights stay exact.
+The loop's state is the point just before a kick, and then the reward so far.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from driftwork.core.system import Dynamics, Trajectories
+from driftwork.numerics.sde import Control, Paths, Process, simulate
+
+# From a time and points `(n, d)` to controls `(n, m)`.
+Feedback = Callable[[float, Tensor], Tensor]
+
+
+def flow(system: Dynamics, t: float, x: Tensor, dt: float) -> Tensor:
+    """By the midpoint rule."""
+    if system.drift is None:
+        return x
+    return x.add(system.drift(t + dt / 2, x.add(system.drift(t, x), alpha=dt / 2)), alpha=dt)
+
+
+def kick_times(system: Dynamics) -> list[float]:
+    return [(k + 0.5) * system.dt for k in range(system.time_steps)]
+
+
+def entered(system: Dynamics, x: Tensor) -> Tensor:
+    """The loop's state for paths that start at `x`."""
+    return torch.nn.functional.pad(flow(system, 0.0, x, system.dt / 2), (0, 1))
+
+
+def advance(system: Dynamics, k: int, state: Tensor, kick: Tensor) -> Tensor:
+    t, x, earned = (k + 0.5) * system.dt, state[:, :-1], state[:, -1]
+    kicked = torch.addmm(x, kick, system.control.T)
+    if system.running:
+        earned = earned.add(system.running(t, x) + system.running(t, kicked), alpha=system.dt / 2)
+    last = k + 1 == system.time_steps
+    x = flow(system, t, kicked, system.dt / 2 if last else system.dt)
+    if last and system.terminal:
+        earned = earned + system.terminal(x)
+    return torch.cat([x, earned.unsqueeze(-1)], -1)
+
+
+def process_of(system: Dynamics) -> Process:
+    """Its control is u / noise, so that a kick is u dt plus noise."""
+    times = system.dt * torch.arange(system.time_steps + 1, device=system.start.device)
+    variance = system.start.new_full((system.time_steps,), system.noise * system.dt)
+    return Process(times, variance, advance=lambda k, state, kick: advance(system, k, state, kick))
+
+
+def steered(system: Dynamics, feedback: Feedback | None) -> Control:
+    times = kick_times(system)
+
+    def hint(k: int, state: Tensor) -> Tensor:
+        if feedback is None:
+            return state.new_zeros(len(state), system.control.shape[1])
+        return feedback(times[k], state[:, :-1]) / system.noise
+
+    return Control(system.start.new_zeros(len(times)), lambda _, __, hint: hint, hint=hint)  # type: ignore[arg-type,return-value]
+
+
+def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
+    log_weight = paths.end[:, -1].double() / system.temperature + paths.log_ratio
+    return log_weight.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
+
+
+@torch.no_grad()
+def roll_out(
+    system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
+) -> Trajectories:
+    start = system.start.expand(n, -1)
+    paths = simulate(
+        process_of(system), steered(system, feedback), entered(system, start), generator, keep=True
+    )
+    assert paths.states is not None and paths.hints is not None
+    controls = paths.hints.transpose(0, 1) * system.noise
+    effort = system.control_cost * system.dt / 2 * controls.double().square().sum((1, 2))
+    return Trajectories(
+        start.new_tensor([0, *kick_times(system), system.horizon]),
+        torch.cat([start[None], paths.states[..., :-1]]).transpose(0, 1),
+        controls,
+        paths.end[:, -1] - effort,
+        None if system.limit else log_weight_of(system, paths),
+    )
+
+
+def replay(system: Dynamics, state: Tensor, kicks: Tensor) -> list[Tensor]:
+    """The loop's states under given kicks `(steps, n, m)`, differentiably."""
+    states = [state]
+    for k, kick in enumerate(kicks):
+        states.append(advance(system, k, states[-1], kick))
+    return states

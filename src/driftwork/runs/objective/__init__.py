@@ -1,0 +1,1 @@
+"""Runs on a function that is to be minimised."""

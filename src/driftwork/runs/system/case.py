@@ -1,0 +1,160 @@
+"""A controlled system, as a run sees it."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.config.checks import convert
+from driftwork.config.overrides import require_known
+from driftwork.core.errors import InputError
+from driftwork.core.method import Method
+from driftwork.core.options import NonNegative
+from driftwork.core.random import normal, stream
+from driftwork.core.results import Draws
+from driftwork.core.system import Trajectories
+from driftwork.methods.control.base import Steering
+from driftwork.methods.control.feynman_kac import FeynmanKac
+from driftwork.methods.control.mppi import MPPI
+from driftwork.methods.control.pontryagin import Pontryagin
+from driftwork.numerics import weights
+from driftwork.numerics.control.paths import kick_times, roll_out
+from driftwork.numerics.control.riccati import riccati
+from driftwork.numerics.transport.points import as_points, as_tensor
+from driftwork.problems.data.records import numbered
+from driftwork.problems.system import System
+from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.sample_files import ARRAYS, write_paths
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ControlCase(Probed):
+    caveat = "No check can prove that there is no better route than those that were tried."
+    formats: tuple[str, ...] = ARRAYS
+
+    def __init__(self, setup: Setup) -> None:
+        self.problem = setup.problem()
+        if not isinstance(system := self.problem.system, System):
+            raise InputError("This model needs a controlled system, such as system=double_well.")
+        like = torch.zeros((), dtype=setup.dtype or torch.float32, device=setup.device)
+        self.given = system.dynamics(like)
+        self.names = system.names or numbered(len(self.given.start))
+        self.facts = {"dim": len(self.names), "time_steps": self.given.time_steps}
+
+    def probes(self) -> list[float]:
+        system = self.given
+        x = system.start + normal((4, len(self.names)), system.start.cpu(), stream(0)).to(
+            system.start
+        )
+        values = [each(system.horizon / 3, x) for each in (system.drift, system.running) if each]
+        values += [each(x) for each in (system.terminal, system.event) if each]
+        numbers = [
+            system.noise,
+            system.control_cost,
+            system.horizon,
+            system.time_steps,
+            system.limit or 0,
+        ]
+        return numbers + [
+            float(each.abs().sum()) for each in (*values, system.start, system.control)
+        ]
+
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        """Paths `(n, times, d)`. If resampled, they are those of the optimal control."""
+        assert isinstance(method, Steering)
+        for key in options:
+            require_known(key, ["n", "out", "seed", "resample", "trust"], " for a system")
+        paths = method.paths(
+            max(4 * n, 2048) if resample and not isinstance(method, MPPI) else n, generator
+        )
+        if not resample:
+            return Draws(
+                paths.states.cpu(), None if paths.log_weight is None else paths.log_weight.cpu()
+            )
+        return Draws(evenly_weighted(paths, n, generator).states.cpu())
+
+    def write(self, path: Path, draws: Draws) -> None:
+        times = np.array([0, *kick_times(self.given), self.given.horizon])
+        write_paths(path, times, draws, self.names)
+
+    def at(self, method: Method, job: str, t: Any, x: Any) -> Tensor:
+        """A method's feedback or value, at one point or at a batch."""
+        if (t := convert(t, NonNegative, "t")) > self.given.horizon:
+            raise InputError(f"t={t} lies past the horizon, {self.given.horizon}.")
+        x = as_tensor(x, "x").detach()
+        one = x.ndim < 2 and x.numel() == len(self.names)
+        points = as_points(x.reshape(1, -1) if one else x, "x", len(self.names))
+        result = getattr(method, job)(t, points.to(self.given.start)).cpu()
+        return result[0] if one else result
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+        assert isinstance(method, Steering)
+        generator = stream(seed, "evaluation", device=self.given.start.device)
+        outcome = method.assess(n, generator)
+        figures, doubts = outcome.figures | self._exact(method, generator), list(outcome.doubts)
+        for key in ("value", "probability"):
+            if {key, f"{key}_exact"} <= figures.keys():
+                allowed = 4 * figures.get(f"{key}_stderr", 0) + 0.02 * abs(figures[f"{key}_exact"])
+                if not abs(figures[key] - figures[f"{key}_exact"]) <= allowed:
+                    doubts.append(
+                        f"The {key} differs from the exact one, {figures[f'{key}_exact']:.5g}."
+                    )
+        shown = evenly_weighted(outcome.paths, 200, generator)
+        files = {}
+        if isinstance(method, Pontryagin):
+            path, count = method.found.path, self.given.time_steps
+            columns = {
+                "t": path.times[1:-1],
+                **dict(zip(self.names, path.states[0, 1:-1].T, strict=True)),
+            }
+            columns |= {f"u{i}": each for i, each in enumerate(path.controls[0].T)}
+            columns |= {
+                f"costate_{k}": p
+                for k, p in zip(self.names, method.found.costates[-count:].T, strict=True)
+            }
+            files["extremal.csv"] = {name: each.tolist() for name, each in columns.items()}
+
+        def pictures() -> dict[str, "Figure"]:
+            from driftwork.runs.system.plots import control_figures
+
+            return control_figures(
+                method, shown, roll_out(method.system, None, 30, generator), self.names
+            )
+
+        return Findings(figures, doubts, pictures=pictures, files=files)
+
+    def _exact(self, method: Steering, generator: torch.Generator) -> dict[str, float]:
+        if method.conditions:
+            known = self.problem.log_probability
+            return {} if known is None else {"probability_exact": math.exp(known)}
+        if isinstance(method, Pontryagin) or (exact := riccati(self.given)) is None:
+            return {}
+        figures = {"value_exact": float(exact.value(0.0, self.given.start[None].double()))}
+        if not isinstance(method, MPPI | FeynmanKac):
+            best = roll_out(self.given, exact.feedback, 500, generator)
+            states = zip(kick_times(self.given), best.states[:, 1:-1].unbind(1), strict=True)
+            ours = torch.stack([method.feedback(t, x) for t, x in states], 1)
+            figures["control_error"] = float((ours - best.controls).norm() / best.controls.norm())
+        return figures
+
+
+def evenly_weighted(paths: Trajectories, n: int, generator: torch.Generator) -> Trajectories:
+    rows = torch.arange(len(paths.reward), device=paths.reward.device)
+    if paths.log_weight is not None and paths.log_weight.isfinite().any():
+        rows = weights.equalise(rows, paths.log_weight, n, generator)
+    return Trajectories(
+        paths.times, paths.states[rows[:n]], paths.controls[rows[:n]], paths.reward[rows[:n]]
+    )

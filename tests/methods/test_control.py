@@ -1,0 +1,200 @@
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import driftwork
+from driftwork import InputError, System
+from driftwork.core.random import stream
+from driftwork.methods.control.feynman_kac import FeynmanKac
+from driftwork.methods.control.hjb import HJB, Doob
+from driftwork.methods.control.mppi import MPPI
+from driftwork.methods.control.pisc import PISC
+from driftwork.methods.control.pontryagin import Pontryagin
+from driftwork.methods.control.rare_event import RareEvent
+from driftwork.numerics.control.riccati import riccati
+from driftwork.problems import systems
+
+# A cart with a spring, pushed through its velocity, with a goal that is off centre.
+CART = System(
+    drift=lambda x: torch.stack([x[:, 1], 0.5 - x[:, 0] - 0.3 * x[:, 1]], 1),
+    running=lambda x: -x[:, 0].square() / 2,
+    terminal=lambda x: -(x[:, 0] - 1).square() - x[:, 1].square() / 4,
+    control=[[0.2], [1.5]], control_cost=0.7, noise=0.6, start=[-1, 0.3], time_steps=25,
+)  # fmt: skip
+WELL = systems.DoubleWell(time_steps=40).system
+
+
+def fitted(kind, system, train=0, **options):
+    torch.manual_seed(0)
+    method = kind(system.dynamics(torch.zeros(())), **options)
+    method.prepare(stream(0))
+    optimiser = method.optimiser() if train else None
+    for step in range(1, train + 1):
+        optimiser.zero_grad()
+        method.loss(stream(step))[0].backward()
+        optimiser.step()
+        method.after_step(step)
+    return method
+
+
+def exact(system):
+    return riccati(system.dynamics(torch.zeros(()).double()))
+
+
+def test_riccati_against_the_scalar_closed_form_and_only_where_it_applies():
+    free = System(terminal=lambda x: -1.5 * x[:, 0] ** 2, start=[2], noise=0.3, control_cost=0.5)
+    x = torch.tensor([[2.0]]).double()
+    # With s = 1 + 3 (1 - t) / cost: V = -3 x² / 2 s - λ log(s) / 2.
+    assert float(exact(free).value(0.5, x)) == pytest.approx(-1.5 - 0.15 * math.log(4) / 2)
+    assert float(exact(free).feedback(0.5, x)) == pytest.approx(-3)
+    step = replace(free, terminal=lambda x: (x[:, 0] > 3) + 0 * x[:, 0])
+    assert [exact(each) for each in (WELL, step, replace(free, limit=1))] == [None] * 3
+
+
+@pytest.mark.parametrize("objective", ["log_variance", "kl", "cross_entropy", "adjoint"])
+def test_each_objective_learns_riccatis_control(objective):
+    method, best = fitted(PISC, CART, 150, objective=objective, width=12, lr=0.02), exact(CART)
+    found = method.assess(2000, stream(1))
+    states = found.paths.states[:, 1:-1].unbind(1)
+    wanted = torch.stack([best.feedback((k + 0.5) / 25, x) for k, x in enumerate(states)], 1)
+    assert (found.paths.controls - wanted).norm() < 0.12 * wanted.norm()
+    value = float(best.value(0, torch.tensor([CART.start])))
+    assert abs(found.figures["value"] - value) < 4 * found.figures["value_stderr"] + 0.002
+
+
+def test_the_grid_and_feynman_kac_have_riccatis_value_and_control():
+    best, x = exact(CART), torch.tensor([[-1, 0.3], [-0.6, 0.8]])
+    grid, paths = fitted(HJB, CART, cells=64), fitted(FeynmanKac, CART, paths=20_000)
+    for t in (0.0, 0.4):
+        torch.testing.assert_close(grid.value(t, x).float(), best.value(t, x), atol=0.01, rtol=0)
+        torch.testing.assert_close(grid.feedback(t, x), best.feedback(t, x), atol=0.1, rtol=0)
+        found, doubts = paths.at(t, x[1], stream(0))
+        assert abs(found["value"] - best.value(t, x)[1]) < 4 * found["value_stderr"]
+        assert abs(found["u0"] - best.feedback(t, x)[1]) < 4 * found["u0_stderr"]
+        assert not doubts
+
+
+def test_three_routes_agree_on_the_double_well():
+    methods = fitted(HJB, WELL), fitted(FeynmanKac, WELL), fitted(PISC, WELL, 100, width=12)
+    found = [each.assess(5000, stream(1)) for each in methods]
+    values = [each.figures["value"] for each in found]
+    assert values == pytest.approx([values[0]] * 3, rel=0.01)
+    assert [each.doubts for each in found] == [[], [], []]
+
+
+def test_a_limited_control_on_the_grid_and_by_pontryagin_against_the_closed_form():
+    # From 2 it pushes as hard as it may: x(1) = 1.5, at a cost of 1/8.
+    limited = System(
+        terminal=lambda x: -(x[:, 0] ** 2), start=[2], limit=0.5, noise=0.01, time_steps=20
+    )
+    assert float(fitted(HJB, limited).value(0, torch.tensor([[2.0]]))) == pytest.approx(
+        -2.385, abs=0.003
+    )
+    found = fitted(Pontryagin, limited, starts=1).found
+    assert (float(found.path.reward), float(found.costates[0])) == pytest.approx((-2.375, -3))
+
+
+def test_pontryagins_costate_is_the_gradient_of_the_value():
+    found = fitted(Pontryagin, CART, starts=1).found
+    x = torch.tensor([CART.start]).double().requires_grad_()
+    (slope,) = torch.autograd.grad(exact(CART).value(0, x).sum(), x)
+    torch.testing.assert_close(found.costates[0], slope[0], atol=0, rtol=0.005)
+    # With no closed form, by solving again from either side.
+    here, *beside = (
+        fitted(Pontryagin, replace(WELL, start=[s - 1]), starts=4).found for s in (0, 0.01, -0.01)
+    )
+    change = float(beside[0].path.reward - beside[1].path.reward) / 0.02
+    assert (float(here.costates[0]), here.residual) == pytest.approx((change, 0), abs=0.005)
+
+
+def test_mppi_swings_the_pendulum_up_and_nears_riccatis_reward():
+    angles = fitted(MPPI, systems.Pendulum().system, episodes=2).episodes.states[:, -10:, 0]
+    assert angles.cos().min() > 0.95
+    found = fitted(MPPI, CART, episodes=64, samples=200).assess(0, stream(0)).figures
+    value = float(exact(CART).value(0, torch.tensor([CART.start])))
+    assert abs(found["reward"] - value) < 3 * found["reward_stderr"]
+
+
+def test_five_sigma_by_a_learned_control_with_honest_error_bars_and_on_the_grid():
+    problem = systems.Brownian(time_steps=20)
+    truth, method = (
+        math.exp(problem.log_probability),
+        fitted(RareEvent, problem.system, 200, width=16, lr=0.02),
+    )
+    assert truth == pytest.approx(2.8665e-7, rel=1e-4)
+    found = [method.assess(2000, stream(seed)).figures for seed in range(40)]
+    scores = torch.tensor([(f["probability"] - truth) / f["probability_stderr"] for f in found])
+    assert (scores.abs() < 1.96).sum() >= 34
+    assert max(f["probability_stderr"] for f in found) < 0.1 * truth
+    grid = fitted(Doob, problem.system).assess(2000, stream(0))
+    assert grid.figures["probability"] == pytest.approx(truth, rel=0.005)
+    assert not grid.doubts
+
+
+def test_the_time_step_is_of_second_order():
+    # An Ornstein-Uhlenbeck process ends with the variance (1 - e⁻⁴) / 4.
+    system = System(drift=lambda x: -2 * x, event=lambda x: x[:, 0] - 2, start=[0], box=[[-3], [4]])
+    truth = float(torch.special.log_ndtr(torch.tensor(-4 / (1 - math.exp(-4)) ** 0.5)))
+    coarse, fine = (
+        float(fitted(Doob, replace(system, time_steps=k), cells=2048).value(0, torch.zeros(1, 1)))
+        - truth
+        for k in (6, 12)
+    )
+    assert 3.3 < coarse / fine < 5.5
+
+
+def test_a_brownian_bridge_has_its_mean_and_covariance():
+    paths = driftwork.brownian_bridge(
+        torch.zeros(20_000), torch.full((20_000,), 3.0), epsilon=2, time_steps=4
+    )
+    inner = paths[:, 1:3, 0]
+    assert inner.mean(0).tolist() == pytest.approx([0.75, 1.5], abs=0.02)
+    assert inner.T.cov()[0].tolist() == pytest.approx([0.375, 0.25], abs=0.02)
+
+
+USERS = """
+import driftwork
+system = driftwork.System(
+    drift=lambda t, x: t + 0 * x, terminal=lambda x: -x[:, 0] ** 2 / 2, start=[1.0],
+    names=["height"], time_steps=10,
+)
+"""
+
+
+def test_a_users_file_to_a_value_and_weighted_paths(cli):
+    Path("mine.py").write_text(USERS)
+    assert (
+        cli("train", "model=hjb", "system=python", "system.factory=mine.py:system", "out=run")[0]
+        == 0
+    )
+    assert "trust=true" in cli("sample", "run=run", "n=3", "out=x.csv")[1]
+    assert cli("sample", "run=run", "n=3", "out=x.csv", "trust=true")[0] == 0
+    assert list(pd.read_csv("x.csv")) == ["path", "t", "height", "log_weight"]
+    run = driftwork.load("run", trust=True)
+    assert run.summary["value"] == pytest.approx(-(1.5**2) / 4 - math.log(2) / 2, abs=1e-3)
+    assert float(run.control(0.0, [1.0])) == pytest.approx(-0.75, abs=0.01)
+    assert float(run.sample(4000, seed=0)[:, -1].mean()) == pytest.approx(0.75, abs=0.04)
+    Path("mine.py").write_text(USERS.replace("t + 0", "2 * t + 0"))
+    assert "changed since" in cli("eval", "run=run", "trust=true")[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"drift": lambda x: x[:, 0]}, "gave the shape"),
+        ({"terminal": lambda x: np.sin(x.detach().numpy()[:, 0])}, "not a tensor"),
+        ({"drift": lambda x: -50 * x**3}, "raise system.time_steps"),
+        ({"noise": 0}, "above zero"),
+        ({"control": [[1, 0, 0]]}, "2 rows"),
+        ({"event": lambda x: x[:, 0] > 5}, "must rise"),
+        ({"running": None, "terminal": None}, "no reward"),
+    ],
+)
+def test_a_bad_system_is_refused_with_the_cause(change, cause, train):
+    with pytest.raises(InputError, match=cause):
+        train(system=replace(CART, **change))
