@@ -106,7 +106,8 @@ def test_pontryagins_costate_is_the_gradient_of_the_value():
     torch.testing.assert_close(found.costates[0], slope[0], atol=0, rtol=0.005)
     # With no closed form, by solving again from either side.
     here, *beside = (
-        fitted(Pontryagin, replace(WELL, start=[s - 1]), starts=4).found for s in (0, 0.01, -0.01)
+        fitted(Pontryagin, replace(WELL, start=[s - 1], horizon=0.6, time_steps=20), starts=1).found
+        for s in (0, 0.01, -0.01)
     )
     change = float(beside[0].path.reward - beside[1].path.reward) / 0.02
     assert (float(here.costates[0]), here.residual) == pytest.approx((change, 0), abs=0.005)

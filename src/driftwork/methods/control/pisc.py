@@ -82,7 +82,7 @@ class PISC(Steering, Learner):
         log_weight = loop.log_weight_of(system, paths)
         if paths.states is not None and paths.kicks is not None:
             # A rare path that blows up has no weight, and must not spoil the others' gradient.
-            sound = (paths.states.abs().amax((0, 2)) < 1e15)[:, None]
+            sound = (paths.states[..., :-1].abs().amax((0, 2)) < 1e15)[:, None]
             states, kicks = paths.states.where(sound, start), paths.kicks.where(sound, 0.0)
             paths = replace(
                 paths, states=states, kicks=kicks, log_ratio=paths.log_ratio.where(sound[:, 0], 0.0)
