@@ -57,17 +57,22 @@ def pot(x: Tensor, y: Tensor, epsilon: float) -> tuple[float, str]:
             break
         v = even / sums
         u, needed = even / (kernel @ v), needed + 1
+    underflows = kernel.min() < 1e-60
     del kernel
     tries = [
         ("sinkhorn", dtype, kind)
         for dtype in (torch.float32, torch.float64)
         for kind in ("torch", "numpy")
     ]
+    # In float32 a kernel that underflows is full of denormals, and many times slower still.
+    tries = tries[2:] if underflows else tries
     tries += [(name, torch.float64, "numpy") for name in ("sinkhorn_stabilized", "sinkhorn_log")]
     best = (float("inf"), "none")
     for method, dtype, kind in tries:
-        # A later way does the same iterations with more work in each.
-        if best[0] < float("inf") and (method != "sinkhorn" or str(dtype)[6:] not in best[1]):
+        # A later way does the same iterations with more work. Long solves are timed once.
+        if best[0] < float("inf") and (
+            method != "sinkhorn" or str(dtype)[6:] not in best[1] or best[0] > 30
+        ):
             break
         given = [
             each.to(dtype) if kind == "torch" else each.to(dtype).numpy() for each in (x, y, even)

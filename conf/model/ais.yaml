@@ -5,6 +5,6 @@ model:
   name: ais
   _target_: driftwork.methods.sampling.ais.AIS
   _problem_: target
-  particles: 2048
+  particles: null   # null: 2048, or 16384 for spins
   kernel: hmc       # or mala
   moves: 2          # HMC moves a level (four times as many for MALA)

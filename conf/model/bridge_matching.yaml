@@ -6,7 +6,7 @@ model:
   _target_: driftwork.methods.transport.bridge_matching.BridgeMatching
   _problem_: source
   epsilon: null     # the noise variance over the whole time; null: a tenth of a column's variance
-  start: sinkhorn   # the first pairs; or independent
+  start: bridge     # the first pairs are those of model=bridge; or independent
   gaussian: true    # add the networks to the drift of the bridge between two Gaussians
   tolerance: 0.015  # stop once a round moves the ends by less than this many standard deviations
   time_steps: 48

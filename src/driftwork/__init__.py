@@ -12,6 +12,7 @@ from driftwork.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from driftwork.api import (
+        Driven,
         Model,
         Run,
         System,
@@ -26,20 +27,24 @@ if TYPE_CHECKING:
     from driftwork.nn.entropy_sgd import EntropySGD
     from driftwork.numerics.half_bridge import HalfBridge, brownian_bridge, reverse_control_cost
     from driftwork.numerics.local_entropy import local_entropy
+    from driftwork.numerics.maxent import maxent
     from driftwork.numerics.transport.bures import gaussian_map
     from driftwork.numerics.transport.divergence import sinkhorn_divergence
     from driftwork.numerics.transport.exact import exact_transport, quantile_map, wasserstein
     from driftwork.numerics.transport.sinkhorn import sinkhorn
+    from driftwork.runs.free_energy import free_energy
 
 __version__ = "0.1.0"
 __all__ = [
-    "EntropySGD", "HalfBridge", "InputError", "Model", "Run", "RunError", "System",
-    "brownian_bridge", "exact_transport", "gaussian_map", "interval", "load", "local_entropy",
-    "positive", "quantile_map", "real", "resume", "reverse_control_cost", "simplex", "sinkhorn",
-    "sinkhorn_divergence", "train", "wasserstein",
+    "Driven", "EntropySGD", "HalfBridge", "InputError", "Model", "Run", "RunError", "System",
+    "brownian_bridge", "exact_transport", "free_energy", "gaussian_map", "interval", "load",
+    "local_entropy", "maxent", "positive", "quantile_map", "real", "resume", "reverse_control_cost",
+    "simplex", "sinkhorn", "sinkhorn_divergence", "train", "wasserstein",
 ]  # fmt: skip
 # Any other name is in `api`, which brings Hydra with it.
 _HOMES = {
+    "free_energy": "runs.free_energy",
+    "maxent": "numerics.maxent",
     "EntropySGD": "nn.entropy_sgd",
     "local_entropy": "numerics.local_entropy",
     **dict.fromkeys(

@@ -13,6 +13,7 @@ from driftwork.config.overrides import parse
 from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.options import held
 from driftwork.problems.densities.parameters import Model, interval, positive, real, simplex
+from driftwork.problems.driven import Driven
 from driftwork.problems.system import System
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
@@ -20,6 +21,7 @@ from driftwork.runs.run import Run
 from driftwork.runs.wording import UNRELIABLE
 
 __all__ = [
+    "Driven",
     "Model",
     "Run",
     "System",
@@ -58,6 +60,8 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
         if (rows := settings.get(group)) is not None and not _is_name(rows, group):
             settings |= {group: "file", f"{group}.path": held(rows)}
     if callable(settings.get("system")):
+        if isinstance(settings["system"], Driven):
+            settings.setdefault("model", "switching")
         settings |= {"system": "python", "system.factory": settings["system"]}
     if callable(settings.get("objective")):
         settings |= {"objective": "python", "objective.function": settings["objective"]}

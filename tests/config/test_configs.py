@@ -27,8 +27,22 @@ m = driftwork.Model({"x": driftwork.real(2)}, lambda p: f(p.x))
 TEACHER = ["model.teacher=teacher", "model.paths=100"]
 
 
+OWN = {
+    "model=maxent": ["model.names=[body_mass_g]", "model.averages=4300"],
+    "model=pairwise": ["data.rows=300"],
+    "model=switching": ["model.paths=100", "system.time_steps=10"],
+    "model=protocol": ["model.paths=100", "system.time_steps=10", "model.chains=16"],
+    "system=trap": ["model.paths=100", "system.time_steps=10"],
+    "system=tilted": ["model.paths=100", "system.time_steps=10"],
+    "target=ising": ["target.dim=4"],
+    "experiment=ising_annealing": ["target.dim=4"],
+}
+
+
 def tiny(group, name):
     """The other settings that make one option run in a moment."""
+    if f"{group}={name}" in OWN:
+        return OWN[f"{group}={name}"]
     if group == "data":
         own = {"file": [f"data.path={ROOT / 'data/penguins.csv'}"], "teacher": TEACHER}
         return own.get(name, ["data.rows=300"] * ("rows" in catalogue.entry(group, name)))
@@ -100,7 +114,7 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
         assert cli("export", "run=run", "out=policy.pt")[0] == 0
         return
     assert cli("sample", "run=run", "n=7", "out=x.csv", "trust=true")[0] == 0
-    rows = summary["time_steps"] + 2 if "system" in summary else 1
+    rows = summary["time_steps"] + 2 if {"system", "time_steps"} <= summary.keys() else 1
     assert len(Path("x.csv").read_text().splitlines()) == 1 + 7 * rows
 
 
@@ -111,7 +125,8 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
         for each in SHIPPED
         if each[0] in ("model", *catalogue.problem_kinds()) and "teacher" not in each
     ]
-    + [("model", "normalizing_flow", {"target": "funnel"})],
+    + [("model", name, {"target": "funnel"}) for name in ("normalizing_flow", "maxent")]
+    + [("model", "maxent", {"system": "brownian"})],
 )
 def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, beside):
     needed = {

@@ -106,7 +106,9 @@ def test_pontryagins_costate_is_the_gradient_of_the_value():
     torch.testing.assert_close(found.costates[0], slope[0], atol=0, rtol=0.005)
     # With no closed form, by solving again from either side.
     here, *beside = (
-        fitted(Pontryagin, replace(WELL, start=[s - 1], horizon=0.6, time_steps=20), starts=1).found
+        fitted(
+            Pontryagin, replace(WELL, start=[s - 1], horizon=0.6, time_steps=20), starts=12
+        ).found
         for s in (0, 0.01, -0.01)
     )
     change = float(beside[0].path.reward - beside[1].path.reward) / 0.02

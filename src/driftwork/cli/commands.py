@@ -275,6 +275,8 @@ def _conclude(run: "Run") -> None:
     has_code = any(mark in (Input.CODE, Input.MODULE) for mark, _ in inputs_of(run.config).values())
     print(f"\nRun folder: {path}")
     print(f"Report:     {Path(path, run.folder.report.name)}")
+    if tables := sorted({file.name for file in run.path.glob("*.csv")} - {"metrics.csv"}):
+        print(f"Tables:     {', '.join(tables)}")
     which, trust = shlex.quote(f"run={path}"), " trust=true" * has_code
     if "env" in summary:
         print(f"Deploy:     driftwork export {which} out=policy.pt2")
@@ -282,9 +284,7 @@ def _conclude(run: "Run") -> None:
         print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
     elif "source" in summary:
         print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
-    elif "objective" in summary:
-        print(f"Minimum:    {Path(path, 'minima.csv')}")
-    else:
+    elif "objective" not in summary:
         count = 10000 if "target" in summary else 100 if "system" in summary else 1000
         draw = f"n={count} out=samples{run.case.formats[0]}"
         print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import driftwork
-from driftwork.cli import commands, comparing, listing
+from driftwork.cli import commands, comparing, free_energy, listing
 from driftwork.cli.exits import exit_status
 from driftwork.core.errors import InputError, nearest
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "export": commands.export,
     "eval": commands.evaluate,
     "resume": commands.resume,
+    "free-energy": free_energy.free_energy,
     "compare": comparing.compare,
     "list": listing.list_options,
 }

@@ -1,7 +1,7 @@
 """What `conf/` offers. The YAML files are the only registry."""
 
 import functools
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 import yaml
@@ -71,3 +71,12 @@ def problem_groups(settings: Container[str]) -> list[str]:
     """That group, and any that its kind takes beside it."""
     kind = problem_kind(settings)
     return [kind, *problem_kinds()[kind].get("beside", {})]
+
+
+def own_case(config: Mapping[str, Any]) -> str | None:
+    """A model that does not use its problem as the others do names a class of its own for it."""
+    return entry("model", config["model"]["name"], problem_kind(config)).get("_case_")
+
+
+def case_of(config: Mapping[str, Any]) -> str:
+    return own_case(config) or problem_kinds()[problem_kind(config)]["_target_"]

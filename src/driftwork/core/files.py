@@ -1,10 +1,12 @@
 """Writing a file so that a crash leaves the old one or the new one, never a part."""
 
 import contextlib
+import json
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PARTIALS = ".*.partial"
 
@@ -40,3 +42,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
+    text = json.dumps(_strict(content), indent=indent, allow_nan=False, ensure_ascii=False)
+    write_text(path, text + "\n")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_strict(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

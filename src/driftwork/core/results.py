@@ -60,6 +60,13 @@ def to_plain(record: Any) -> dict[str, Any] | None:
 
 def from_plain(kind: type[Record], plain: dict[str, Any], device: torch.device) -> Record:
     """The inverse of `to_plain`, with the tensors on `device`."""
+    # A subclass is known by the fields that it adds.
+    kinds: list[Any] = [kind, *kind.__subclasses__()]
+    kind = (
+        next(k for k in kinds if plain.keys() <= k.__dataclass_fields__.keys())
+        if kinds[1:]
+        else kind
+    )
     hints = typing.get_type_hints(kind)
 
     def restore(hint: Any, value: Any) -> Any:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from driftwork.core.random import normal, stream
+
 Timed = Callable[[float, Tensor], Tensor]
 
 
@@ -47,6 +49,19 @@ class Dynamics:
     def temperature(self) -> float:
         """λ: without a limit on u, the value is λ log E exp(reward / λ) over passive paths."""
         return self.noise * self.control_cost
+
+    def path_times(self) -> list[float]:
+        """The start, the middle of each step, and the end."""
+        return [0.0, *((k + 0.5) * self.dt for k in range(self.time_steps)), self.horizon]
+
+    def probes(self) -> list[float]:
+        """Numbers that change if the system does."""
+        x = self.start + normal((4, len(self.start)), self.start.cpu(), stream(0)).to(self.start)
+        values = [each(self.horizon / 3, x) for each in (self.drift, self.running) if each]
+        values += [each(x) for each in (self.terminal, self.event) if each]
+        numbers = [self.noise, self.control_cost, self.horizon, self.time_steps, self.limit or 0]
+        mixed = (each.flatten() for each in (*values, self.start, self.control))
+        return numbers + [float(v @ torch.linspace(1, 2, len(v)).to(v)) for v in mixed]
 
     def to(self, like: Tensor) -> "Dynamics":
         moved = {k: v.to(like) for k, v in vars(self).items() if isinstance(v, Tensor)}

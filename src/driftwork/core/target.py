@@ -20,6 +20,8 @@ class Target:
         with_score: Values and gradients together, where that beats autograd or replaces it.
         batch: The most rows given to the function at once, which bounds its memory.
         particles: Their symmetries, if the points are the coordinates of particles.
+        colours: `(d,)`, if the points are spins of ±1. Spins of one colour do not interact, and
+            the score is each one's local field.
     """
 
     def __init__(
@@ -32,8 +34,10 @@ class Target:
         device: torch.device | str = "cpu",
         batch: int = 4096,
         particles: Particles | None = None,
+        colours: Tensor | None = None,
     ) -> None:
         self.dim, self.particles = dim, particles
+        self.colours = None if colours is None else colours.to(device)
         self.dtype = dtype
         self.device = torch.device(device)
         self.evaluations = 0

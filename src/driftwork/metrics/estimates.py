@@ -41,3 +41,9 @@ def _error(centred: Tensor, weight: Tensor, groups: Tensor | None) -> Tensor:
     if groups is not None:
         terms = terms.new_zeros(int(groups.max()) + 1, terms.shape[1]).index_add_(0, groups, terms)
     return (terms.square().sum(0) * len(terms) / (len(terms) - 1)).sqrt()
+
+
+def mean_figures(name: str, values: Tensor) -> dict[str, float]:
+    """The mean of independent values, and its standard error."""
+    values = values.double()
+    return {name: float(values.mean()), f"{name}_stderr": float(values.std()) / len(values) ** 0.5}

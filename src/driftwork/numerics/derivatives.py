@@ -1,4 +1,4 @@
-"""Gradients of functions that may not depend on their argument."""
+"""Gradients of functions that may not depend on their argument, and descent along them."""
 
 from collections.abc import Callable
 
@@ -13,3 +13,20 @@ def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         if not value.requires_grad:
             return torch.zeros_like(x)
         return torch.autograd.grad(value, x, materialize_grads=True)[0]
+
+
+def minimise(loss: Callable[[], Tensor], weights: list[Tensor], iterations: int) -> None:
+    """By L-BFGS, in place."""
+    optimiser = torch.optim.LBFGS(
+        weights, max_iter=iterations, tolerance_change=1e-12, line_search_fn="strong_wolfe"
+    )
+
+    def closure() -> Tensor:
+        optimiser.zero_grad()
+        # A trial that leaves the energy's domain is only too long a step.
+        (value := loss()).backward(inputs=weights)
+        if not value.isfinite():
+            optimiser.zero_grad()
+        return value.detach().nan_to_num(1e30, 1e30, 1e30)
+
+    optimiser.step(closure)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.random import normal, uniform
-from driftwork.numerics.mixture import Mixture
+from driftwork.numerics.mixture import Coins, Mixture
 
 ExactKind = Literal["hmc", "mala"]
 Kind = Literal["hmc", "mala", "langevin"]
@@ -73,6 +73,10 @@ class Kernel:
         reference: Mixture, kind: Kind, like: Tensor, step_size: Tensor | None = None
     ) -> "Kernel":
         """A kernel for a target that `reference` resembles."""
+        if isinstance(reference, Coins):
+            return Gibbs(
+                kind, reference.scale.to(like), like.new_ones(1), colours=reference.colours
+            )
         regional = len(reference.mean) > 1 and kind != "langevin"
         scale = (reference.scale if regional else reference.moments()[1][None]).to(like)
         if step_size is None:
@@ -144,6 +148,30 @@ class Kernel:
         # move the points that sit where the target is much narrower or wider than on average.
         jitter, chance, depth = uniform((3, len(x), 1), x, generator)
         return torch.where(chance < 0.15, (1.5 - 5 * depth).exp(), 0.7 + 0.6 * jitter)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Kernel):
+    """For spins, whatever the `kind`: each colour in turn is drawn afresh, given the others."""
+
+    colours: Tensor
+
+    def move(
+        self, evaluate: Evaluate, state: State, generator: torch.Generator
+    ) -> tuple[State, Tensor]:
+        # A spin goes up if its local field exceeds a logistic variable.
+        levels = uniform(state.x.shape, state.x, generator).logit_().mul_(0.5)
+        for own in self._classes:
+            spins = (state.score[:, own] > levels[:, own]).to(levels) * 2 - 1
+            state = evaluate(state.x.index_copy(1, own, spins))
+        return state, torch.ones_like(self.step_size)
+
+    def tuned(self, acceptance: Tensor, rate: float = 1.0) -> "Gibbs":
+        return self
+
+    @cached_property
+    def _classes(self) -> list[Tensor]:
+        return [(self.colours == each).nonzero()[:, 0] for each in self.colours.unique()]
 
 
 def _chance(log_odds: Tensor) -> Tensor:

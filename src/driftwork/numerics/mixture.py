@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.random import normal, uniform
+from driftwork.core.target import Target
 from driftwork.numerics.covariance import cholesky_of_rows, refine_scale
 
 TAIL = 0.04
@@ -112,6 +113,28 @@ class Mixture:
         in_core = (core - tail).clamp(-30, 30).sigmoid()
         value = torch.maximum(core, tail) - torch.maximum(in_core, 1 - in_core).log()
         return value + self._log_constant.to(r2), in_core + (1 - in_core) * (d + 1) / (1 + r2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coins(Mixture):
+    """The reference for spins: fair coins. `colours` are those of the target."""
+
+    colours: Tensor
+
+    @staticmethod
+    def like(target: Target) -> "Coins":
+        assert target.colours is not None
+        normal = Mixture.diagonal(target.origin(), target.origin() + 1)
+        return Coins(normal.log_weight, normal.mean, normal.scale, colours=target.colours)
+
+    def sample(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
+        return (uniform((n, len(self.colours)), like, generator) < 0.5).to(like) * 2 - 1
+
+    def with_score(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.log_density(x), torch.zeros_like(x)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return torch.full_like(x[:, 0], -x.shape[1] * math.log(2))
 
 
 def floored(log_mass: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ With entropy, T is the gradient of a convex function, so its cost is exactly W2Â
 carries its log-density along. A second cloud, which takes no part in the fit, judges each map.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +12,7 @@ from torch.nn import functional as nn
 
 from driftwork.core.functional import FreeEnergy
 from driftwork.core.random import normal
+from driftwork.numerics.derivatives import minimise
 from driftwork.numerics.gaussians import log_normal
 
 PARTNERS = 16
@@ -57,13 +57,13 @@ def proximal_step(
         def shifted() -> Cloud:
             return Cloud(judge.x + shift, judge.mean_log_density)
 
-        _minimise(lambda: price(judge, shifted()) * len(shift) * tau, [shift], 4 * _ITERATIONS)
+        minimise(lambda: price(judge, shifted()) * len(shift) * tau, [shift], 4 * _ITERATIONS)
         shift = shift.detach()
         return fitted, shifted() if price(judge, shifted()) < price(judge, judge) else judge
 
     candidates, step = [(fitted, judge)], _ConvexMap(fitted.x, generator)
     for step.curved in (False, True):
-        _minimise(
+        minimise(
             lambda: price(fitted, step(fitted)) * tau / step.unit**2, step.weights(), _ITERATIONS
         )
         with torch.no_grad():
@@ -110,19 +110,3 @@ class _ConvexMap:
         return Cloud(
             self.centre + self.unit * (moved + self.shift), cloud.mean_log_density - change
         )
-
-
-def _minimise(loss: Callable[[], Tensor], weights: list[Tensor], iterations: int) -> None:
-    optimiser = torch.optim.LBFGS(
-        weights, max_iter=iterations, tolerance_change=1e-12, line_search_fn="strong_wolfe"
-    )
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        # A trial that leaves the energy's domain is only too long a step.
-        (value := loss()).backward()
-        if not value.isfinite():
-            optimiser.zero_grad()
-        return value.detach().nan_to_num(1e30, 1e30, 1e30)
-
-    optimiser.step(closure)

@@ -20,7 +20,7 @@ from driftwork.numerics.annealing import Plan, Population, anneal
 from driftwork.numerics.climb import climb
 from driftwork.numerics.fitting import extended, fit_one, improve, span
 from driftwork.numerics.kernels import Kernel
-from driftwork.numerics.mixture import Mixture, floored
+from driftwork.numerics.mixture import Coins, Mixture, floored
 from driftwork.numerics.modes import NEGLIGIBLE, Mode, find_modes
 from driftwork.numerics.scan import scan_points
 from driftwork.numerics.screening import screen_for_modes
@@ -57,6 +57,12 @@ def survey(
         return anneal(
             target, reference, plan, generator, lambda _, stage: monitor.show(phase, stage["beta"])
         )
+
+    if target.colours is not None:
+        # Spins have no place or scale to be found.
+        last = run(coins := Coins.like(target), _ROUND, "annealing")
+        x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
+        return Survey(coins, x, last.evidence, _is_close(last), [])
 
     monitor.show("locating the target", 0.0)
     starts = scan_points(target.origin(), generator)

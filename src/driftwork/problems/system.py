@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -55,21 +56,24 @@ class System:
         return self
 
     def dynamics(self, like: Tensor) -> Dynamics:
-        for name in ("horizon", "noise", "control_cost", "time_steps", "limit"):
-            value = getattr(self, name)
-            if not (value is None and name == "limit") and not _is_positive(value):
-                raise InputError(f"The system's {name} must be a number above zero, not {value!r}.")
-        start = _array(self.start, "start", None).reshape(-1).to(like)
+        for name in ("horizon", "noise", "control_cost", "time_steps"):
+            require_positive(getattr(self, name), name)
+        require_positive(1 if self.limit is None else self.limit, "limit")
+        start = finite_array(self.start, "start", None).reshape(-1).to(like)
         if not 0 < (dim := len(start)) <= MAX_DIM:
             raise InputError(f"The system's start must have 1 to {MAX_DIM:,} entries.")
-        control = torch.eye(dim) if self.control is None else _array(self.control, "control", dim)
+        control = (
+            torch.eye(dim) if self.control is None else finite_array(self.control, "control", dim)
+        )
         control = control.reshape(dim, -1).to(like)
         if not control.any(0).all():
             raise InputError(
                 "Each column of the system's control matrix must have an entry that is not zero."
             )
-        period = _array([each or 0 for each in self.period or [0] * dim], "period", dim).to(like)
-        box = None if self.box is None else _array(self.box, "box", 2).reshape(2, -1).to(like)
+        period = finite_array([each or 0 for each in self.period or [0] * dim], "period", dim).to(
+            like
+        )
+        box = None if self.box is None else finite_array(self.box, "box", 2).reshape(2, -1).to(like)
         if box is not None and not (
             box.shape[1] == dim
             and (box[0] < box[1]).all()
@@ -101,11 +105,12 @@ class System:
         )  # fmt: skip
 
 
-def _is_positive(value: Any) -> bool:
-    return isinstance(value, int | float) and 0 < value < math.inf
+def require_positive(value: Any, name: str) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise InputError(f"The system's {name} must be a number above zero, not {value!r}.")
 
 
-def _array(values: Any, name: str, rows: int | None) -> Tensor:
+def finite_array(values: Any, name: str, rows: int | None) -> Tensor:
     array = as_tensor(values, f"The system's {name}").detach()
     if not array.isfinite().all() or (rows and array.shape[:1] != (rows,)):
         raise InputError(f"The system's {name} must be finite{f', with {rows} rows' * bool(rows)}.")

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.options import Count, Dimension, Function, Positive
+from driftwork.core.options import Count, Dimension, Function, Positive, TableFile
+from driftwork.problems.driven import Driven
 from driftwork.problems.system import System
 from driftwork.problems.user_code import describe, load_callable
 
@@ -150,7 +151,9 @@ class MountainCar(Shipped):
 class PythonSystem(Shipped):
     """The user's own: the system itself, or a function that makes it."""
 
-    def __init__(self, *, factory: Function, time_steps: Count | None = None) -> None:
+    def __init__(
+        self, *, factory: Function, time_steps: Count | None = None, protocol: TableFile = None
+    ) -> None:
         if factory is None:
             raise InputError("system=python needs system.factory, as FILE.py:NAME.")
         make = load_callable(factory) if isinstance(factory, str) else factory
@@ -158,6 +161,11 @@ class PythonSystem(Shipped):
             made = make()
         except Exception as error:
             raise InputError(f"system.factory failed: {describe(error)}.") from error
-        if not hasattr(made, "time_steps"):
-            raise InputError(f"system.factory gave {type(made).__name__}, not a driftwork.System.")
+        if not isinstance(made, System | Driven):
+            raise InputError(
+                f"system.factory gave {type(made).__name__}, not a System or a Driven."
+            )
         self.system = replace(made, time_steps=time_steps) if time_steps else made
+        if protocol and not isinstance(made, Driven):
+            raise InputError("system.protocol is for a potential with knobs.")
+        self.system = self.system.following(protocol) if protocol else self.system

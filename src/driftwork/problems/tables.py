@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import clevercsv
@@ -124,10 +125,10 @@ class Table:
             return "," if (comma & ~point).any() else "."
         if not unclear.str.contains(",").any():
             return "."
+        option = f"{self.group}.decimal".lstrip(".")
         raise InputError(
             f"{self._where(unclear.index[0], name)} could be a decimal or a number in the "
-            f"thousands. Name the decimal mark with {self.group}.decimal=. "
-            f"or {self.group}.decimal=,"
+            f"thousands. Name the decimal mark with {option}=. or {option}=,"
         )
 
     def _where(self, line: object, name: str) -> str:
@@ -196,6 +197,13 @@ def read_table(
         if not name and (cells[index] != "").any():
             table.notes.append(f"Left out column {index + 1}, which has no name.")
     return table
+
+
+def read_columns(path: Path) -> dict[str, list[Any]]:
+    """A small table with no gaps, as floats or as text."""
+    table = read_table(path, group="model")
+    table.require_complete(False, "an editor")
+    return {name: table.column(name, False).tolist() for name in table.cells}
 
 
 def _rows(path: Path, text: str) -> dict[int, list[str]]:

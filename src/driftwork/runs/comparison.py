@@ -15,7 +15,8 @@ from driftwork.runs.wording import number, with_spread
 # The few figures that fit a terminal. The file has all.
 _SHOWN = (
     "log_z", "elbo", "ess", "r_hat", "test_log_prob", "sliced_w2", "return_mean", "cost",
-    "free_energy", "value", "reward", "probability", "minimum", "train_seconds",
+    "free_energy", "value", "reward", "probability", "minimum", "work", "delta_f",
+    "train_seconds",
 )  # fmt: skip
 
 

@@ -39,9 +39,18 @@ def save_figures(
         if curves := _curves(metrics):
             figures["curves"] = curves
         for name, figure in figures.items():
-            with replacing(folder / f"{name}.png") as file:
-                figure.savefig(file, format="png", dpi=100)
+            _write(folder / f"{name}.png", figure)
     return [folder / f"{name}.png" for name in figures]
+
+
+def save_figure(path: Path, picture: Callable[[], Figure]) -> None:
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        _write(path, picture())
+
+
+def _write(path: Path, figure: Figure) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=100)
 
 
 def panel_grid(count: int, columns: int, height: float = 2.1) -> tuple[Figure, list[Axes]]:

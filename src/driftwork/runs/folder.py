@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import itertools
 import json
-import math
 import platform
 from collections.abc import Iterator
 from importlib import metadata
@@ -17,7 +16,7 @@ import yaml
 from driftwork.config import catalogue
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import PARTIALS, write_text
+from driftwork.core.files import PARTIALS, write_json, write_text
 
 FORMAT_VERSION = 1
 _PACKAGES = ("driftwork", "torch", "lightning", "hydra-core", "numpy")
@@ -88,7 +87,7 @@ class Folder:
             },
             "files": files,
         }
-        self._write_json("run.json", record)
+        write_json(self.path / "run.json", record)
 
     def record(self) -> dict[str, Any]:
         if not self.holds_run:
@@ -121,13 +120,13 @@ class Folder:
         return self._read("summary.json", json.loads)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        self._write_json("summary.json", summary)
+        write_json(self.path / "summary.json", summary)
 
     def fingerprint(self) -> dict[str, Any]:
         return self._read("fingerprint.json", json.loads)
 
     def write_fingerprint(self, fingerprint: dict[str, Any]) -> None:
-        self._write_json("fingerprint.json", fingerprint, indent=None)
+        write_json(self.path / "fingerprint.json", fingerprint, indent=None)
 
     def _read(self, name: str, parse: Any) -> dict[str, Any]:
         try:
@@ -137,16 +136,3 @@ class Folder:
         if not isinstance(content, dict):
             raise InputError(f"{self.path / name} is damaged.")
         return content
-
-    def _write_json(self, name: str, content: dict[str, Any], indent: int | None = 2) -> None:
-        text = json.dumps(_strict(content), indent=indent, allow_nan=False, ensure_ascii=False)
-        write_text(self.path / name, text + "\n")
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no NaN or infinity, so those become null."""
-    if isinstance(value, dict):
-        return {key: _strict(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_strict(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -77,7 +77,8 @@ def reconnect(
         require_known(key, replaceable or ["trust"])
         assign(config, key, value)
     changes, kind = [], catalogue.problem_kind(config)
-    spared = not (whole or catalogue.problem_kinds()[kind].get("always_needed"))
+    needed = catalogue.own_case(config) or catalogue.problem_kinds()[kind].get("always_needed")
+    spared = not (whole or needed)
     if whole and (missing := hidden_keywords(config)):
         raise InputError(
             f"{missing[0]} looked like a secret, so the run did not keep it. Give it again."

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
+from driftwork.problems.tables import read_columns
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.case import Case, Setup
 from driftwork.runs.folder import Folder
@@ -50,11 +52,11 @@ class Parts:
             whole: False if the run is only to be drawn from or scored with.
         """
         settings, hardware = read_settings(config)
-        device, kind = _device(hardware, place), catalogue.problem_kind(config)
+        device = _device(hardware, place)
         makers = [factory(config, group) for group in catalogue.problem_groups(config)]
         make_problem = makers[0] if len(makers) == 1 else lambda: [make() for make in makers]
         make_method = factory(config, "model")
-        make_case = get_class(catalogue.problem_kinds()[kind]["_target_"])
+        make_case = get_class(catalogue.case_of(config))
         teacher = teacher_of(config)
         stored = teacher.fingerprint() if teacher and not stored else stored
         dtype = {None: None, 32: torch.float32, 64: torch.float64}[hardware.bits]
@@ -119,7 +121,7 @@ class Parts:
 
 
 def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
-    """What the model's options name: the user's function, or the fitted method of another run."""
+    """What the model's options name: a function, a table, or the fitted method of another run."""
     loaded: dict[str, Any] = {}
     for name, mark in input_options(config, "model").items():
         value = config["model"][name]
@@ -127,6 +129,8 @@ def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype
             run = Folder(value)
             loaded[name] = factory(run.config(), "model")(case.given).to(device, dtype)
             _restore(loaded[name], load_checkpoint(run.checkpoint))
+        elif mark is Input.TABLE:
+            loaded[name] = read_columns(Path(value).expanduser())
         elif isinstance(value, str):
             loaded[name] = load_callable(value)
     return loaded

@@ -189,7 +189,7 @@ class Run:
         if "target" in self.config:
             if checkpoint:
                 raise InputError("checkpoint= is for an agent: a sampler has only its last.")
-            case = cast("DensityCase", self.case)
+            case = cast("DensityCase", self._case_for("target", "export"))
             case.export(self.model, path := self.destination(out, FORMATS))
             return path
         from driftwork.runs.agent.evaluation import policy_of
@@ -253,10 +253,12 @@ class Run:
         return cast("DataCase", self._case_for("data", job))
 
     def _case_for(self, kind: str, job: str) -> Case:
-        own = catalogue.problem_kind(self._parts.config if self._parts else self.config)
+        own = catalogue.problem_kind(config := self._parts.config if self._parts else self.config)
         if own != kind:
             what = catalogue.problem_kinds()[own]["what"]
             raise InputError(f"{job} is for a run on {kind}=, and this one is on {what}.")
+        if catalogue.own_case(config):
+            raise InputError(f"model={config['model']['name']} has no {job}.")
         return self.case
 
     def _checkpoint(self, wanted: str | None) -> str:

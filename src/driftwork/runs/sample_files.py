@@ -18,7 +18,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def check_destination(path: Path, formats: tuple[str, ...], protected: Iterable[Path]) -> None:
     if path.suffix.lower() not in formats:
-        raise InputError(f"out={path} must end in {', '.join(formats[:-1])} or {formats[-1]}.")
+        choices = " or ".join(filter(None, [", ".join(formats[:-1]), formats[-1]]))
+        raise InputError(f"out={path} must end in {choices}.")
     if path.is_dir() or any(path.resolve().is_relative_to(each.resolve()) for each in protected):
         raise InputError(f"out={path} is a folder, or would change an input or a file of the run.")
     try:

@@ -12,6 +12,7 @@ from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import stream
 from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.evidence import pareto_k, weight_doubts
 from driftwork.numerics import weights
 from driftwork.numerics.control.paths import roll_out
@@ -50,7 +51,7 @@ class Steering(Method):
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         system, paths = self.system, self.paths(n, generator)
-        figures, doubts = {} if self.conditions else reward_figures(paths), []
+        figures, doubts = {} if self.conditions else mean_figures("reward", paths.reward), []
         if paths.log_weight is None:
             return Outcome(paths, figures, self.idle_doubts(figures, generator))
         found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
@@ -83,7 +84,7 @@ class Steering(Method):
         return Outcome(paths, figures, doubts)
 
     def idle_doubts(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
-        idle = reward_figures(roll_out(self.system, None, 256, generator))
+        idle = mean_figures("reward", roll_out(self.system, None, 256, generator).reward)
         noise = math.hypot(figures["reward_stderr"], idle["reward_stderr"])
         if figures["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
             return []
@@ -96,11 +97,3 @@ class Steering(Method):
         if not paths.states[:, -1].isfinite().all():
             raise RunError("Some paths blew up. Raise system.time_steps.")
         return paths
-
-
-def reward_figures(paths: Trajectories) -> dict[str, float]:
-    reward = paths.reward.double()
-    return {
-        "reward": float(reward.mean()),
-        "reward_stderr": float(reward.std()) / len(reward) ** 0.5,
-    }

@@ -16,7 +16,8 @@ from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal, stream
 from driftwork.core.results import from_plain, to_plain
 from driftwork.core.system import Dynamics, Outcome, Trajectories
-from driftwork.methods.control.base import Steering, reward_figures
+from driftwork.methods.control.base import Steering
+from driftwork.metrics.estimates import mean_figures
 from driftwork.numerics.control.paths import roll_out
 
 _FROM_SCRATCH, _TOGETHER = 10, 8
@@ -118,7 +119,7 @@ class MPPI(Steering, Solver):
         return self._closed_loop(n, generator)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        figures = reward_figures(self.episodes)
+        figures = mean_figures("reward", self.episodes.reward)
         return Outcome(self.episodes, figures, self.idle_doubts(figures, generator))
 
     def get_extra_state(self) -> dict[str, object] | None:

@@ -65,7 +65,7 @@ class Pontryagin(Steering, Solver):
         first = gradient(
             lambda x: loop.entered(system, x)[:, :-1] * model.costates[0, 0], system.start[None]
         )
-        times = system.start.new_tensor([0, *loop.kick_times(system), system.horizon])
+        times = system.start.new_tensor(system.path_times())
         states = torch.cat([system.start[None], plan.states[:, 0, :-1]])
         path = Trajectories(times, states[None], plan.controls[None, :, 0], before[:1])
         costates = torch.cat([first, model.costates[:, 0]])

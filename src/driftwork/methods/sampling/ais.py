@@ -31,10 +31,11 @@ class AIS(ParticleSolver):
         target: Target,
         *,
         steps: Count | None = None,
-        particles: Count = 2048,
+        particles: Count | None = None,
         kernel: ExactKind = "hmc",
         moves: Natural = 2,
     ) -> None:
+        particles = particles or (2048 if target.colours is None else 16_384)
         super().__init__(target, particles, "model.particles")
         self.steps, self.particles, self.kind, self.moves = steps, particles, kernel, moves
 

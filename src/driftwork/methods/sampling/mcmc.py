@@ -77,6 +77,10 @@ class MCMC(ParticleSolver):
     def _diagnose(self, draws: Tensor) -> tuple[dict[str, float], list[str]]:
         if len(draws) < 8:
             return {}, [f"steps={self.steps} is too few to judge the chains."]
+        if self.target.colours is not None:
+            # Single spins flip often enough even while their sum is stuck.
+            heights = self.target(draws.flatten(0, 1)).view(*draws.shape[:2])
+            draws = torch.stack([draws.mean(-1), heights], -1)
         # A few coordinates at a time, which bounds the memory.
         blocks = draws.split(16, -1)
         worst = float(torch.cat([r_hat(block) for block in blocks]).max())
@@ -93,7 +97,7 @@ class MCMC(ParticleSolver):
             doubts.append(
                 f"The chains hold only {min(bulk, tail):.0f} effective draws. Raise steps."
             )
-        if self.kind == "langevin":
+        if self.kind == "langevin" and self.target.colours is None:
             # Integration by parts gives E[(x - μ) · score] = -d, which exact draws satisfy.
             x = draws.flatten(0, 1)
             virial = ((x - x.mean(0)) * self.target.with_score(x)[1]).double().mean()

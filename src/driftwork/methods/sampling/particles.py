@@ -32,7 +32,7 @@ class Solution:
 class ParticleSolver(Solver):
     """Surveys the target, then runs `solve` from the reference that the survey fitted."""
 
-    weighted = False
+    weighted, takes_spins = False, True
 
     def __init__(self, target: Target, particles: int, option: str) -> None:
         super().__init__()

@@ -18,12 +18,12 @@ from driftwork.core.options import Count, NonNegative, Positive
 from driftwork.core.random import derive_seed, normal, stream, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.methods.transport.base import Keeper
+from driftwork.methods.transport.bridge import Bridge
 from driftwork.nn.average import update_average
 from driftwork.nn.mlp import ResidualMLP
 from driftwork.numerics.sde import Control, Process, simulate
 from driftwork.numerics.transport.bures import bridge_matrix, gaussian_map
 from driftwork.numerics.transport.points import moments
-from driftwork.numerics.transport.potentials import paired
 from driftwork.numerics.weights import equalise
 
 _ROUND, _PAIRS, _PROBES = 200, 8192, 256
@@ -60,7 +60,7 @@ class BridgeMatching(Keeper, Learner):
         snapshots: Snapshots,
         *,
         epsilon: Positive | None = None,
-        start: Literal["sinkhorn", "independent"] = "sinkhorn",
+        start: Literal["bridge", "independent"] = "bridge",
         gaussian: bool = True,
         tolerance: NonNegative = 0.015,
         time_steps: Count = 48,
@@ -83,14 +83,18 @@ class BridgeMatching(Keeper, Learner):
         both = torch.stack([before, after])
         stretch, axes = torch.linalg.eigh(bridge_matrix(both, both.flip(0), self.epsilon))
         stretch = stretch.clamp(1e-3, 1e3) if self.gaussian else torch.ones_like(stretch)
-        pairs = torch.stack(paired(sets, self.epsilon, generator))
-        if self.start == "independent":
-            pairs[1] = equalise(sets.y, sets.b.log(), pairs.shape[1], generator)
-        pairs = ((pairs - means[:, None]) / unit).to(like)
+        sides = (sets, sets.reversed())
+        starts = [self._starts(each, _PAIRS, generator) for each in sides]
+        if self.start == "bridge":
+            (first_guess := Bridge(sets, epsilon=self.epsilon)).prepare(generator, monitor)
+            ends = [first_guess.end(x, bool(way), generator) for way, x in enumerate(starts)]
+        else:
+            ends = starts[::-1]
+        # Each direction learns from pairs whose ends are real points.
+        pairs = torch.stack([torch.stack([ends[1], starts[1]]), torch.stack([ends[0], starts[0]])])
+        pairs = ((pairs - torch.stack([means, means.flip(0)]).unsqueeze(2)) / unit).to(like)
         seed = derive_seed(generator.initial_seed(), "pairs")
-        self.found = Fitted(
-            means, unit, stretch.to(like), axes.to(like), torch.stack([pairs, pairs.flip(0)]), seed
-        )
+        self.found = Fitted(means, unit, stretch.to(like), axes.to(like), pairs, seed)
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         pairs, n, losses = self.found.pairs, self.batch_size // 2 + 1, []
@@ -152,12 +156,14 @@ class BridgeMatching(Keeper, Learner):
         linear = (z @ axes * (stretch - 1) / (1 + t * (stretch - 1))) @ axes.T
         return linear + network(0.95 * t, z, z[:, :0])
 
+    def _starts(self, sets: Snapshots, n: int, generator: torch.Generator) -> Tensor:
+        x = equalise(sets.x, sets.a.log(), n, generator)
+        # With the moments of the whole set, a subset's chance ones are not learned.
+        return gaussian_map(x, sets.x, None, sets.a)(x) if n == _PAIRS < len(sets.x) else x
+
     def _pairs(self, way: int, n: int, generator: torch.Generator) -> Tensor:
         sets, found = self.snapshots.reversed() if way else self.snapshots, self.found
-        x = equalise(sets.x, sets.a.log(), n, generator)
-        if n == _PAIRS < len(sets.x):
-            # With the moments of the whole set, a subset's chance ones are not learned.
-            x = gaussian_map(x, sets.x, None, sets.a)(x)
+        x = self._starts(sets, n, generator)
         z = ((x - found.means[way]) / found.unit_length).to(found.pairs)
         return torch.stack([z, self._simulate(way, z, 1.0, generator)])
 

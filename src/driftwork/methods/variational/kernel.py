@@ -29,6 +29,8 @@ _MAX_MOVE, _MAX_SHIFT, _MAX_RATIO = 0.05, 0.25, 1.25
 
 
 class KernelFlow(ParticleSolver):
+    takes_spins = False
+
     def __init__(
         self,
         target: Target,

@@ -25,7 +25,7 @@ def flow(system: Dynamics, t: float, x: Tensor, dt: float) -> Tensor:
 
 
 def kick_times(system: Dynamics) -> list[float]:
-    return [(k + 0.5) * system.dt for k in range(system.time_steps)]
+    return system.path_times()[1:-1]
 
 
 def entered(system: Dynamics, x: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def roll_out(
     controls = paths.hints.transpose(0, 1) * system.noise
     effort = system.control_cost * system.dt / 2 * controls.double().square().sum((1, 2))
     return Trajectories(
-        start.new_tensor([0, *kick_times(system), system.horizon]),
+        start.new_tensor(system.path_times()),
         torch.cat([start[None], paths.states[..., :-1]]).transpose(0, 1),
         controls,
         paths.end[:, -1] - effort,

@@ -49,12 +49,13 @@ class Gaussian(Source):
 
 @dataclass(frozen=True)
 class Side:
-    """`names` is None where the columns have none of their own."""
+    """`names` is None where the columns have none of their own. `kept` marks the file's rows."""
 
     source: str
     values: np.ndarray
     weight: np.ndarray
     names: list[str] | None
+    kept: np.ndarray
     notes: list[str] = field(default_factory=list)
 
     def ordered_as(self, names: list[str] | None, dim: int, owner: str) -> "Side":
@@ -76,10 +77,10 @@ class Side:
 
 
 def read_sides(start: Source, end: Source) -> tuple[Side, Side]:
-    second = _read(end, "data")
+    second = read_side(end, "data")
     if isinstance(start, Gaussian):
         start.dim = second.values.shape[1]
-    first = _read(start, "source")
+    first = read_side(start, "source")
     return first, second.ordered_as(first.names, first.values.shape[1], first.source)
 
 
@@ -103,12 +104,16 @@ def digest_of(*sides: Side) -> str:
     return digest.hexdigest()
 
 
-def _read(source: Source, group: str) -> Side:
+def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
+    """Unless `numbers_only`, columns of text are passed over."""
     wishes, records = source.wishes, source.read(False)
     if wishes.condition or wishes.categorical:
-        raise InputError("A transport has no conditions or categories. Use data.ignore for them.")
+        raise InputError("This model has no conditions or categories. Use data.ignore for them.")
     weights = [records.find(wishes.weight, f"{group}.weight")] if wishes.weight else []
     ignored = [records.find(name, f"{group}.ignore") for name in wishes.ignore]
+    ignored += [
+        i for i, name in enumerate(records.names) if name in records.levels and not numbers_only
+    ]
     kept = [i for i in range(records.width) if i not in weights + ignored]
     if not 0 < len(kept) <= MAX_DIM:
         raise InputError(f"{records.source} has {len(kept)} columns; it needs 1 to {MAX_DIM:,}.")
@@ -137,7 +142,9 @@ def _read(source: Source, group: str) -> Side:
     ):
         notes.append(f"Column {likely[0]!r} is a coordinate. For weights, set {group}.weight.")
     own = None if records.unnamed else names
-    return Side(records.source, values[whole, : len(kept)], weight / weight.sum(), own, notes)
+    return Side(
+        records.source, values[whole, : len(kept)], weight / weight.sum(), own, whole, notes
+    )
 
 
 def _numbers(records: Records, columns: list[int], advice: str) -> np.ndarray:

@@ -161,5 +161,17 @@ class Markov(Made):
         return np.stack(states, 1)
 
 
+class Spins(Made):
+    """Ten spins, with the `fields` and, above the diagonal, the `couplings` of a pairwise model."""
+
+    fields = 0.3 * np.cos(2.0 * np.arange(10))
+    couplings = np.triu(0.35 * np.sin(np.arange(100.0).reshape(10, 10) ** 2), 1)
+
+    def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
+        states = (np.arange(1024)[:, None] >> np.arange(10) & 1) * 2.0 - 1
+        mass = np.exp(((self.fields + states @ self.couplings) * states).sum(1))
+        return states[random.choice(1024, n, p=mass / mass.sum())]
+
+
 def _circle(angle: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(angle), np.sin(angle)], 1)

@@ -20,6 +20,7 @@ class Density(nn.Module, ABC):
         log_z: The exact log normalising constant, where it is known.
         notes: What was assumed or left out in reading the user's input.
         plotted: Whether `in_user_units` may be asked about any point.
+        by_observables: Its coordinates all look alike, so its observables are plotted instead.
         batch: The most points to evaluate at once.
         resolution: The rounding error of its values, if coarser than that of its argument.
     """
@@ -29,6 +30,8 @@ class Density(nn.Module, ABC):
     batch = 4096
     resolution = 0.0
     particles: Particles | None = None
+    colours: Tensor | None = None
+    by_observables = False
 
     def __init__(self, dim: int, names: list[str] | None = None) -> None:
         super().__init__()
@@ -88,6 +91,7 @@ class Density(nn.Module, ABC):
             device=device,
             batch=self.batch,
             particles=self.particles,
+            colours=self.colours,
         )
 
 

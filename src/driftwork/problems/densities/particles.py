@@ -24,7 +24,7 @@ Space = Annotated[int, Interval(ge=1, le=3)]
 class ParticleSystem(Density):
     """Draws have the columns x0, y0, z0, x1 and so on, and their energy is an observable."""
 
-    plotted = False
+    plotted, by_observables = False, True
     particles: Particles
 
     def __init__(self, count: int, space: int, temperature: float = 1.0) -> None:

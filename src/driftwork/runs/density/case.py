@@ -13,6 +13,7 @@ from torch import Tensor
 
 from driftwork.config.checks import convert
 from driftwork.config.overrides import require_known
+from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method, Sampler
 from driftwork.core.options import Natural
@@ -23,6 +24,7 @@ from driftwork.numerics import weights
 from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.tempering import refine
 from driftwork.problems.densities.base import Density
+from driftwork.problems.densities.ising import Ising
 from driftwork.runs.case import Findings, Setup
 from driftwork.runs.density import netcdf, observables
 from driftwork.runs.density.evaluation import evaluate
@@ -45,6 +47,8 @@ class DensityCase:
     def __init__(self, setup: Setup) -> None:
         density: Density = setup.problem()
         self.density, self.given = density, density.target(setup.device, setup.dtype)
+        if density.colours is not None and not getattr(setup.method, "takes_spins", False):
+            raise InputError("For spins, use model=smc, ais, importance or mcmc.")
         self.names = density.names
         self.facts: dict[str, Any] = {"dim": density.dim}
         # Before any work, as the density is.
@@ -140,12 +144,18 @@ class DensityCase:
 
         def pictures() -> dict[str, "Figure"]:
             from driftwork.runs.density.plots import sampler_figures
+            from driftwork.runs.density.spin_plots import annealing_figure
 
             height = functools.partial(self._of_rows, self.density.in_user_units)
             contour = height if self.density.plotted else None
-            # The coordinates of identical particles all look alike.
-            if self.density.particles:
-                return sampler_figures(replace(found.draws, x=observed), None, names, None)
+            if self.density.by_observables:
+                figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
+                if isinstance(self.density, Ising) and self.density.figures:
+                    generator = stream(seed, "plot", device=self.given.device)
+                    figures["annealing"] = annealing_figure(
+                        self.given, self.density.beta, generator
+                    )
+                return figures
             return sampler_figures(found.draws, found.exact, self.names, contour)
 
         names, observed = self._observed(found.draws.x)

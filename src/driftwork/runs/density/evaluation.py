@@ -42,7 +42,8 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
         raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
     flat = assessment.draws.log_weight_or_zeros()
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
-    doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
+    if target.colours is None:
+        doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
 
     if density.log_z is not None and "log_z" in figures:
         figures["log_z_exact"] = density.log_z

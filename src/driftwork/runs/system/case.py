@@ -14,7 +14,7 @@ from driftwork.config.overrides import require_known
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
-from driftwork.core.random import normal, stream
+from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.core.system import Trajectories
 from driftwork.methods.control.base import Steering
@@ -41,29 +41,14 @@ class ControlCase(Probed):
     def __init__(self, setup: Setup) -> None:
         self.problem = setup.problem()
         if not isinstance(system := self.problem.system, System):
-            raise InputError("This model needs a controlled system, such as system=double_well.")
+            raise InputError("A potential with knobs is for model=switching or model=protocol.")
         like = torch.zeros((), dtype=setup.dtype or torch.float32, device=setup.device)
         self.given = system.dynamics(like)
         self.names = system.names or numbered(len(self.given.start))
         self.facts = {"dim": len(self.names), "time_steps": self.given.time_steps}
 
     def probes(self) -> list[float]:
-        system = self.given
-        x = system.start + normal((4, len(self.names)), system.start.cpu(), stream(0)).to(
-            system.start
-        )
-        values = [each(system.horizon / 3, x) for each in (system.drift, system.running) if each]
-        values += [each(x) for each in (system.terminal, system.event) if each]
-        numbers = [
-            system.noise,
-            system.control_cost,
-            system.horizon,
-            system.time_steps,
-            system.limit or 0,
-        ]
-        return numbers + [
-            float(each.abs().sum()) for each in (*values, system.start, system.control)
-        ]
+        return self.given.probes()
 
     def draw(
         self,
@@ -87,7 +72,7 @@ class ControlCase(Probed):
         return Draws(evenly_weighted(paths, n, generator).states.cpu())
 
     def write(self, path: Path, draws: Draws) -> None:
-        times = np.array([0, *kick_times(self.given), self.given.horizon])
+        times = np.array(self.given.path_times())
         write_paths(path, times, draws, self.names)
 
     def at(self, method: Method, job: str, t: Any, x: Any) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from driftwork.core.random import stream
 from driftwork.core.snapshots import Mover, Snapshots
 from driftwork.metrics.distances import sliced_wasserstein
+from driftwork.metrics.estimates import mean_figures
 from driftwork.numerics.transport.divergence import sinkhorn_divergence
 from driftwork.numerics.weights import equalise
 from driftwork.runs.case import Findings
@@ -25,7 +26,7 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
     if "cost" not in figures:
         x = equalise(sets.x, sets.a.log(), max(min(n, 2**24 // len(names)), 100), generator)
         each = (mover.move(x, 1.0, False, generator) - x).double().square().sum(-1) / 2
-        figures |= {"cost": float(each.mean()), "cost_stderr": float(each.std()) / len(x) ** 0.5}
+        figures |= mean_figures("cost", each)
     notes: list[str] = []
     for backward, way in enumerate([sets, sets.reversed()]):
         found = _landing(mover, way, bool(backward), generator)

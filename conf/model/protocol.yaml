@@ -1,0 +1,13 @@
+# @package _global_
+# The protocol that takes the least work, as a table.
+steps: 20       # of the direct optimisation
+model:
+  name: protocol
+  _target_: driftwork.methods.thermodynamics.protocol.Protocol
+  _problem_: system
+  _case_: driftwork.runs.driven.case.DrivenCase
+  _demo_: trap
+  method: both  # geodesic of the friction, direct optimisation, or the one and then the other
+  knots: 12     # of the protocol that is optimised
+  chains: 512   # at each setting at which the friction is measured
+  paths: 20000  # on which a protocol is scored

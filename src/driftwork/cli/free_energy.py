@@ -1,0 +1,97 @@
+"""The command that analyses work values."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from driftwork.config.overrides import parse
+from driftwork.core.errors import InputError
+from driftwork.core.files import write_json
+from driftwork.core.options import Positive
+from driftwork.core.shipped import shipped
+from driftwork.runs.wording import UNRELIABLE, aligned, with_spread
+
+_COLUMNS = {
+    "ΔF / kT": ("delta_f_kt", "stderr_kt"),
+    "Jarzynski, forward": ("jarzynski_forward_kt", "jarzynski_forward_stderr_kt"),
+    "reverse": ("jarzynski_reverse_kt", "jarzynski_reverse_stderr_kt"),
+    "overlap": ("overlap", ""),
+    "Crooks slope": ("crooks_slope", "crooks_slope_stderr"),
+}
+
+
+def free_energy(arguments: list[str]) -> None:
+    """Estimate a free energy from work values, with an error bar.
+
+    usage: driftwork free-energy forward=FILE [reverse=FILE] [key=value ...]
+
+      forward= reverse=   a column of text, CSV or .npy, in order of time. For several windows,
+                          which are summed: [a.txt,b.txt] or a pattern, as in 'forward=w*_f.txt'
+      units=kT            or kJ/mol or kcal/mol, with temperature= in kelvin
+      column= decimal=    of a table, where it leaves them open
+      out=FILE.json       the figures; the Crooks plot goes beside it, as FILE_crooks.png
+      example=benzene     the shipped example, in place of files
+
+    Work is done on the system. Give the reverse work as it was done, not negated.
+    """
+    from driftwork.config.checks import checked
+
+    _analyse(**checked(_analyse, parse(arguments)))
+
+
+def _analyse(
+    *,
+    forward: str | list[str] | None = None,
+    reverse: str | list[str] | None = None,
+    units: str = "kT",
+    temperature: Positive | None = None,
+    column: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    out: str | None = None,
+    example: Literal["benzene"] | None = None,
+) -> None:
+    if bool(example) == bool(forward) or (example and (reverse or temperature or units != "kT")):
+        raise InputError("This command needs forward=FILE, or else example=benzene. See --help.")
+    if example:
+        files = sorted(map(str, (shipped("data") / example).glob("*.txt")))
+        forward, reverse, units, temperature = files[::2], files[1::2], "kJ/mol", 300
+    from driftwork.problems.work_files import windows_of
+    from driftwork.runs import free_energy
+    from driftwork.runs.sample_files import check_destination
+
+    path = Path(out).expanduser() if out else None
+    if path:
+        check_destination(path, (".json",), [*windows_of(forward), *windows_of(reverse or forward)])
+    options: dict[str, Any] = {"temperature": temperature, "column": column, "decimal": decimal}
+    found = free_energy.free_energy(forward, reverse, units=units, **options)
+
+    shown = {
+        label: keys for label, keys in _COLUMNS.items() if any(keys[0] in w for w in found.windows)
+    }
+    rows = [["window", *shown]]
+    for number, window in enumerate(found.windows):
+        label = Path(window["forward"]).name
+        rows.append(
+            [f"{number}  {label}", *(_cell(*map(window.get, keys)) for keys in shown.values())]
+        )
+    own = f" = {_cell(found.delta_f, found.stderr)} {units}" * (temperature is not None)
+    print(*aligned(rows), sep="\n")
+    total = _cell(found.delta_f_kt, found.stderr_kt)
+    print(f"\nΔF = {total} kT{own}, by {found.estimator}'s estimator.")
+    print(free_energy.CONVENTION)
+    for warning in found.warnings:
+        print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
+    if path:
+        from driftwork.runs.crooks_plot import crooks_figure
+        from driftwork.runs.figures import save_figure
+
+        content = {key: value for key, value in vars(found).items() if key != "work"}
+        write_json(
+            path, content | {"temperature": temperature, "convention": free_energy.CONVENTION}
+        )
+        plot = path.with_name(f"{path.stem}_crooks.png")
+        save_figure(plot, lambda: crooks_figure(found.work, found.windows))
+        print(f"Wrote {path} and {plot}.")
+
+
+def _cell(value: Any, error: Any) -> str:
+    return "" if value is None else with_spread(value, error) if error else f"{value:.3g}"

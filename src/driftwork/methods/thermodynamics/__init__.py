@@ -1,0 +1,1 @@
+"""Work, dissipation and maximum entropy."""

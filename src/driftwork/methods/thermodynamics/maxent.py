@@ -1,0 +1,170 @@
+"""Tilt an ensemble to measured averages (Jaynes, 1957).
+
+Where the ensemble can be drawn from again, a tilt too strong for its draws is taken in stages.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.ensemble import Ensemble, Reward
+from driftwork.core.errors import InputError
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Count, Function, NonNegative, TableFile
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.text import find_column
+from driftwork.numerics import weights
+from driftwork.numerics.maxent import Infeasible, Tilt, maxent
+
+_ENOUGH, _FEW = 0.3, 50
+
+
+@dataclass(frozen=True)
+class Tilted:
+    """`before` has the quantities' averages under the base."""
+
+    x: Tensor
+    tilt: Tilt
+    before: Tensor
+    doubts: list[str]
+    stages: int
+
+
+class MaxEnt(Solver):
+    """The options are described in `conf/model/maxent.yaml`."""
+
+    found: Tilted
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        *,
+        steps: Count = 12,
+        names: list[str] | None = None,
+        averages: list[float] | float | None = None,
+        errors: list[NonNegative] | NonNegative | None = None,
+        measurements: TableFile = None,
+        observables: Function = None,
+    ) -> None:
+        super().__init__()
+        self.ensemble, self.steps, self.observe = ensemble, steps, (observables,)
+        if (measurements is None) == (averages is None):
+            raise InputError(
+                "Give model.names with model.averages, or a table as model.measurements."
+            )
+        if measurements is not None:
+            names, averages, errors = _from_table(measurements)
+        self.names = names or [*self._quantities(ensemble.example)]
+        self.goal = ensemble.example.new_tensor(averages, dtype=torch.float64).reshape(-1)
+        self.errors = self.goal.new_tensor(errors or 0.0).reshape(-1)
+        if len(self.goal) != len(self.names) or len(self.errors) not in (1, len(self.goal)):
+            raise InputError(
+                f"It needs one average, and no error or one, for each of {', '.join(self.names)}."
+            )
+        self.errors = self.errors.expand_as(self.goal)
+        if not ensemble.steerable and ensemble.example.ndim == 2:
+            # The example is then all the samples, so what cannot be met is refused before the run.
+            self.prepare(torch.Generator(self.goal.device))
+        self.values(ensemble.example)
+
+    def values(self, x: Tensor) -> Tensor:
+        """`(n, k)`, of the quantities that were measured."""
+        found = self._quantities(x)
+        columns = [
+            [*found.values()][find_column([*found], name, "model.names: the ensemble")]
+            for name in self.names
+        ]
+        if wrong := [
+            n for n, each in zip(self.names, columns, strict=True) if each.shape != (len(x),)
+        ]:
+            raise InputError(f"The observable {wrong[0]} must have one value for each draw.")
+        return torch.stack([each.double() for each in columns], 1)
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        reward = None
+        for stage in range(1, self.steps + 1):
+            monitor.show("tilting", (stage - 1) / self.steps)
+            draws, doubts = self.ensemble.draw(reward, generator)
+            values, prior = self.values(draws.x).detach(), draws.log_weight_or_zeros()
+            here = weights.weighted_mean(
+                values, prior if reward is None else prior + reward(draws.x)
+            )
+            if stage == 1:
+                before = here
+            final = not self.ensemble.steerable or stage == self.steps
+            tilt, share = self._towards(values, prior, here, final)
+            monitor.record(stage, {"ess": tilt.ess, "share": share})
+            if share == 1 and (final or tilt.ess > 0.8 or reward):
+                break
+            reward = self._reward(tilt.multipliers.nan_to_num(0.0, 0.0, 0.0))
+        if not tilt.converged:
+            doubts = [
+                *doubts,
+                f"The averages are missed by up to {tilt.residual:.2g} standard deviations.",
+            ]
+        if (count := tilt.ess * len(values)) < min(_FEW, len(values) / 10):
+            doubts = [
+                *doubts,
+                f"The weights rest on about {count:.0f} of the {len(values):,} draws.",
+            ]
+        self.found = Tilted(draws.x, tilt, before, doubts, stage)
+
+    @property
+    def steps_taken(self) -> int:
+        return self.found.stages
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "found", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.found = from_plain(Tilted, state, self.goal.device)
+
+    def _towards(
+        self, values: Tensor, prior: Tensor, here: Tensor, final: bool
+    ) -> tuple[Tilt, float]:
+        """The tilt to the goal or, unless `final`, as far towards it as these draws can bear."""
+        share, weight = 1.0, weights.normalise(prior)
+        while True:
+            last = final or share < 1e-3
+            try:
+                tilt = maxent(values, here.lerp(self.goal, share), self.errors, weight, self.names)
+            except Infeasible:
+                if last:
+                    raise
+            else:
+                if last or tilt.ess > _ENOUGH * float(tilt.log_weight.isfinite().double().mean()):
+                    return tilt, share
+            share *= 0.7
+
+    def _reward(self, multipliers: Tensor) -> Reward:
+        return lambda x: (self.goal - self.values(x)) @ multipliers
+
+    def _quantities(self, x: Tensor) -> dict[str, Tensor]:
+        observe: Any = self.observe[0]
+        if observe is None:
+            return dict(zip(self.ensemble.names, (x[:, -1] if x.ndim == 3 else x).T, strict=True))
+        try:
+            return {
+                str(k): torch.as_tensor(v, device=x.device) for k, v in observe(x.clone()).items()
+            }
+        except Exception as error:
+            raise InputError(
+                f"model.observables must take {tuple(x.shape)} to a dict of tensors: {error!r}."
+            ) from error
+
+
+def _from_table(table: Any) -> tuple[list[str], list[float], list[float] | None]:
+    columns: Mapping[str, list[Any]] = table
+    keys = [*columns]
+
+    def column(name: str) -> list[Any]:
+        return columns[keys[find_column(keys, name, "model.measurements")]]
+
+    numbers = [column("average"), *([column("error")] if len(keys) > 2 else [])]
+    if not all(isinstance(value, float) for each in numbers for value in each):
+        raise InputError("The averages and errors in model.measurements must be numbers.")
+    return [str(each) for each in column("name")], numbers[0], numbers[1] if numbers[1:] else None

@@ -1,0 +1,132 @@
+"""The pairwise model of binary data: p(σ) ∝ exp(h · σ + Σ J σσ over pairs), with σ = ±1.
+
+It is the distribution of maximum entropy with the data's means and correlations. With few spins,
+all states are reweighted to them. With more, the pseudo-likelihood is maximised, and then checked.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.ensemble import Ensemble
+from driftwork.core.errors import InputError
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.options import Positive
+from driftwork.core.results import from_plain, to_plain
+from driftwork.core.target import Target
+from driftwork.numerics import weights
+from driftwork.numerics.derivatives import minimise
+from driftwork.numerics.maxent import maxent
+from driftwork.numerics.survey import survey
+from driftwork.numerics.tempering import refine
+
+_ENUMERATED, _MOST, _CHECKED = 15, 256, 16_384
+
+
+@dataclass(frozen=True)
+class Couplings:
+    """`levels (2, d)` stand for -1 and +1 in the data. `miss` is in standard errors."""
+
+    fields: Tensor
+    couplings: Tensor
+    levels: Tensor
+    miss: float
+
+
+class Pairwise(Solver):
+    """The options are described in `conf/model/pairwise.yaml`."""
+
+    found: Couplings
+    steps_taken = 1
+
+    def __init__(self, ensemble: Ensemble, *, prior_std: Positive = 2.0) -> None:
+        super().__init__()
+        self.ensemble, self.prior_std, x = ensemble, prior_std, ensemble.example
+        low, high = x.aminmax(dim=0)
+        if (many := ((x != low) & (x != high)).any(0) | (low == high)).any():
+            raise InputError(
+                f"Column {ensemble.names[int(many.int().argmax())]!r} must have two values."
+            )
+        if not 2 <= x.shape[1] <= _MOST:
+            raise InputError(f"The pairwise model takes 2 to {_MOST} columns.")
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        monitor.show("fitting", 0.0)
+        data = self.ensemble.draw(None, generator)[0]
+        levels, weight = (
+            torch.stack(data.x.aminmax(dim=0)),
+            weights.normalise(data.log_weight_or_zeros()),
+        )
+        spins, rows = 2.0 * (data.x == levels[1]).double() - 1, 1 / float(weight @ weight)
+        dim, seen = spins.shape[1], _moments(spins, weight)
+        if dim <= _ENUMERATED:
+            # A Gaussian prior on the couplings is the same as an error on the averages.
+            errors = torch.full_like(seen, 1 / self.prior_std / rows**0.5)
+            fitted = -maxent(_terms(_all_states(dim, spins)), seen, errors).multipliers
+        else:
+            fitted = torch.zeros_like(seen, requires_grad=True)
+
+            def loss() -> Tensor:
+                fields, couplings = _unpacked(fitted, dim)
+                misfit = torch.nn.functional.softplus(-2 * spins * (fields + spins @ couplings))
+                return weight @ misfit.sum(1) + fitted.square().sum() / (
+                    2 * rows * self.prior_std**2
+                )
+
+            minimise(loss, [fitted], 500)
+        self.found = Couplings(*_unpacked(fitted.detach(), dim), levels, 0.0)
+        own = self.spins(_CHECKED, generator)
+        ours = _moments(own, torch.full_like(own[:, 0], 1 / len(own)))
+        noise = ((1 - seen.square() + 4 / rows) * (1 / rows + 1 / _CHECKED)).sqrt()
+        miss = float(((ours - seen) / noise).square().mean().sqrt())
+        self.found = Couplings(self.found.fields, self.found.couplings, levels, miss)
+        monitor.record(1, {"miss": miss})
+
+    def spins(self, n: int, generator: torch.Generator) -> Tensor:
+        fields, couplings = self.found.fields, self.found.couplings
+
+        def with_score(x: Tensor) -> tuple[Tensor, Tensor]:
+            pull = x @ couplings
+            return (x * (fields + pull / 2)).sum(-1), fields + pull
+
+        if len(fields) <= _ENUMERATED:
+            states = _all_states(len(fields), fields)
+            return states[
+                torch.multinomial(with_score(states)[0].softmax(0), n, True, generator=generator)
+            ]
+        target = Target(
+            lambda x: with_score(x)[0], len(fields), with_score=with_score, dtype=fields.dtype,
+            device=fields.device, colours=torch.arange(len(fields), device=fields.device),
+        )  # fmt: skip
+        found = survey(target, generator)
+        return refine(
+            target, found.reference, found.x[torch.arange(n) % len(found.x)], 5, generator
+        )
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "found", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.found = from_plain(Couplings, state, self.ensemble.example.device)
+
+
+def _all_states(dim: int, like: Tensor) -> Tensor:
+    return (torch.arange(2**dim)[:, None] >> torch.arange(dim) & 1).to(like) * 2 - 1
+
+
+def _terms(spins: Tensor) -> Tensor:
+    first, second = torch.triu_indices(spins.shape[1], spins.shape[1], 1)
+    return torch.cat([spins, spins[:, first] * spins[:, second]], 1)
+
+
+def _moments(spins: Tensor, weight: Tensor) -> Tensor:
+    first, second = torch.triu_indices(spins.shape[1], spins.shape[1], 1)
+    return torch.cat([weight @ spins, ((spins.T * weight) @ spins)[first, second]])
+
+
+def _unpacked(flat: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    upper = flat.new_zeros(dim, dim).index_put(tuple(torch.triu_indices(dim, dim, 1)), flat[dim:])
+    return flat[:dim], upper + upper.T

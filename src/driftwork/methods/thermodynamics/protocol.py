@@ -1,0 +1,140 @@
+"""The protocol that takes the least work: a geodesic of the friction, then the simulation itself.
+
+The geodesic is the best protocol when it is slow. At a finite speed the mean work is minimised
+directly, over a protocol that may jump at both ends (Schmiedl and Seifert, 2007).
+"""
+
+import itertools
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import torch
+from annotated_types import Ge
+from torch import Tensor
+from torch.nn import functional
+
+from driftwork.core.driven import Potential
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count
+from driftwork.core.random import derive_seed, stream
+from driftwork.methods.thermodynamics.switching import Switching
+from driftwork.metrics.estimates import mean_figures
+from driftwork.numerics.annealing import Plan, anneal
+from driftwork.numerics.derivatives import minimise
+from driftwork.numerics.fitting import fit_one
+from driftwork.numerics.friction import Dials, dial_grid, friction, geodesic
+from driftwork.numerics.switching import equilibrium, switch
+
+_CELLS, _SEGMENTS, _FITTED = (9, 5, 4), 64, 1024
+
+
+class Protocol(Switching):
+    """The options are described in `conf/model/protocol.yaml`."""
+
+    def __init__(
+        self,
+        potential: Potential,
+        *,
+        steps: Count = 20,
+        method: Literal["both", "geodesic", "direct"] = "both",
+        knots: Annotated[int, Ge(2)] = 12,
+        chains: Annotated[int, Ge(16)] = 512,
+        paths: Annotated[int, Ge(100)] = 20_000,
+    ) -> None:
+        super().__init__(potential, paths=paths)
+        self.steps, self.method, self.knots, self.chains = steps, method, knots, chains // 16 * 16
+        if method != "direct" and potential.protocol.shape[1] > len(_CELLS):
+            raise InputError(
+                "The friction is mapped for up to three knobs. Use model.method=direct."
+            )
+        require_memory(400 * _FITTED * len(potential.protocol) * potential.dim, "system.time_steps")
+        bounds = (
+            torch.stack(potential.protocol.aminmax(dim=0))
+            if potential.bounds is None
+            else potential.bounds
+        )
+        self.dials = Dials(*bounds)
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        potential, ends = self.potential, self.surveyed(generator, monitor)
+        start, seed = ends[0][1], derive_seed(generator.initial_seed(), "protocol")
+        figures, doubts, tables, tried = {}, [], {}, {"given": potential.protocol}
+        if self.method != "direct":
+            knobs, tensors, errors, settled = self._mapped(
+                torch.cat([each.x for each, _ in ends]), generator, monitor
+            )
+            grid = dial_grid(knobs.shape[1], _CELLS[knobs.shape[1] - 1], knobs)
+            curve, figures["thermodynamic_length"] = geodesic(
+                self.dials, grid, tensors, potential.protocol[[0, -1]], _SEGMENTS
+            )
+            tried["geodesic"] = self._through(curve)
+            tables = {
+                "friction": torch.cat([knobs, tensors.flatten(1), errors], 1),
+                "geodesic": curve,
+            }
+            doubts += [
+                "The friction is too low somewhere: its correlations outlast the simulation."
+            ] * (not settled)
+
+        def work(protocol: Tensor) -> Tensor:
+            # The same noise for each, so that their differences are exact.
+            return (
+                potential.temperature
+                * switch(potential, protocol, start, stream(seed, device=start.device)).work
+            )
+
+        works = {name: work(protocol) for name, protocol in tried.items()}
+        best = (
+            "geodesic"
+            if self.method == "geodesic"
+            else min(works, key=lambda name: float(works[name].mean()))
+        )
+        if self.method != "geodesic":
+            tried["direct"] = self._optimised(tried[best], start[:_FITTED], seed + 1, monitor)
+            best = "direct" if work(tried["direct"]).mean() < works[best].mean() else best
+        for name, values in works.items():
+            figures |= mean_figures(f"{name}_work", values)
+        found = self.driven(tried[best], ends, generator, monitor)
+        self.found = replace(
+            found, figures=found.figures | figures, doubts=found.doubts + doubts, tables=tables
+        )
+
+    def _mapped(
+        self, known: Tensor, generator: torch.Generator, monitor: Monitor
+    ) -> tuple[Tensor, Tensor, Tensor, bool]:
+        count = len(self.dials.lower)
+        knobs = self.dials.knobs(dial_grid(count, _CELLS[count - 1], known).points)
+        reference, plan = fit_one(known), Plan(self.chains, 2, 0.8, 6, 0.2, rest=2)
+        x: list[Tensor] = []
+        for setting in knobs:
+            monitor.show("mapping the friction", len(x) / len(knobs) / 2)
+            x.append(anneal(equilibrium(self.potential, setting), reference, plan, generator).x)
+        return knobs, *friction(self.potential, knobs, torch.stack(x), generator)
+
+    def _through(self, knots: Tensor) -> Tensor:
+        """The protocol that follows evenly spaced knots, and jumps to them at both ends."""
+        given = self.potential.protocol
+        fine = functional.interpolate(
+            knots.T[None], 2 * len(given) - 3, mode="linear", align_corners=True
+        )
+        return torch.cat([given[:1], fine[0].T[1::2], given[-1:]])
+
+    def _optimised(self, first: Tensor, start: Tensor, seed: int, monitor: Monitor) -> Tensor:
+        potential, calls = self.potential, itertools.count()
+        rows = torch.linspace(1, len(first) - 2, self.knots).round().long()
+        shares = self.dials.shares(first[rows]).requires_grad_()
+
+        def protocol() -> Tensor:
+            bounded = shares if potential.bounds is None else shares.clamp(0, 1)
+            return self._through(self.dials.knobs(bounded))
+
+        def work() -> Tensor:
+            monitor.show("optimising", min(next(calls) / self.steps / 1.25, 1))
+            return switch(
+                potential, protocol(), start, stream(seed, device=start.device), exact=False
+            ).work.mean()
+
+        minimise(work, [shares], self.steps)
+        return protocol().detach()

@@ -1,0 +1,128 @@
+"""Drive a potential by its protocol, forwards and reversed, from equilibrium at each end."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import torch
+from annotated_types import Ge
+from torch import Tensor
+
+from driftwork.core.driven import Potential
+from driftwork.core.memory import require_memory
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.results import from_plain, to_plain
+from driftwork.metrics.entropy import distance_bound, surprisals
+from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.work import analyse
+from driftwork.numerics.survey import Survey, survey
+from driftwork.numerics.switching import Switched, equilibrium, switch
+from driftwork.numerics.tempering import refine
+
+_MOST_DIM, _LEAST_ACCEPTED = 6, 0.97
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Work is in kT, and the figures are in the user's units. `tables` are written as files."""
+
+    protocol: Tensor
+    forward: Switched
+    reverse_work: Tensor
+    figures: dict[str, float]
+    doubts: list[str]
+    tables: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Switching(Solver):
+    """The options are described in `conf/model/switching.yaml`."""
+
+    found: Experiment
+    steps_taken = 1
+
+    def __init__(self, potential: Potential, *, paths: Annotated[int, Ge(100)] = 20_000) -> None:
+        super().__init__()
+        require_memory(400 * paths * (potential.dim + 2), "model.paths")
+        self.potential, self.paths = potential, paths
+
+    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        ends = self.surveyed(generator, monitor)
+        self.found = self.driven(self.potential.protocol, ends, generator, monitor)
+
+    def surveyed(self, generator: torch.Generator, monitor: Monitor) -> list[tuple[Survey, Tensor]]:
+        """At each end: a survey, and a point of equilibrium for each path."""
+        ends = []
+        for knobs in self.potential.protocol[[0, -1]]:
+            found = survey(target := equilibrium(self.potential, knobs), generator, monitor)
+            x = found.x[torch.arange(self.paths) % len(found.x)]
+            ends.append((found, refine(target, found.reference, x, 8, generator)))
+        return ends
+
+    def driven(
+        self,
+        protocol: Tensor,
+        ends: list[tuple[Survey, Tensor]],
+        generator: torch.Generator,
+        monitor: Monitor,
+    ) -> Experiment:
+        potential, ((first, start), (last, end)) = self.potential, ends
+        monitor.show("switching", 0.0)
+        forward = switch(potential, protocol, start, generator)
+        monitor.show("switching", 0.5)
+        reverse = switch(potential, protocol.flip(0), end, generator)
+        window, unit = analyse(forward.work, reverse.work), potential.temperature
+        delta_f, error = window.figures["delta_f_kt"], window.figures["stderr_kt"]
+        figures = {k: v for k, v in window.figures.items() if k.startswith(("overlap", "crooks"))}
+        before, after = (
+            potential.energy(x, u.expand(len(x), -1))
+            for x, u in [(start, protocol[0]), (forward.end, protocol[-1])]
+        )
+        heat = after - before - forward.work
+        means = {"work": forward.work, "reverse_work": reverse.work, "heat": heat}
+        figures |= {
+            k: v for name, each in means.items() for k, v in mean_figures(name, unit * each).items()
+        }
+        figures |= {"delta_f": unit * delta_f, "delta_f_stderr": unit * error}
+        for way in ("forward", "reverse"):
+            figures[f"jarzynski_{way}"] = unit * window.figures[f"jarzynski_{way}_kt"]
+            figures[f"jarzynski_{way}_stderr"] = unit * window.figures[f"jarzynski_{way}_stderr_kt"]
+        figures["dissipated_work"] = figures["work"] - figures["delta_f"]
+        monitor.record(self.steps_taken, {"work": figures["work"]})
+
+        doubts = window.doubts + first.doubts + last.doubts
+        annealed = first.evidence.log_z - last.evidence.log_z
+        if (
+            abs(delta_f - annealed)
+            > 4 * math.hypot(error, first.evidence.stderr, last.evidence.stderr) + 0.02
+        ):
+            doubts.append(
+                f"ΔF from the work disagrees with that from annealing ({unit * annealed:.4g})."
+            )
+        if (accepted := min(forward.acceptance, reverse.acceptance)) < _LEAST_ACCEPTED:
+            doubts.append(
+                f"Up to {1 - accepted:.0%} of the steps are rejected. ΔF is still exact, but work, "
+                "heat and entropy are not those of continuous motion. Raise system.time_steps."
+            )
+        limit = distance_bound(start, forward.end) ** 2 / (potential.diffusion * potential.duration)
+        scatter = (forward.end - start).var(0).max() / (potential.diffusion * potential.duration)
+        figures["speed_limit"], figures["speed_limit_stderr"] = (
+            limit,
+            2 * float(limit * scatter / self.paths) ** 0.5,
+        )
+        if potential.dim <= _MOST_DIM:
+            figures |= mean_figures(
+                "entropy_production", surprisals(forward.end) - surprisals(start) - heat
+            )
+            noise = math.hypot(figures["entropy_production_stderr"], figures["speed_limit_stderr"])
+            if figures["entropy_production"] + 4 * noise < 0.97 * limit:
+                doubts.append(
+                    "The entropy production is below its speed limit, so its estimate is poor."
+                )
+        return Experiment(protocol, forward, reverse.work, figures, doubts)
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return to_plain(getattr(self, "found", None))
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        if state:
+            self.found = from_plain(Experiment, state, self.potential.protocol.device)

@@ -1,0 +1,1 @@
+"""Runs that tilt an ensemble to measured averages."""
