@@ -4,4 +4,4 @@ model:
   name: hjb
   _target_: driftwork.methods.control.hjb.HJB
   _problem_: system
-  cells: null  # along each axis; null: 1024, 192 or 40, by the dimension
+  cells: null  # along each axis; null: 1024 in 1-D; 192 in 2-D, or 320 under a limit; 40 in 3-D

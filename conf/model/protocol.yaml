@@ -8,6 +8,6 @@ model:
   _case_: driftwork.runs.driven.case.DrivenCase
   _demo_: trap
   method: both  # geodesic of the friction, direct optimisation, or the one and then the other
-  knots: 12     # of the protocol that is optimised
-  chains: 512   # at each setting at which the friction is measured
+  knots: 10     # of the protocol that is optimised
+  chains: null  # at each setting at which the friction is measured; null: 3072 over the knobs squared
   paths: 20000  # on which a protocol is scored

@@ -81,8 +81,7 @@ def load(
     module: Callable[..., Any] | str | None = None,
     env: Callable[..., Any] | str | None = None,
     kwargs: dict[str, Any] | None = None,
-    observables: Callable[..., Any] | str | None = None,
-    **functions: Callable[..., Any] | str,
+    **functions: Callable[..., Any] | str | None,
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
@@ -93,19 +92,17 @@ def load(
         module: What makes the run's network again, as a function or as FILE.py:NAME.
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
         kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
-        observables: Those of a log-density again.
-        functions: Any other of its functions again, as it was given to `train`, such as `system`.
+        functions: Any other of its functions again, by its name in `train`, such as `observables`.
     """
     folder = Folder(run)
     folder.record()
-    named = [key for key in inputs.inputs_of(folder.config()) if key != "target.observables"]
+    named = [key for key in inputs.inputs_of(folder.config()) if not key.endswith(".observables")]
     keys = [] if target is None else named or ["target"]
     again: dict[str, Any] = {
         "data.path": None if data is None else held(data),
         "model.module": module,
     }
     again["source.path"] = None if source is None else held(source)
-    again["target.observables"] = observables
     again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
     for name, function in functions.items():
         keys_named = (key for key in inputs.inputs_of(folder.config()) if name in key.split("."))

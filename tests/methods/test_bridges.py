@@ -118,3 +118,12 @@ def test_a_solver_that_has_not_converged_says_so(model, train):
 def test_a_map_that_misses_the_data_is_unreliable(train):
     with pytest.warns(RuntimeWarning, match="miss the"):
         train(model="gaussian_transport", source=normal(500), data=normal(500).sign())
+
+
+def test_distant_sets_on_a_grid_and_a_constant_column(train):
+    method = fitted(GridBridge, normal(500), normal(500) + 30, epsilon=1.0)
+    halfway = method.move(normal(2000), 0.5, False, stream(0))
+    assert [float(halfway.mean()), float(halfway.var())] == pytest.approx([15, 1.06], abs=0.1)
+    x = torch.cat([normal(200), torch.full((200, 1), 5.1).double()], 1)
+    run = train(model="exact_transport", source=x, data=x + 2, standardise=True)
+    assert run.summary["cost"] == pytest.approx(4, rel=0.01)

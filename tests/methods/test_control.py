@@ -116,7 +116,7 @@ def test_pontryagins_costate_is_the_gradient_of_the_value():
 
 
 def test_mppi_swings_the_pendulum_up_and_nears_riccatis_reward():
-    angles = fitted(MPPI, systems.Pendulum().system, episodes=2).episodes.states[:, -10:, 0]
+    angles = fitted(MPPI, systems.Pendulum().system, episodes=2).found.states[:, -10:, 0]
     assert angles.cos().min() > 0.95
     found = fitted(MPPI, CART, episodes=64, samples=200).assess(0, stream(0)).figures
     value = float(exact(CART).value(0, torch.tensor([CART.start])))
@@ -201,3 +201,43 @@ def test_a_users_file_to_a_value_and_weighted_paths(cli):
 def test_a_bad_system_is_refused_with_the_cause(change, cause, train):
     with pytest.raises(InputError, match=cause):
         train(system=replace(CART, **change))
+
+
+def test_feynman_kac_feels_a_step_in_the_reward():
+    def terminal(x):
+        return 2.0 * (x[:, 0] > 0.5) + 0 * x[:, 0]
+
+    found = fitted(FeynmanKac, System(terminal=terminal, start=[0], time_steps=10)).estimate[0]
+    gain, z = math.expm1(2), torch.tensor(-0.5)
+    slope = gain * math.exp(-1 / 8) / math.tau**0.5 / (1 + gain * torch.special.ndtr(z))
+    assert abs(found["u0"] - slope) < 4 * found["u0_stderr"] < 0.1
+
+
+def test_an_untrained_control_is_doubted_and_a_distant_kink_is_not_quadratic():
+    untrained = PISC(CART.dynamics(torch.zeros(())))
+    assert "well short" in untrained.assess(4000, stream(0)).doubts[-1]
+    assert exact(System(terminal=lambda x: -(x[:, 0] - 100).abs(), start=[0], noise=1e4)) is None
+
+
+def test_a_reward_that_noise_alone_never_reaches_is_found_or_owned_up_to():
+    system = System(
+        terminal=lambda x: 20 * (20 * (x[:, 0] - 5.5)).sigmoid(), start=[0], time_steps=20
+    )
+    z = torch.linspace(-10, 10, 4001).double()
+    exact = float((system.terminal(z[:, None]) + (-z.square() / 2).log_softmax(0)).logsumexp(0))
+    assert float(fitted(HJB, system).value(0, torch.zeros(1, 1))) == pytest.approx(exact, abs=0.01)
+    assert "never take" in fitted(FeynmanKac, system).assess(4000, stream(0)).doubts[-1]
+
+
+def test_both_routes_to_an_event_are_kept_however_it_is_scaled():
+    def event(x):
+        return torch.maximum(x[:, 0] - 4, -3 * (x[:, 0] + 4))
+
+    method = fitted(RareEvent, System(event=event, start=[0], time_steps=20), 100, width=16)
+    found = method.assess(8000, stream(0))
+    assert (
+        abs(found.figures["probability"] - 6.334e-5)
+        < 4 * found.figures["probability_stderr"]
+        < 1e-5
+    )
+    assert not found.doubts

@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from driftwork.problems.functionals import Bistable, OrnsteinUhlenbeck, PorousMe
 def solved(kind, problem, **options):
     method = kind(problem.given, **options)
     method.prepare(stream(0))
-    return method.film
+    return method.found
 
 
 def error(film, problem):
@@ -110,3 +111,10 @@ def test_a_users_potential_with_a_wall_comes_to_rest_at_its_gibbs_density(train)
         run.sample(5, time=0.01)
     with pytest.raises(InputError, match="the same at x - y"):
         train(functional="python", dim=1, interaction=lambda x: x[:, 0])
+
+
+def test_cold_particles_feel_the_whole_crowd_and_own_up_to_a_jump():
+    problem = OrnsteinUhlenbeck(dim=3, attraction=2, stiffness=0.01, temperature=0, horizon=1.5)
+    assert error(solved(JKO, problem, steps=15, particles=512), problem) < 0.015
+    problem.given = replace(problem.given, potential=lambda x: 3.0 * (x[:, 0] > 2) + 0 * x[:, 0])
+    assert "jumps" in solved(MeanField, problem, steps=50, particles=64).doubts[0]

@@ -60,7 +60,7 @@ def test_the_friction_of_a_stiffness_and_of_a_centre_and_their_geodesic(generato
     )
     knobs = torch.tensor([[1, 0], [9.0, 1]]).double()
     x = (
-        torch.randn(2, 512, 1, generator=generator) * (2 / knobs[:, :1, None]).sqrt()
+        torch.randn(2, 2048, 1, generator=generator) * (2 / knobs[:, :1, None]).sqrt()
         + knobs[:, 1:, None]
     )
     found, _, settled = friction(both.potential(CPU), knobs, x, generator)
@@ -89,3 +89,15 @@ def test_the_best_drag_jumps_and_its_table_can_be_followed(train):
     assert table.centre.iloc[[0, 1, -2, -1]].tolist() == pytest.approx([0, 2, 6, 8], abs=0.25)
     again = train(*options, f"system.protocol={best.path / 'protocol.csv'}")
     assert near(again.summary, "work", best.summary["work"], 0.1)
+
+
+def test_a_slow_mode_with_little_variance_counts_in_the_friction(generator):
+    # Times of 1 and 25, and variances of Θ of 1 and 0.1.
+    stiffness, share = torch.tensor([1, 0.04]), torch.tensor([1, 0.004**0.5]).double()
+    system = Driven(
+        energy=lambda x, u: (stiffness * x**2).sum(-1) / 2 - u[:, 0] * (x @ share),
+        dim=2, initial=0, final=1,
+    )  # fmt: skip
+    x = torch.randn(1, 512, 2, generator=generator).double() / stiffness.sqrt()
+    found = friction(system.potential(CPU), x.new_zeros(1, 1), x, generator)[0]
+    assert float(found) == pytest.approx(3.5, rel=0.2)

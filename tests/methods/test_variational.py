@@ -32,8 +32,8 @@ def test_from_a_standard_normal_to_a_gaussian_with_condition_1e8(diagonal, gener
 def test_the_best_gaussians_are_known_for_a_skewed_and_for_a_correlated_target():
     # For exp(3x - eˣ) the variance is 1/3, and the mean log 3 - 1/6.
     method, found = assessed(GaussianVI, lambda x: (3 * x - x.exp()).sum(-1), 2)
-    assert method.fit.q.mean[0].tolist() == pytest.approx([0.932] * 2, abs=0.02)
-    assert method.fit.q.scale[0].square().sum(1).tolist() == pytest.approx([1 / 3] * 2, abs=0.02)
+    assert method.found.q.mean[0].tolist() == pytest.approx([0.932] * 2, abs=0.02)
+    assert method.found.q.scale[0].square().sum(1).tolist() == pytest.approx([1 / 3] * 2, abs=0.02)
     assert found.figures["converged"]
 
     def tilted(x):
@@ -41,7 +41,7 @@ def test_the_best_gaussians_are_known_for_a_skewed_and_for_a_correlated_target()
 
     method, _ = assessed(GaussianVI, tilted, 2, covariance="diagonal")
     expected = torch.tensor([4.0, 8.0]).double().rsqrt().diag()
-    torch.testing.assert_close(method.fit.q.scale[0], expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(method.found.q.scale[0], expected, atol=1e-3, rtol=0)
 
 
 def two_modes(x):
@@ -50,7 +50,7 @@ def two_modes(x):
 
 def test_a_mixture_finds_the_weights_and_one_gaussian_owns_up():
     method, found = assessed(GaussianVI, two_modes, 2, components=2)
-    assert method.fit.q.log_weight.exp().tolist() == pytest.approx([0.8, 0.2], abs=0.005)
+    assert method.found.q.log_weight.exp().tolist() == pytest.approx([0.8, 0.2], abs=0.005)
     assert found.reliable
     assert not assessed(GaussianVI, two_modes, 2)[1].reliable
 

@@ -96,10 +96,20 @@ def test_files_as_people_save_them():
     for text in [
         "\n".join(map(str, forward)),
         "# pulled at 300 K\n\n" + "\n\n".join(map(str, forward)),
+        "# step work heat\n" + "\n".join(f"{i} {w} 0.5" for i, w in enumerate(forward)),
         "Pulling run 3\nTime;Work (kT)\n" + "\n".join(rows),
     ]:
         Path("forward.txt").write_text(text)
         assert free_energy("forward.txt", "reverse.npy").delta_f_kt == pytest.approx(expected)
+    for text, options in [
+        ("\n".join(map(str, forward)).replace(".", ",").replace("inf", "9999"), {"decimal": ","}),
+        (
+            '# gmx\n@ title "a b"\n' + "\n".join(f"{i} {w}" for i, w in enumerate(forward)),
+            {"column": "x1"},
+        ),
+    ]:
+        Path("forward.txt").write_text(text)
+        assert free_energy("forward.txt", reverse, **options).delta_f_kt == pytest.approx(expected)
     for text, cause in [("a,b\n1,2\n3,4", "column=NAME"), ("1\nnan\n2", "NaN"), ("", "empty")]:
         Path("forward.txt").write_text(text)
         with pytest.raises(InputError, match=cause):

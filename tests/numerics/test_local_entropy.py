@@ -122,3 +122,18 @@ def test_the_global_minimum_of_a_rugged_function_against_a_fine_grid(model, step
     assert run.sample(1)[0].tolist() == pytest.approx(
         [float(line[rugged(line).argmin()])] * 3, abs=1e-3
     )
+
+
+def test_a_deep_well_twelve_widths_away_is_found():
+    def f(y):
+        return -120 * (-(y[:, 0] - 12).square() / 2).exp()
+
+    y = torch.linspace(-20, 20, 40_001).double()[:, None]
+    exact = -((-f(y) - y[:, 0] ** 2 / 2).logsumexp(0) + math.log(1e-3 / math.tau**0.5))
+    assert float(local_entropy(f, [0.0], 1.0).value) == pytest.approx(float(exact))
+
+
+def test_langevin_far_up_the_side_of_a_cold_bowl():
+    x = torch.full((1, 20), 3.0).double()
+    found = local_entropy(lambda y: y.square().sum(-1) / 2, x, 1.0, 10.0)
+    assert abs(found.value - bowl(x, 1, 1, 10)) < 4 * found.value_error < 0.01

@@ -133,3 +133,32 @@ def test_exact_transport_against_assignment_sorting_and_bures():
 def test_bad_input(change, cause):
     with pytest.raises(InputError, match=cause):
         sinkhorn(**{"x": np.eye(3, 2), "y": np.ones((3, 2)), "epsilon": 1} | change)
+
+
+def test_huge_costs_and_outliers_leave_the_rest_as_it_is():
+    x, y, *_ = clouds(40, 40, 2)
+    plain, soft = exact_transport(x, y).cost, sinkhorn(x, y, epsilon=0.05).cost
+    worst = torch.cdist(x, y).max() * 0.95
+    for penalty in (1e15, 1e30):
+
+        def cost(x, y, penalty=penalty):
+            return torch.cdist(x, y).square() / 2 + penalty * (torch.cdist(x, y) > worst).double()
+
+        assert exact_transport(x, y, cost=cost).cost == pytest.approx(plain)
+        found = sinkhorn(x, y, cost=cost, epsilon=0.05)
+        assert (found.cost, float(found.plan().sum())) == pytest.approx((soft, 1), rel=1e-3)
+    x, y = (torch.cat([each, each.new_tensor([[1e6, 0]])]).float() for each in (x, y))
+    assert exact_transport(x, y).cost == pytest.approx(plain * 40 / 41, rel=1e-5)
+    assert sinkhorn(x, y, epsilon=0.05).cost == pytest.approx(soft * 40 / 41, rel=1e-3)
+    inner = float(sinkhorn_divergence(x[:-1], y[:-1], epsilon=0.05))
+    assert float(sinkhorn_divergence(x, y, epsilon=0.05)) == pytest.approx(
+        inner * 40 / 41, rel=0.01
+    )
+    mean = float(torch.cdist(x[:-1], y[:-1]).square().mean() / 2)
+    assert sinkhorn(x[:-1], y[:-1], epsilon=1e9).value == pytest.approx(mean, rel=1e-4)
+
+
+def test_the_gaussian_map_keeps_a_narrow_column_beside_a_wide_one():
+    x = clouds(50, 1, 2)[0] * torch.tensor([1e5, 1])
+    y = x * torch.tensor([1, 3])
+    torch.testing.assert_close(driftwork.gaussian_map(x, y)(x), y, atol=1e-3, rtol=1e-6)

@@ -23,7 +23,7 @@ class Snapshots:
 
     def variance(self) -> float:
         """Of a column within a set, on average. It is the unit of a default ε."""
-        sides = (self.x.double(), self.a), (self.y.double(), self.b)
+        sides = (self.x.double() - self.x[0], self.a), (self.y.double() - self.y[0], self.b)
         return sum(float((w @ (x - w @ x).square()).mean()) for x, w in sides) / 2 or 1.0
 
 

@@ -56,7 +56,8 @@ class Dynamics:
 
     def probes(self) -> list[float]:
         """Numbers that change if the system does."""
-        x = self.start + normal((4, len(self.start)), self.start.cpu(), stream(0)).to(self.start)
+        noise = normal((8, len(self.start)), self.start.cpu(), stream(0)).to(self.start)
+        x = self.start + 2 * torch.cat([noise, -noise])
         values = [each(self.horizon / 3, x) for each in (self.drift, self.running) if each]
         values += [each(x) for each in (self.terminal, self.event) if each]
         numbers = [self.noise, self.control_cost, self.horizon, self.time_steps, self.limit or 0]

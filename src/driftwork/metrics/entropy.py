@@ -20,6 +20,14 @@ def surprisals(x: Tensor) -> Tensor:
     return x.shape[1] * distance.log() + scale.diagonal().log().sum()
 
 
+def change_bias(before: Tensor, after: Tensor) -> float:
+    """About that of a difference of mean `surprisals`, which falls as n^(-1/d), from eighths."""
+    whole = surprisals(after).mean() - surprisals(before).mean()
+    pairs = zip(before.tensor_split(8), after.tensor_split(8), strict=True)
+    parts = sum(surprisals(second).mean() - surprisals(first).mean() for first, second in pairs) / 8
+    return float(parts - whole) / (8 ** (1 / before.shape[1]) - 1)
+
+
 def distance_bound(x: Tensor, y: Tensor) -> float:
     """W2 on a line. Elsewhere a lower bound on it, since that between samples is far too large."""
     by_axis = math.hypot(

@@ -30,3 +30,13 @@ def minimise(loss: Callable[[], Tensor], weights: list[Tensor], iterations: int)
         return value.detach().nan_to_num(1e30, 1e30, 1e30)
 
     optimiser.step(closure)
+
+
+def jumps(function: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+    """Whether, between some of the points `x`, it changes where its gradient does not."""
+    shares = torch.linspace(0, 1, 513).to(x)[:, None, None]
+    line = x[:32].lerp(x[-32:], shares)
+    values = function(line.flatten(0, 1)).detach().view(len(line), -1)
+    slopes = gradient(function, line.flatten(0, 1)).view_as(line)
+    missed = values.diff(dim=0) - ((slopes[1:] + slopes[:-1]) / 2 * line.diff(dim=0)).sum(-1)
+    return bool((missed.abs().amax(0) > 0.02 * (values.amax(0) - values.amin(0)) + 1e-9).sum() > 1)

@@ -16,7 +16,7 @@ from driftwork.numerics.grids import Grid
 from driftwork.numerics.interpolation import stencil
 from driftwork.numerics.switching import adjusted_step, state_at
 
-_STEP, _EVERY, _KEPT, _MOST_DOUBLINGS, _WINDOW = 0.02, 4, 512, 4, 6
+_STEP, _EVERY, _KEPT, _MOST_DOUBLINGS, _WINDOW = 0.025, 4, 512, 2, 6
 
 
 @dataclass(frozen=True)
@@ -47,35 +47,33 @@ def friction(
 
     Gives ζ `(p, k, k)`, the errors of its diagonal, and whether every correlation died out in time.
     """
-    (places, n, _), u = x.shape, knobs.repeat_interleave(x.shape[1], 0)
-    state = state_at(potential, x.flatten(0, 1), u)
+    places, n, _ = x.shape
+    state = state_at(potential, x.flatten(0, 1), knobs.repeat_interleave(n, 0))
     # A step is a small share of the fastest relaxation at each setting.
     length = _STEP / state.score.square().view(places, n, -1).mean(1).amax(-1)
-    each = length.repeat_interleave(n)[:, None]
-    series: list[Tensor] = []
-    shocks: list[Tensor] = []
-    for doubling in range(_MOST_DOUBLINGS + 1):
-        series, shocks = series[::2], [*map(torch.add, shocks[::2], shocks[1::2])]
-        while len(series) < _KEPT:
-            theta, slope = _forces(potential, state.x, u)
-            kicks = (
-                normal((_EVERY * 2**doubling, *state.x.shape), state.x, generator)
-                * (2 * each).sqrt()
-            )
+    tensors, errors = knobs.diag_embed(), knobs.clone()
+    left = torch.arange(places, device=x.device)
+    for steps in (_EVERY * 4**doubling for doubling in range(_MOST_DOUBLINGS + 1)):
+        u, each = knobs[left].repeat_interleave(n, 0), length[left].repeat_interleave(n)[:, None]
+        series, shocks = x.new_empty(2, len(u), u.shape[1], _KEPT)
+        for t in range(_KEPT):
+            series[..., t], slope = _forces(potential, state.x, u)
+            kicks = normal((steps, *state.x.shape), state.x, generator) * (2 * each).sqrt()
             for kick in kicks:
                 state, _ = adjusted_step(potential, state, u, each, kick, generator)
-            series.append(theta.view(places, n, -1))
-            shocks.append((slope * kicks.sum(0)).sum(-1).T.reshape(places, n, -1))
-        found = map(_integral, torch.stack(series, -1), torch.stack(shocks, -1))
-        values, errors, settled = zip(*found, strict=True)
-        if all(settled):
+            shocks[..., t] = (slope * kicks.sum(0)).sum(-1).T
+        values, noise, settled = zip(*map(_integral, series.split(n), shocks.split(n)), strict=True)
+        interval = (length[left] * steps / potential.diffusion)[:, None]
+        tensors[left], errors[left] = (
+            torch.stack(values) * interval[..., None],
+            torch.stack(noise) * interval,
+        )
+        # Settings whose correlations last longer are followed for longer.
+        slow = ~torch.tensor(settled, device=x.device)
+        left, state = left[slow], state.take(slow.repeat_interleave(n))
+        if not len(left):
             break
-    interval = length * _EVERY * 2**doubling / potential.diffusion
-    return (
-        torch.stack(values) * interval[:, None, None],
-        torch.stack(errors) * interval[:, None],
-        all(settled),
-    )
+    return tensors, errors, not len(left)
 
 
 def _forces(potential: Potential, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,7 +108,15 @@ def _integral(theta: Tensor, shocks: Tensor) -> tuple[Tensor, Tensor, bool]:
     sums = (sums + sums.transpose(1, 2)) / 2
     diagonal = sums.mean(0).diagonal().T
     lengths = (diagonal / covariance.mean(0).diagonal().T[:, :1]).nan_to_num(0.0).amax(0)
-    past = (lags > _WINDOW * lengths + 1).nonzero()[:, 0]
+    # The window must also reach past any slow part, however little of the variance that holds.
+    own = sums.diagonal(dim1=1, dim2=2).movedim(-1, 1)
+    later = own[..., (2 * lags).clamp_max(len(lags) - 1)] - own, own[..., -1:] - own
+    rising = sum(
+        (each.mean(0) > 4 * each.std(0) / 8**0.5 + 0.02 * diagonal).any(0) for each in later
+    )
+    past = ((lags > _WINDOW * lengths + 1) & (rising == 0) & (lags < len(lags) * 0.6)).nonzero()[
+        :, 0
+    ]
     found = sums[..., int(past[0]) if len(past) else -1]
     return found.mean(0), found.diagonal(dim1=1, dim2=2).std(0) / 8**0.5, bool(len(past))
 

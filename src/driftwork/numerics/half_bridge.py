@@ -9,6 +9,7 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.random import stream
+from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.local_entropy import Function, local_entropy
 from driftwork.numerics.sde import Control, Process, bridge_states, simulate
 from driftwork.numerics.transport.points import as_pair, as_points
@@ -38,6 +39,8 @@ class HalfBridge:
         return self._slope(t, x) if self.pinned == "start" else torch.zeros_like(x)
 
     def _slope(self, gamma: float, x: Tensor) -> Tensor:
+        if gamma == 0:
+            return gradient(self.f, x)
         return local_entropy(self.f, x, gamma, self.beta).gradient.to(x)
 
 
@@ -57,6 +60,10 @@ def reverse_control_cost(
     The backward drift v is `drift(t, x)`, and by default the best one, whose cost is u(x, γ).
     """
     start = as_points(torch.as_tensor(x).reshape(1, -1), "x").double().expand(paths, -1)
+    if drift is None and start.shape[1] > 3:
+        raise InputError(
+            "Above three dimensions the best drift is too slow to follow. Give drift=."
+        )
     backward, dt = drift or HalfBridge(f, beta).backward_drift, gamma / time_steps
     times = dt * torch.arange(time_steps + 1).to(start)
     control = Control(gamma - dt / 2 - times[:-1], lambda t, x, _: -beta * backward(float(t), x))

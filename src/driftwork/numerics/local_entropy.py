@@ -19,11 +19,12 @@ from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.grids import Grid
-from driftwork.numerics.mixture import Mixture
+from driftwork.numerics.survey import survey
 from driftwork.numerics.transport.points import as_points
 
 Function = Callable[[Tensor], Tensor]
 _NODES, _AT_ONCE, _NEGLIGIBLE = (1001, 141, 45), 2**21, 25
+_REACH = (40.0, 30.0, 20.0)
 _PLAN = Plan(particles=2048, islands=16, keep=0.8, max_moves=6, memory=0.2, kernel="mala", rest=1)
 
 
@@ -84,7 +85,7 @@ def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
     """The midpoint rule, on a box that adapts to the mass. Half of its nodes give its error."""
     one, count = torch.ones_like(x[0]), _NODES[x.shape[1] - 1]
     unit = Grid(-one, one, count)
-    centre, radius = torch.zeros_like(x), torch.full_like(x, 8.0)
+    centre, radius = torch.zeros_like(x), torch.full_like(x, _REACH[x.shape[1] - 1])
     for attempt in range(12):
         z = centre[:, None] + radius[:, None] * unit.points
         height = tilt((x[:, None] + width * z).flatten(0, 1)).view(len(x), -1).double()
@@ -121,15 +122,18 @@ def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
 def _sampled(
     tilt: Function, x: Tensor, width: float, generator: torch.Generator
 ) -> tuple[Tensor, ...]:
-    near = Mixture.diagonal(x, torch.full_like(x, width))
-    constant = len(x) * math.log(width * math.tau**0.5)
+    constant = len(x) * math.log(math.tau) / 2
     target = Target(
-        lambda y: tilt(y) - ((y - x) / width).square().sum(-1) / 2 - constant,
+        lambda z: tilt(x + width * z) - z.square().sum(-1) / 2 - constant,
         len(x), dtype=x.dtype, device=x.device,
     )  # fmt: skip
-    found = anneal(target, near, _PLAN, generator)
-    islands = (found.x - x).view(_PLAN.islands, -1, len(x)).mean(1)
+    # From the Gaussian itself, the chains would lag on the way and miss narrow wells.
+    surveyed = survey(target, generator)
+    found = anneal(target, surveyed.reference, _PLAN, generator)
+    islands = (width * found.x).view(_PLAN.islands, -1, len(x)).mean(1)
     weight = weights.normalise(found.log_weight.view(_PLAN.islands, -1)[:, 0])
     error = (weight.square() @ (islands - weight @ islands).square() / (1 - weight @ weight)).sqrt()
-    estimate = x.new_tensor([[found.evidence.log_z], [found.evidence.stderr]])
+    estimate = x.new_tensor(
+        [[found.evidence.log_z], [math.inf if surveyed.doubts else found.evidence.stderr]]
+    )
     return estimate[0], (weight @ islands)[None], estimate[1], error[None]

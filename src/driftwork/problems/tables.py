@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -157,7 +158,7 @@ def read_table(
 
     Unless `headed` says otherwise, a first row like the others is data, in columns x0, x1, ...
     """
-    rows = _rows(path, read_text(path))
+    rows = _without_comments(_rows(path, read_text(path), decimal))
     if not rows:
         raise InputError(f"{path} is empty.")
 
@@ -206,7 +207,7 @@ def read_columns(path: Path) -> dict[str, list[Any]]:
     return {name: table.column(name, False).tolist() for name in table.cells}
 
 
-def _rows(path: Path, text: str) -> dict[int, list[str]]:
+def _rows(path: Path, text: str, decimal: str | None) -> dict[int, list[str]]:
     """The rows that hold anything, by line number, trimmed and without empty cells at the end."""
     lines = io.StringIO(text, newline=None).readlines()
     # Detection is slow, so it sees some lines from the middle, clear of titles and footnotes.
@@ -214,6 +215,10 @@ def _rows(path: Path, text: str) -> dict[int, list[str]]:
     middle = filled[len(filled) // 2 :][: max(3, 20_000 // (len(filled[-1]) if filled else 1))]
     dialect = clevercsv.Detector().detect("".join(middle[:50]), delimiters=list(",;\t| "))
     delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    if decimal == "," and all(
+        re.fullmatch(_NUMBER[","], line.strip().lower()) for line in middle[:50]
+    ):
+        delimiter = ";"
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = {}
     try:
@@ -226,6 +231,20 @@ def _rows(path: Path, text: str) -> dict[int, list[str]]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     return rows
+
+
+def _without_comments(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Above plain numbers, lines that start with # or @ are comments; the last may be a header."""
+    marked = [*itertools.takewhile(lambda line: rows[line][0].startswith(("#", "@")), rows)]
+    body = (
+        {line: rows[line] for line in itertools.islice(rows, len(marked), None)} if marked else {}
+    )
+    first = next(iter(body.values()), [""])
+    if not all(re.fullmatch(_NUMBER["."], cell.lower()) for cell in first):
+        return rows
+    last = rows[marked[-1]]
+    names = last[1:] if last[0] == "#" and len(last) > len(first) else last
+    return {marked[-1]: names, **body} if len(names) == len(first) and last[0][0] == "#" else body
 
 
 def _header_line(rows: dict[int, list[str]], holds: str) -> int:

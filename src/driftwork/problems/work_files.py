@@ -97,7 +97,7 @@ def _text(path: Path, column: str | None, decimal: str | None, notes: list[str])
         pass
     from driftwork.problems.tables import read_table
 
-    table = read_table(path, decimal, column or "", None, "")
+    table = read_table(path, decimal, "" if not column or column.isdigit() else column, None, "")
     names = [*table.cells]
     likely = (
         names
@@ -105,8 +105,15 @@ def _text(path: Path, column: str | None, decimal: str | None, notes: list[str])
         else [each for each in names if re.match(r"(w|work)\b", fold(each))]
     )
     if not column and len(likely) != 1:
-        raise InputError(f"{path} has the columns {', '.join(names)}. Choose one with column=NAME.")
+        raise InputError(
+            f"{path} has the columns {', '.join(names)}. Choose one with column=NAME or, if "
+            "the commas are decimal marks, add decimal=,"
+        )
     name = table.find(column, "column") if column else likely[0]
+    if not column and re.match(r"(t|time|step|frame)\b", fold(name)):
+        raise InputError(
+            f"{path} has only the column {name!r}. If that is the work, add column={name}."
+        )
     table.cells = cells = table.cells[[name]]
     endless = cells[name].str.fullmatch(r"\+?(inf|infinity|∞)", case=False)
     table.cells = cells[~endless]

@@ -53,7 +53,7 @@ _LABELS = {
     "simulated_probability": "probability, by simulation",
     "reward": "mean reward of this control",
     "u0": "first control at the start",
-    "time_step_bias": "time-step bias (of log P, for an event)",
+    "time_step_bias": "time-step bias",
     "control_error": "relative error of the control",
     "residual": "error in Pontryagin's condition",
     "delta_f": "ΔF, by Bennett",
@@ -69,7 +69,7 @@ _LABELS = {
     "speed_limit": "its speed limit",
     "kl": "KL from the base",
     "constraint_error": "largest miss of an average",
-    "moment_miss": "miss of the moments, in errors",
+    "moment_miss": "worst miss of a moment, over chance",
     "minimum": "minimum",
     "agreeing_runs": "runs that reached it",
     "cost": "mean cost",
@@ -128,7 +128,7 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def with_spread(value: float, spread: float, most: int = 6) -> str:
     """To two digits of the spread."""
-    if max(abs(value), spread) < 1e-3:
+    if not 1e-3 <= max(abs(value), spread) < 1e12:
         return f"{value:.3e} ± {spread:.1e}"
     digits = min(max(1 - math.floor(math.log10(spread)), 0), most)
     return f"{value:,.{digits}f} ± {spread:,.{digits}f}"

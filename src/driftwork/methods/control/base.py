@@ -16,14 +16,19 @@ from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.evidence import pareto_k, weight_doubts
 from driftwork.numerics import weights
 from driftwork.numerics.control.paths import roll_out
+from driftwork.numerics.control.probing import probe
 
 _MAX_BIAS = 0.05
+_STEP_DOUBT = "The result changes when the time step is halved. Raise system.time_steps."
 
 
 class Steering(Method):
-    """With `conditions`, its goal is the system's event, and its value is a log-probability."""
+    """With `conditions`, its goal is the system's event, and its value is a log-probability.
 
-    conditions = False
+    Unless it `steers`, its paths have no control.
+    """
+
+    conditions, steers = False, True
 
     def __init__(self, system: Dynamics) -> None:
         super().__init__()
@@ -55,6 +60,7 @@ class Steering(Method):
         if paths.log_weight is None:
             return Outcome(paths, figures, self.idle_doubts(figures, generator))
         found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
+        doubts += self._missed(found.log_z, n, generator)
         finer = self._paths(replace(system, time_steps=2 * system.time_steps), n, generator)
         assert finer.log_weight is not None
         other = weights.evidence(finer.log_weight)
@@ -65,9 +71,7 @@ class Steering(Method):
         )
         unit = 1.0 if self.conditions else abs(found.log_z) / 5
         if abs(bias) > 3 * noise + _MAX_BIAS * unit:
-            doubts.append(
-                "The result changes when the time step is halved. Raise system.time_steps."
-            )
+            doubts.append(_STEP_DOUBT)
         figures |= {
             "ess": float(weights.ess(paths.log_weight)),
             "pareto_k": pareto_k(paths.log_weight),
@@ -79,21 +83,46 @@ class Steering(Method):
         else:
             figures |= {"value": system.temperature * found.log_z}
             figures |= {"value_stderr": system.temperature * found.stderr}
+            doubts += self._short_of(figures, generator) if self.steers else []
         figures["time_step_bias"] = system.temperature * bias
         figures["time_step_bias_stderr"] = system.temperature * noise
         return Outcome(paths, figures, doubts)
+
+    def _missed(self, log_z: float, n: int, generator: torch.Generator) -> list[str]:
+        """Weigh the routes on which one of these `n` paths would have outweighed all the others."""
+        probes = probe(self.system, n, generator)
+        own = probes.log_weight_under(self.system, self.feedback if self.steers else None)
+        unseen = probes.log_weight.where(own > log_z + math.log(n), -torch.inf)
+        if (
+            not len(unseen)
+            or not (share := float((weights.log_mean(unseen) - log_z).sigmoid())) > 0.03
+        ):
+            return []
+        return [f"Pushed paths find a route that these never take, with {share:.0%} of the weight."]
+
+    def _short_of(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
+        """The weights can make the value right while the control itself is poor."""
+        idle = float(roll_out(self.system, None, 1000, generator).reward.nanmean())
+        allowed = 0.15 * (figures["value"] - idle) + 0.1 * self.system.temperature
+        if figures["value"] - figures["reward"] <= allowed + 3 * figures["reward_stderr"]:
+            return []
+        return [
+            f"The control earns {figures['reward']:.4g}, well short of the value "
+            f"({figures['value']:.4g}); doing nothing earns {idle:.4g}. Raise steps, or "
+            "system.time_steps."
+        ]
 
     def idle_doubts(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
         idle = mean_figures("reward", roll_out(self.system, None, 256, generator).reward)
         noise = math.hypot(figures["reward_stderr"], idle["reward_stderr"])
         if figures["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
             return []
-        return [f"The control earns no more than doing nothing ({idle['reward']:.4g})."]
+        return [f"Within the noise, the control earns no more than none ({idle['reward']:.4g})."]
 
     def _paths(self, system: Dynamics, n: int, generator: torch.Generator) -> Trajectories:
         size = 40 * n * system.time_steps * sum(system.control.shape)
         require_memory(size, f"{n:,} paths")
-        paths = roll_out(system, self.feedback, n, generator)
+        paths = roll_out(system, self.feedback if self.steers else None, n, generator)
         if not paths.states[:, -1].isfinite().all():
             raise RunError("Some paths blew up. Raise system.time_steps.")
         return paths

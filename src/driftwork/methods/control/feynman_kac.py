@@ -1,6 +1,7 @@
 """The Feynman-Kac formula: the value is λ log E exp(reward / λ) over paths with no control.
 
-Its gradient, and so the control, is the weighted mean of each path's own gradient.
+Its gradient, and so the control, is the weighted mean of each path's own gradient. Where the reward
+jumps that is wrong, and the weighted mean of the first kick is used, which is much noisier.
 """
 
 from dataclasses import replace
@@ -12,13 +13,13 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import stream
-from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import estimates
 from driftwork.metrics.evidence import weight_doubts
 from driftwork.numerics import weights
 from driftwork.numerics.control import paths as loop
-from driftwork.numerics.sde import simulate
+from driftwork.numerics.sde import Control, simulate
 
 _AT_ONCE = 2**20
 
@@ -26,7 +27,7 @@ _AT_ONCE = 2**20
 class FeynmanKac(Steering, Solver):
     """The options are described in `conf/model/feynman_kac.yaml`."""
 
-    steps_taken = 1
+    steps_taken, steers = 1, False
 
     def __init__(self, system: Dynamics, *, paths: Count = 100_000) -> None:
         super().__init__(system)
@@ -45,24 +46,17 @@ class FeynmanKac(Steering, Solver):
         system, parts = _from(self.system, t), []
         size = _AT_ONCE // (system.time_steps * len(x)) + 64
         for done in range(0, self.count, size):
-            with torch.enable_grad():
-                start = x.expand(min(size, self.count - done), -1).clone().requires_grad_()
-                given = (
-                    loop.process_of(system),
-                    loop.steered(system, None),
-                    loop.entered(system, start),
-                )
-                reward = simulate(*given, generator).end[:, -1]
-                (slope,) = torch.autograd.grad(reward.sum(), start)
-            parts.append((reward.detach().double() / system.temperature, slope.nan_to_num(0.0)))
+            parts.append(_sampled(system, x, min(size, self.count - done), generator))
             monitor.show("simulating", done / self.count)
-        log_weight, slope = map(torch.cat, zip(*parts, strict=True))
+        log_weight, slope, kick, check = map(torch.cat, zip(*parts, strict=True))
         log_weight = log_weight.nan_to_num(-torch.inf, neginf=-torch.inf)
         found = weights.evidence(log_weight)
         figures = {"value": system.temperature * found.log_z, "ess": float(weights.ess(log_weight))}
         figures["value_stderr"] = system.temperature * found.stderr
         monitor.record(1, {"value": figures["value"]})
-        control = estimates(slope @ system.control / system.control_cost, log_weight, None)
+        miss = estimates(check, log_weight)
+        smooth = not (miss["mean"].abs() > 3.5 * miss["mean_error"]).any()
+        control = estimates(slope if smooth else kick, log_weight)
         for i, pair in enumerate(
             zip(control["mean"].tolist(), control["mean_error"].tolist(), strict=True)
         ):
@@ -79,8 +73,10 @@ class FeynmanKac(Steering, Solver):
         figures, doubts = self.estimate
         checked = super().assess(n, generator)
         bias = {key: value for key, value in checked.figures.items() if "bias" in key}
-        stepped = [each for each in checked.doubts if "time step" in each]
-        return Outcome(checked.paths, figures | bias, doubts + stepped)
+        # Its own paths are many more than these, so it has judged their weights itself.
+        few = weight_doubts(checked.paths.log_weight)  # type: ignore[arg-type]
+        others = [each for each in checked.doubts if each not in few]
+        return Outcome(checked.paths, figures | bias, doubts + others)
 
     def get_extra_state(self) -> tuple[dict[str, float], list[str]]:
         return self.estimate
@@ -88,14 +84,27 @@ class FeynmanKac(Steering, Solver):
     def set_extra_state(self, state: tuple[dict[str, float], list[str]]) -> None:
         self.estimate = state
 
-    def _paths(self, system: Dynamics, n: int, generator: torch.Generator) -> Trajectories:
-        return loop.roll_out(system, None, n, generator)
-
     def _each(self, t: float, x: Tensor, keys: list[str]) -> Tensor:
         found = [self.at(t, row, stream(0, "feynman-kac", device=x.device)) for row in x]
         if doubts := [each for _, doubts in found for each in doubts]:
             raise InputError(f"Passive paths cannot tell the value there. {doubts[0]}")
         return x.new_tensor([[figures[key] for key in keys] for figures, _ in found])
+
+
+def _sampled(system: Dynamics, x: Tensor, n: int, generator: torch.Generator) -> tuple[Tensor, ...]:
+    """For each path: its log-weight, two estimates of the control, and a check on the first."""
+    with torch.enable_grad():
+        start = x.expand(n, -1).clone().requires_grad_()
+        pushes = x.new_zeros(system.time_steps, n, system.control.shape[1], requires_grad=True)
+        control = Control(pushes, lambda row, *_: row)
+        paths = simulate(loop.process_of(system), control, loop.entered(system, start), generator)
+        reward = paths.end[:, -1]
+        slope, effect = torch.autograd.grad(reward.sum(), [start, pushes], retain_graph=True)
+        (against,) = torch.autograd.grad(paths.log_ratio.sum(), pushes)
+    # A push that is paid for in the weight changes nothing on average, unless the reward jumps.
+    check = (effect / system.temperature + against).sum(0).nan_to_num(0.0)
+    slope = slope.nan_to_num(0.0) @ system.control / system.control_cost
+    return reward.detach().double() / system.temperature, slope, -against[0] / system.dt, check
 
 
 def _from(system: Dynamics, t: float) -> Dynamics:

@@ -6,7 +6,7 @@ with it but that of the time step.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from annotated_types import Ge
@@ -14,12 +14,12 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
-from driftwork.core.method import SILENT, Monitor, Solver
-from driftwork.core.results import from_plain, to_plain
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
 from driftwork.numerics.control.bellman import values_backwards
 from driftwork.numerics.control.paths import flow, roll_out
+from driftwork.numerics.control.probing import probe
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.interpolation import read, stencil
@@ -36,10 +36,11 @@ class Table:
     every: int
 
 
-class HJB(Steering, Solver):
+class HJB(Steering, Recorder):
     """The options are described in `conf/model/hjb.yaml`."""
 
-    table: Table
+    kind = Table
+    found: Table
     steps_taken = 1
 
     def __init__(self, system: Dynamics, *, cells: Annotated[int, Ge(8)] | None = None) -> None:
@@ -48,7 +49,7 @@ class HJB(Steering, Solver):
             raise InputError(
                 f"A grid takes up to 3 dimensions, and this has {dim}. Use model=pisc."
             )
-        self.cells = cells or (1024, 192, 40)[dim - 1]
+        self.cells = cells or (1024, 320 if self.system.limit else 192, 40)[dim - 1]
         require_memory(40 * self.cells**dim * (4**dim + 60), "model.cells")
         self.periodic = (system.period > 0).tolist()
 
@@ -56,7 +57,10 @@ class HJB(Steering, Solver):
         system, box = self.system, self.system.box
         if box is None:
             # A rough solution shows where the controlled paths go, and the grid grows to hold them.
-            box = self._around(roll_out(system, None, 500, generator).states)
+            seen = [roll_out(system, None, 500, generator).states.flatten(0, 1)]
+            if len((probes := probe(replace(system, limit=None), 8000, generator)).gain):
+                seen.append(probes.likely(500, generator)[0][..., :-1].flatten(0, 1))
+            box = self._around(torch.cat(seen)[None])
             for _ in range(8):
                 self._solve(box, min(self.cells, (256, 48, 20)[len(box[0]) - 1]), monitor)
                 states = roll_out(system, self.feedback, 500, generator).states
@@ -69,7 +73,7 @@ class HJB(Steering, Solver):
 
     def value(self, t: float, x: Tensor) -> Tensor:
         """Each kept value is that at the start of its step, half a flow before the kick."""
-        system, table, x = self.system, self.table, x.double()
+        system, table, x = self.system, self.found, x.double()
 
         def kept(index: int) -> tuple[float, Tensor]:
             if index >= len(table.values):
@@ -90,9 +94,9 @@ class HJB(Steering, Solver):
         return first.lerp(second, share) if share > 1e-9 else first
 
     def feedback(self, t: float, x: Tensor) -> Tensor:
-        system, grid = self.system, self.table.grid
+        system, grid = self.system, self.found.grid
         step = min(int(t / system.dt), system.time_steps - 1)
-        values = self.table.values[min(round(step / self.table.every), len(self.table.values) - 1)]
+        values = self.found.values[min(round(step / self.found.every), len(self.found.values) - 1)]
         # Differences over a cell, along each direction in which the control pushes.
         lengths = 1 / (system.control / grid.spacing[:, None]).abs().amax(0)
         offsets = system.control.T * lengths[:, None] / 2
@@ -126,13 +130,6 @@ class HJB(Steering, Solver):
         figures.pop("log_probability_stderr", None)
         return Outcome(found.paths, figures | {key.replace("reward", "value"): value}, doubts)
 
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "table", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.table = from_plain(Table, state, self.system.start.device)
-
     def _solve(self, box: Tensor, cells: int, monitor: Monitor) -> None:
         system, turn = self.system, self.system.period
         grid = Grid((-turn / 2).where(turn > 0, box[0]), (turn / 2).where(turn > 0, box[1]), cells)
@@ -142,7 +139,7 @@ class HJB(Steering, Solver):
             monitor.show("solving", done / system.time_steps)
         if not value.isfinite().all():
             raise RunError("The value is not finite on all of the grid. Give the system a box.")
-        self.table = Table(grid, torch.stack(kept[::-1]), every)
+        self.found = Table(grid, torch.stack(kept[::-1]), every)
 
     def _on(self, grid: Grid) -> Dynamics:
         return self.system
@@ -153,7 +150,7 @@ class HJB(Steering, Solver):
         return torch.stack([low - margin, high + margin])
 
     def _near_edge(self, states: Tensor, share: float) -> Tensor:
-        grid = self.table.grid
+        grid = self.found.grid
         place = (states - grid.lower) / (grid.upper - grid.lower)
         return (((place - 0.5).abs() > 0.5 - share) & (self.system.period == 0)).flatten(1).any(1)
 

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
-from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal, stream
-from driftwork.core.results import from_plain, to_plain
 from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import mean_figures
@@ -23,10 +22,11 @@ from driftwork.numerics.control.paths import roll_out
 _FROM_SCRATCH, _TOGETHER = 10, 8
 
 
-class MPPI(Steering, Solver):
+class MPPI(Steering, Recorder):
     """The options are described in `conf/model/mppi.yaml`."""
 
-    episodes: Trajectories
+    kind = Trajectories
+    found: Trajectories
 
     def __init__(
         self,
@@ -56,8 +56,8 @@ class MPPI(Steering, Solver):
         return 1
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        self.episodes = self._closed_loop(self.count, generator, monitor)
-        monitor.record(1, {"reward": float(self.episodes.reward.mean())})
+        self.found = self._closed_loop(self.count, generator, monitor)
+        monitor.record(1, {"reward": float(self.found.reward.mean())})
 
     @torch.inference_mode()
     def plan(self, t: float, x: Tensor, plan: Tensor | None, generator: torch.Generator) -> Tensor:
@@ -119,15 +119,8 @@ class MPPI(Steering, Solver):
         return self._closed_loop(n, generator)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        figures = mean_figures("reward", self.episodes.reward)
-        return Outcome(self.episodes, figures, self.idle_doubts(figures, generator))
-
-    def get_extra_state(self) -> dict[str, object] | None:
-        return to_plain(getattr(self, "episodes", None))
-
-    def set_extra_state(self, state: dict[str, object] | None) -> None:
-        if state:
-            self.episodes = from_plain(Trajectories, state, self.system.start.device)
+        figures = mean_figures("reward", self.found.reward)
+        return Outcome(self.found, figures, self.idle_doubts(figures, generator))
 
     def _closed_loop(
         self, n: int, generator: torch.Generator, monitor: Monitor = SILENT

@@ -22,9 +22,11 @@ from driftwork.nn.feedback import FeedbackNetwork
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
 from driftwork.numerics.control import paths as loop
+from driftwork.numerics.control.probing import Probes, probe
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Control, Paths, differentiable_log_ratio, simulate
 
+_PROBES, _IMITATED = 8000, 100
 Objective = Literal["log_variance", "kl", "cross_entropy", "adjoint"]
 
 
@@ -63,20 +65,14 @@ class PISC(Steering, Learner):
             network.centre.copy_(states.median(0).values)
             network.spread.copy_(spread)
         self.process.variances  # noqa: B018
+        if not self.system.limit:
+            self._imitate(probe(self.system, _PROBES, generator), generator)
 
     def optimiser(self) -> torch.optim.Optimizer:
         return Soap(self.network.parameters(), self.lr)
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        system, network = self.system, self.network
-        shares = (
-            torch.arange(system.time_steps, device=system.start.device) + 0.5
-        ) / system.time_steps
-        control = Control(
-            network.table(shares.to(system.start)),
-            lambda row, state, _: self._steer(network, row, state[..., :-1]),
-            network.field_weights(),
-        )
+        system, control = self.system, self._control()
         start = loop.entered(system, system.start.expand(self.batch, -1))
         paths = simulate(self.process, control, start, generator, keep=self.objective != "kl")
         log_weight = loop.log_weight_of(system, paths)
@@ -125,6 +121,29 @@ class PISC(Steering, Learner):
         like = self.average.centre
         row = self.average.table(like.new_full((1,), t / self.system.horizon))[0]
         return self.system.noise * self._steer(self.average, row, x.to(like)).to(x)
+
+    def _control(self) -> Control:
+        network, steps = self.network, self.system.time_steps
+        shares = (torch.arange(steps, device=network.centre.device) + 0.5) / steps
+        return Control(
+            network.table(shares.to(network.centre)),
+            lambda row, state, _: self._steer(network, row, state[..., :-1]),
+            network.field_weights(),
+        )
+
+    def _imitate(self, probes: Probes, generator: torch.Generator) -> None:
+        """Start on every route that steady pushes find, if their weights are even enough."""
+        if not len(probes.gain) or weights.ess(probes.log_weight) * len(probes.gain) < 20:
+            return
+        optimiser, variance = self.optimiser(), self.system.noise * self.system.dt
+        for _ in range(_IMITATED):
+            (states, kicks), control = probes.likely(64, generator), self._control()
+            with torch.enable_grad():
+                u = control.field(control.table[:, None], states[:-1], None)
+                (u * (variance * u / 2 - kicks)).sum(0).mean().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        self.average.load_state_dict(self.network.state_dict())
 
     def _steer(self, network: FeedbackNetwork, row: Tensor, x: Tensor) -> Tensor:
         if limit := self.system.limit:

@@ -5,16 +5,14 @@ is the costate p. At an optimum Pontryagin's condition u = Bᵀ p / cost holds; 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.memory import require_memory
-from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count
 from driftwork.core.random import normal
-from driftwork.core.results import from_plain, to_plain
 from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.methods.control.base import Steering
 from driftwork.numerics.control import ddp
@@ -34,9 +32,10 @@ class Extremal:
     iterations: int
 
 
-class Pontryagin(Steering, Solver):
+class Pontryagin(Steering, Recorder):
     """The options are described in `conf/model/pontryagin.yaml`."""
 
+    kind = Extremal
     found: Extremal
 
     def __init__(self, system: Dynamics, *, steps: Count = 200, starts: Count = 48) -> None:
@@ -98,17 +97,28 @@ class Pontryagin(Steering, Solver):
                 "the system's functions smooth."
             ]
         )
+        figures["time_step_bias"] = bias = self._step_bias()
+        if abs(bias) > 0.01 * max(abs(reward), self.system.temperature):
+            doubts.append("The result changes with a shorter time step. Raise system.time_steps.")
         quiet = replace(self.system, noise=1e-300)
         if not reward > float(loop.roll_out(quiet, None, 1, generator).reward) + 1e-6:
             doubts.append("It found nothing better than no control. The reward may have no slope.")
         return Outcome(found.path, figures, doubts)
 
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(Extremal, state, self.system.start.device)
+    def _step_bias(self) -> float:
+        """Each step's error in the flow, priced by the costate."""
+        system, found, total = self.system, self.found, 0.0
+        kicked = (
+            found.path.states[0, 1:-2] + found.path.controls[0, :-1] @ system.control.T * system.dt
+        )
+        for t, x, costate in zip(
+            loop.kick_times(system), kicked[:, None], found.costates[2:], strict=False
+        ):
+            fine = x
+            for part in range(3):
+                fine = loop.flow(system, t + part * system.dt / 3, fine, system.dt / 3)
+            total += float((loop.flow(system, t, x, system.dt) - fine)[0] @ costate)
+        return total * 9 / 8
 
     def _random(self, generator: torch.Generator) -> Tensor:
         """Smooth controls `(steps, starts, m)`, from none to as strong as could be worthwhile."""

@@ -39,4 +39,8 @@ class RiccatiControl(Steering, Solver):
         found = super().assess(n, generator)
         figures = {key: found.figures[key] for key in ("reward", "reward_stderr")}
         value = float(self.value(0.0, self.system.start[None]))
-        return replace(found, figures=figures | {"value": value}, doubts=[])
+        # Weights that are few say nothing against an exact answer, but sound ones may.
+        gap, noise = abs(found.figures["value"] - value), found.figures["value_stderr"]
+        differs = not found.doubts and gap > 4 * noise + 0.02 * abs(value)
+        doubts = ["Simulated paths give another value: the system may not be quadratic."] * differs
+        return replace(found, figures=figures | {"value": value}, doubts=doubts)

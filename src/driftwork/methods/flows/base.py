@@ -1,16 +1,15 @@
 """What the solvers of a gradient flow share: the frames that they keep, and drawing from them."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.functional import FreeEnergy
-from driftwork.core.method import Solver
+from driftwork.core.method import Recorder
 from driftwork.core.random import uniform
-from driftwork.core.results import from_plain, to_plain
+from driftwork.numerics.derivatives import jumps
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.weights import equalise
 
@@ -49,8 +48,9 @@ class Film:
         return x + (uniform(x.shape, x, generator) - 0.5) * grid.spacing
 
 
-class FlowSolver(Solver):
-    film: Film
+class FlowSolver(Recorder):
+    kind = Film
+    found: Film
 
     def __init__(self, functional: FreeEnergy, steps: int) -> None:
         super().__init__()
@@ -60,12 +60,15 @@ class FlowSolver(Solver):
     def steps_taken(self) -> int:
         return self.steps
 
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "film", None))
 
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.film = from_plain(Film, state, self.functional.mean.device)
+def smoothness_doubts(functional: FreeEnergy, frames: Tensor) -> list[str]:
+    """Particles feel only gradients."""
+    seen = torch.cat([frames[0, :16], frames[-1, :48]])
+    if functional.potential and jumps(functional.potential, seen):
+        return [
+            "The potential jumps, which particles cannot feel. Smooth it, or use jko on a grid."
+        ]
+    return []
 
 
 def kept_steps(steps: int) -> list[int]:

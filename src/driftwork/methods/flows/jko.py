@@ -18,7 +18,7 @@ from driftwork.core.functional import FreeEnergy
 from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count
-from driftwork.methods.flows.base import Film, FlowSolver, kept_steps
+from driftwork.methods.flows.base import Film, FlowSolver, kept_steps, smoothness_doubts
 from driftwork.numerics.fokker_planck import GridFlow
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.proximal import Cloud, proximal_step
@@ -61,7 +61,10 @@ class JKO(FlowSolver):
         grid = self._grid() if self.on_grid else None
         course = _on_grid(self.functional, grid) if grid else self._on_particles(generator)
         film = self._filmed(course, self.steps, grid, monitor, "proximal steps")
-        doubts, figures = self._grid_doubts(film) if grid else [], dict(film.figures)
+        doubts = (
+            self._grid_doubts(film) if grid else smoothness_doubts(self.functional, film.frames)
+        )
+        figures = dict(film.figures)
         if self.steps > 1:
             rough = self._filmed(course, self.steps // 2, grid, monitor, "checking the step size")
             figures["step_error"] = error = self._distance(film, rough)
@@ -72,7 +75,7 @@ class JKO(FlowSolver):
                 )
         else:
             doubts.append("The error of a single step cannot be estimated.")
-        self.film = replace(film, figures=figures, doubts=doubts)
+        self.found = replace(film, figures=figures, doubts=doubts)
 
     def _filmed(
         self, course: Course, steps: int, grid: Grid | None, monitor: Monitor, phase: str
@@ -103,7 +106,13 @@ class JKO(FlowSolver):
             for step in range(steps + 1):
                 if step:
                     tau = functional.horizon / steps
-                    fitted, judge = proximal_step(functional, fitted, judge, tau, generator)
+                    # New partners at each step, or each particle would keep to its own few.
+                    order = torch.randperm(
+                        self.particles, generator=generator, device=judge.x.device
+                    )
+                    mixed = (replace(each, x=each.x[order]) for each in (fitted, judge))
+                    moved = proximal_step(functional, next(mixed), next(mixed), tau, generator)
+                    fitted, judge = (replace(each, x=each.x[order.argsort()]) for each in moved)
                 yield judge.x, float(judge.free_energy(functional))
 
         return course

@@ -13,7 +13,7 @@ from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count
 from driftwork.core.random import normal
-from driftwork.methods.flows.base import Film, FlowSolver, kept_steps
+from driftwork.methods.flows.base import Film, FlowSolver, kept_steps, smoothness_doubts
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Process, drift_along
 
@@ -73,11 +73,7 @@ class MeanField(FlowSolver):
         figures = {**values, "step_error": stiffness / 4}
         if functional.collective:
             figures["collective_energy"] = float(functional.collective(x))
-        doubts = [f"The forces change by {stiffness:.0%} within a step. Raise steps."]
-        self.film = Film(
-            [k * tau for k in kept],
-            torch.stack(frames),
-            None,
-            figures,
-            doubts * (stiffness > _MAX_STIFFNESS),
-        )
+        doubts = smoothness_doubts(functional, stacked := torch.stack(frames))
+        if stiffness > _MAX_STIFFNESS:
+            doubts.append(f"The forces change by {stiffness:.0%} within a step. Raise steps.")
+        self.found = Film([k * tau for k in kept], stacked, None, figures, doubts)

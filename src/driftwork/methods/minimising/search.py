@@ -98,7 +98,8 @@ class Smoothing(Search):
             low, middle = values.amin(1, keepdim=True), values.median(1, keepdim=True).values
             weight = (-2 * (values - low) / (middle - low)).nan_to_num(0.0).softmax(1)
             z = (weight.unsqueeze(1) @ near)[:, 0]
-            yield z, self.objective(z)
+            # A narrow well that the smoothing ignores is still kept, if a sample falls into it.
+            yield near[torch.arange(len(z)), values.argmin(1)], low[:, 0]
 
 
 class SimulatedAnnealing(Search):

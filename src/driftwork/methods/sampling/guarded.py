@@ -40,5 +40,6 @@ def assess_guarded(
 
     figures = weight_figures(draws.log_weight) | evidence_figures(estimate)
     doubts = weight_doubts(draws.log_weight, tail_mass) + found.doubts
-    doubts += disagreement(weights.evidence(draws.log_weight), found.evidence, "annealing")
+    alone = disagreement(weights.evidence(draws.log_weight), found.evidence, "annealing")
+    doubts += [f"From the sampler's own draws, {each}" for each in alone]
     return Assessment(draws, figures | evidence_figures(found.evidence, "survey_"), doubts)

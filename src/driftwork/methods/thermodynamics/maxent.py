@@ -12,9 +12,8 @@ from torch import Tensor
 
 from driftwork.core.ensemble import Ensemble, Reward
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count, Function, NonNegative, TableFile
-from driftwork.core.results import from_plain, to_plain
 from driftwork.core.text import find_column
 from driftwork.numerics import weights
 from driftwork.numerics.maxent import Infeasible, Tilt, maxent
@@ -33,9 +32,10 @@ class Tilted:
     stages: int
 
 
-class MaxEnt(Solver):
+class MaxEnt(Recorder):
     """The options are described in `conf/model/maxent.yaml`."""
 
+    kind = Tilted
     found: Tilted
 
     def __init__(
@@ -115,13 +115,6 @@ class MaxEnt(Solver):
     @property
     def steps_taken(self) -> int:
         return self.found.stages
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(Tilted, state, self.goal.device)
 
     def _towards(
         self, values: Tensor, prior: Tensor, here: Tensor, final: bool

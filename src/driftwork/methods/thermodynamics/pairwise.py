@@ -4,17 +4,16 @@ It is the distribution of maximum entropy with the data's means and correlations
 all states are reweighted to them. With more, the pseudo-likelihood is maximised, and then checked.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.ensemble import Ensemble
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Positive
-from driftwork.core.results import from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.derivatives import minimise
@@ -27,7 +26,7 @@ _ENUMERATED, _MOST, _CHECKED = 15, 256, 16_384
 
 @dataclass(frozen=True)
 class Couplings:
-    """`levels (2, d)` stand for -1 and +1 in the data. `miss` is in standard errors."""
+    """`levels (2, d)` stand for -1 and +1 in the data. `miss` is about one by chance."""
 
     fields: Tensor
     couplings: Tensor
@@ -35,9 +34,10 @@ class Couplings:
     miss: float
 
 
-class Pairwise(Solver):
+class Pairwise(Recorder):
     """The options are described in `conf/model/pairwise.yaml`."""
 
+    kind = Couplings
     found: Couplings
     steps_taken = 1
 
@@ -80,7 +80,8 @@ class Pairwise(Solver):
         own = self.spins(_CHECKED, generator)
         ours = _moments(own, torch.full_like(own[:, 0], 1 / len(own)))
         noise = ((1 - seen.square() + 4 / rows) * (1 / rows + 1 / _CHECKED)).sqrt()
-        miss = float(((ours - seen) / noise).square().mean().sqrt())
+        # The worst, against the worst that chance would give among so many.
+        miss = float(((ours - seen) / noise).abs().max()) / (2 * math.log(2 * len(seen))) ** 0.5
         self.found = Couplings(self.found.fields, self.found.couplings, levels, miss)
         monitor.record(1, {"miss": miss})
 
@@ -104,13 +105,6 @@ class Pairwise(Solver):
         return refine(
             target, found.reference, found.x[torch.arange(n) % len(found.x)], 5, generator
         )
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(Couplings, state, self.ensemble.example.device)
 
 
 def _all_states(dim: int, like: Tensor) -> Tensor:

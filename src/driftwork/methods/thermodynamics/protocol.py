@@ -27,7 +27,7 @@ from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.friction import Dials, dial_grid, friction, geodesic
 from driftwork.numerics.switching import equilibrium, switch
 
-_CELLS, _SEGMENTS, _FITTED = (9, 5, 4), 64, 1024
+_CELLS, _SEGMENTS, _FITTED = (9, 5, 4), 64, 2048
 
 
 class Protocol(Switching):
@@ -39,12 +39,13 @@ class Protocol(Switching):
         *,
         steps: Count = 20,
         method: Literal["both", "geodesic", "direct"] = "both",
-        knots: Annotated[int, Ge(2)] = 12,
-        chains: Annotated[int, Ge(16)] = 512,
+        knots: Annotated[int, Ge(2)] = 10,
+        chains: Annotated[int, Ge(16)] | None = None,
         paths: Annotated[int, Ge(100)] = 20_000,
     ) -> None:
         super().__init__(potential, paths=paths)
-        self.steps, self.method, self.knots, self.chains = steps, method, knots, chains // 16 * 16
+        self.steps, self.method, self.knots = steps, method, knots
+        self.chains = (chains or max(3072 // potential.protocol.shape[1] ** 2, 16)) // 16 * 16
         if method != "direct" and potential.protocol.shape[1] > len(_CELLS):
             raise InputError(
                 "The friction is mapped for up to three knobs. Use model.method=direct."
@@ -132,9 +133,11 @@ class Protocol(Switching):
 
         def work() -> Tensor:
             monitor.show("optimising", min(next(calls) / self.steps / 1.25, 1))
-            return switch(
-                potential, protocol(), start, stream(seed, device=start.device), exact=False
-            ).work.mean()
+            noise = stream(seed, device=start.device)
+            done = switch(potential, protocol(), start, noise, exact=False).work
+            # Kinks that would fit only this noise cost a little, in units of the dissipation.
+            return done.mean() + 0.05 * scale * shares.diff(2, 0).square().sum()
 
+        scale = switch(potential, first, start, stream(seed, device=start.device)).work.var()
         minimise(work, [shares], self.steps)
         return protocol().detach()

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from annotated_types import Ge
@@ -10,9 +10,8 @@ from torch import Tensor
 
 from driftwork.core.driven import Potential
 from driftwork.core.memory import require_memory
-from driftwork.core.method import SILENT, Monitor, Solver
-from driftwork.core.results import from_plain, to_plain
-from driftwork.metrics.entropy import distance_bound, surprisals
+from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.metrics.entropy import change_bias, distance_bound, surprisals
 from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.work import analyse
 from driftwork.numerics.survey import Survey, survey
@@ -34,9 +33,10 @@ class Experiment:
     tables: dict[str, Tensor] = field(default_factory=dict)
 
 
-class Switching(Solver):
+class Switching(Recorder):
     """The options are described in `conf/model/switching.yaml`."""
 
+    kind = Experiment
     found: Experiment
     steps_taken = 1
 
@@ -113,16 +113,10 @@ class Switching(Solver):
             figures |= mean_figures(
                 "entropy_production", surprisals(forward.end) - surprisals(start) - heat
             )
+            figures["entropy_production_stderr"] += abs(change_bias(start, forward.end))
             noise = math.hypot(figures["entropy_production_stderr"], figures["speed_limit_stderr"])
             if figures["entropy_production"] + 4 * noise < 0.97 * limit:
                 doubts.append(
                     "The entropy production is below its speed limit, so its estimate is poor."
                 )
         return Experiment(protocol, forward, reverse.work, figures, doubts)
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(Experiment, state, self.potential.protocol.device)

@@ -13,6 +13,7 @@ from annotated_types import Interval
 from torch import Tensor
 
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Function, Positive
 from driftwork.core.random import normal
@@ -24,7 +25,7 @@ from driftwork.numerics.transport.scaling import Array, scale
 from driftwork.numerics.transport.sinkhorn import unconverged
 
 # A Gaussian step narrower than this many cells loses its variance on the grid.
-_NARROWEST, _MOST_STEPS, _TINY = 0.65, 32, 1e-290
+_NARROWEST, _MOST_STEPS, _TINY, _MAX_KL = 0.65, 32, 1e-290, 150
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class GridBridge(Keeper, Solver):
         super().__init__(snapshots, epsilon)
         dim = snapshots.x.shape[1]
         self.steps, self.tolerance, self.cells = steps, tolerance, cells or (512, 64)[dim > 1]
+        self.drifts = drift is not None
         if dim > 2 or self.cells**dim > 2**14:
             raise InputError(
                 "model=grid_bridge takes one column, or two with up to model.cells=128. For more, "
@@ -108,7 +110,7 @@ class GridBridge(Keeper, Solver):
         converged = found.error <= self.tolerance
         doubts = [] if converged else [unconverged(found.error, self.tolerance)]
         if (edge := float(mass[:, found.grid.at_edge()].sum(1).max())) > 0.002:
-            doubts.append(f"The drift carries {edge:.1%} of the mass to the edge of the grid.")
+            doubts.append(f"On the way, {edge:.1%} of the mass reaches the edge of the grid.")
         moves = (found.means - found.grid.points).unflatten(1, found.grid.shape)
         for axis, spacing in enumerate(found.grid.spacing.tolist()):
             (slope,) = torch.gradient(moves[..., axis], spacing=spacing, dim=axis + 1)
@@ -118,6 +120,11 @@ class GridBridge(Keeper, Solver):
         ends = (mass[-1] * found.psi[-1].clamp_min(_TINY).log()).sum() - mass[0] @ found.psi[
             0
         ].log()
+        if not ends < _MAX_KL:
+            doubts.append(
+                "The bridge is too far from the reference for floats. Raise model.epsilon."
+            )
+        ends = ends + (0 if self.drifts else self._shift().square().sum() / (2 * self.epsilon))
         figures = {"epsilon": self.epsilon, "marginal_error": found.error, "converged": converged}
         return figures | {"path_kl": float(ends), "time_steps": len(found.means)}, doubts
 
@@ -159,13 +166,19 @@ class GridBridge(Keeper, Solver):
     def _kernel(self, grid: Grid, means: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """A step is a product of one Gaussian for each axis, `(cells^d, cells)`."""
         logits = (grid.axes[:, None] - means.T[..., None]).square() * (-count / 2 / self.epsilon)
-        first, *second = (logits - logits.amax(-1, keepdim=True)).clamp_min(-300).softmax(-1)
+        logits = logits - logits.amax(-1, keepdim=True)
+        first, *second = logits.where(logits > -300, -torch.inf).softmax(-1)
         return first, second[0] if second else torch.ones_like(first[:, :1])
+
+    def _shift(self) -> Tensor:
+        """A constant drift leaves a bridge as it is, and this one keeps ψ from overflowing."""
+        sets = self.snapshots
+        return sets.b @ sets.y.double() - sets.a @ sets.x.double()
 
     def _lay_out(self, drift: Any) -> tuple[Grid, Tensor]:
         both = torch.cat([self.snapshots.x, self.snapshots.y]).double()
         low, high = both.aminmax(dim=0)
-        margin = 0.05 * (high - low) + self.epsilon**0.5
+        margin = 0.05 * (high - low) + 1.6 * self.epsilon**0.5
         grid = Grid(low - margin, high + margin, self.cells)
         least = float(_NARROWEST * grid.spacing.max()) ** 2
         if self.epsilon < 2 * least:
@@ -174,10 +187,13 @@ class GridBridge(Keeper, Solver):
                 f"above {2 * least:.3g}, or raise model.cells."
             )
         count = min(int(self.epsilon / least), _MOST_STEPS if drift else 2)
+        require_memory(16 * (count + 4) * len(grid.points) * self.cells, "model.cells")
+        if not drift:
+            return grid, (grid.points + self._shift() / count).expand(count, -1, -1).clone()
         means = []
         for k in range(count):
             x, short = grid.points, 1 / (8 * count)
-            for part in range(8 if drift else 0):
+            for part in range(8):
                 t = k / count + part * short
                 half = x + short / 2 * _velocity(drift, t, x)
                 x = x + short * _velocity(drift, t + short / 2, half)

@@ -7,16 +7,16 @@ with |h G| ≤ 1/2, so the covariance stays positive. At q = ρ the field, and i
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from driftwork.core.memory import require_memory
-from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count
 from driftwork.core.random import normal
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.guarded import assess_guarded
 from driftwork.numerics import weights
@@ -32,15 +32,16 @@ class Fit:
     """`slope` is the size of the mean gradient over the last steps, in whitened coordinates."""
 
     q: Mixture
-    found: Survey
+    survey: Survey
     slope: float
 
 
-class GaussianVI(Solver):
+class GaussianVI(Recorder):
     """The options are described in `conf/model/gaussian_vi.yaml`."""
 
     weighted = True
-    fit: Fit
+    kind = Fit
+    found: Fit
 
     def __init__(
         self,
@@ -65,9 +66,9 @@ class GaussianVI(Solver):
             slopes += [slope] * (step > 0.75 * self.steps)
             monitor.record(step, {"elbo": elbo})
             monitor.show("descending", step / self.steps)
-            self.fit = Fit(q, found, torch.inf)
-        mean = torch.stack(slopes).mean(0).abs().amax(-1) @ self.fit.q.log_weight.exp()
-        self.fit = replace(self.fit, slope=float(mean))
+            self.found = Fit(q, found, torch.inf)
+        mean = torch.stack(slopes).mean(0).abs().amax(-1) @ self.found.q.log_weight.exp()
+        self.found = replace(self.found, slope=float(mean))
 
     @property
     def steps_taken(self) -> int:
@@ -75,30 +76,23 @@ class GaussianVI(Solver):
 
     @property
     def reference(self) -> Mixture:
-        return self.fit.found.reference
+        return self.found.survey.reference
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        x = self.fit.q.sample(n, self.target.origin(), generator)
+        x = self.found.q.sample(n, self.target.origin(), generator)
         return Draws(x, self.reverse_log_weight(x, generator))
 
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self.target(x).double() - self.fit.q.log_density(x.double())
+        return self.target(x).double() - self.found.q.log_density(x.double())
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
-        draws, fit = self.draw(n, generator), self.fit
-        found = assess_guarded(draws, self.reverse_log_weight, self.target, fit.found, generator)
+        draws, fit = self.draw(n, generator), self.found
+        found = assess_guarded(draws, self.reverse_log_weight, self.target, fit.survey, generator)
         converged = fit.slope < _MAX_SLOPE
         doubts = [] if converged else ["The descent has not converged. Raise steps."]
         return replace(
             found, figures=found.figures | {"converged": converged}, doubts=found.doubts + doubts
         )
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "fit", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.fit = from_plain(Fit, state, self.target.device)
 
     def _start(self, found: Survey) -> Mixture:
         """The survey's heaviest components, and any more that are wanted at its particles."""

@@ -75,11 +75,12 @@ def _affine(function: Callable[[Tensor], Tensor] | None, like: Tensor) -> np.nda
     dim = len(like)
     if function is None:
         return np.zeros((dim, dim + 1))
-    x = normal((2 * dim + 30, dim), like, stream(0, "affine", device=like.device))
-    x = like + x * torch.logspace(-1, 1.5, len(x)).to(x)[:, None]
+    x = normal((2 * dim + 200, dim), like, stream(0, "affine", device=like.device))
+    x = like + x * torch.logspace(-2, 6, len(x)).to(x)[:, None]
     z, values = functional.pad(x, (0, 1), value=1.0), function(x).detach()
     if not values.isfinite().all():
         return None
+    z, values = (each / z.norm(dim=1, keepdim=True) for each in (z, values))
     fitted = torch.linalg.pinv(z) @ values
     fits = (z @ fitted - values).abs().max() <= 1e-6 * values.abs().max()
     return fitted.T.cpu().numpy() if fits else None

@@ -14,13 +14,20 @@ def bridge_matrix(first: Tensor, second: Tensor, epsilon: float) -> Tensor:
 
     The coupling is y - m₁ = S (x - m₀) + noise of covariance ε S. At ε = 0 that is Bures's map.
     """
-    root = root_of(second)
-    values, vectors = torch.linalg.eigh(root @ first @ root)
-    scale = epsilon / 2 + (values.clamp_min(0) + epsilon**2 / 4).sqrt()
+    root = _factor(second)
+    vectors, sizes, _ = torch.linalg.svd(root.mT @ _factor(first))
+    scale = epsilon / 2 + (sizes.square() + epsilon**2 / 4).sqrt()
     # With no entropy, a direction in which one side has no spread cannot be stretched.
-    inverse = scale.reciprocal().where(scale > 1e-7 * scale.amax(-1, keepdim=True), 0.0)
+    inverse = scale.reciprocal().where(scale > 1e-14 * scale.amax(-1, keepdim=True), 0.0)
     half = root @ vectors
     return (half * (1 / scale if epsilon else inverse).unsqueeze(-2)) @ half.mT
+
+
+def _factor(covariance: Tensor) -> Tensor:
+    """Found from the correlations, so that a narrow column is not lost beside a wide one."""
+    spread = covariance.diagonal(dim1=-2, dim2=-1).clamp_min(0).sqrt().unsqueeze(-1)
+    values, vectors = torch.linalg.eigh((covariance / spread / spread.mT).nan_to_num(0.0, 0.0, 0.0))
+    return spread * vectors * values.where(values > 1e-12, 0.0).sqrt().unsqueeze(-2)
 
 
 def root_of(covariance: Tensor) -> Tensor:

@@ -17,11 +17,24 @@ def power_cost(p: float) -> Cost:
     """|x - y|^p / p."""
 
     def cost(x: Tensor, y: Tensor) -> Tensor:
-        # In float64, because cdist expands the square, and short distances cancel.
-        centre = y.detach().mean(0).double()
-        return (torch.cdist(x - centre, y - centre).clamp_min(1e-150).pow(p) / p).to(x.dtype)
+        # With many columns cdist expands the square, and then short distances cancel.
+        mode = "use_mm_for_euclid_dist" if x.shape[1] > 8 else "donot_use_mm_for_euclid_dist"
+        centre = _middle(y).double()
+        return torch.cdist(x - centre, y - centre, compute_mode=mode).clamp_min(1e-150).pow(p) / p
 
     return cost
+
+
+def _middle(x: Tensor) -> Tensor:
+    """A rough one, which no outlier moves."""
+    return x.detach()[:: len(x) // 15 + 1].median(0).values
+
+
+def _centre(x: Tensor) -> Tensor:
+    """The mean, unless an outlier has dragged it so far that the other points would lose digits."""
+    mean, some = x.mean(0), x[:: len(x) // 15 + 1]
+    middle = _middle(some)
+    return mean if (mean - middle).abs().max() <= 4 * (some - middle).abs().median() else middle
 
 
 def blocks(n: int, m: int, device: torch.device) -> Iterator[slice]:
@@ -45,8 +58,11 @@ class Costs:
     def __init__(self, x: Tensor, y: Tensor, cost: Cost) -> None:
         self.x, self.y, self.cost = x, y, cost
         some = self.between(x[:: len(x) // 61 + 1], y[:: len(y) // 257 + 1]).double()
+        self.largest, some = float(some.abs().max()), some - some.min()
+        # A huge cost that forbids a move says nothing of the others.
+        some = some.clamp_max(1e4 * (float(some.quantile(0.1)) or torch.inf))
         centred = some - some.mean(0) - some.mean(1, keepdim=True) + some.mean()
-        self.spread, self.largest = float(centred.square().mean().sqrt()), float(some.abs().max())
+        self.spread = float(centred.square().mean().sqrt())
 
     def blocks(self) -> Iterator[slice]:
         return blocks(len(self.x), len(self.y), self.x.device)
@@ -59,7 +75,7 @@ class Costs:
                 f"m = {len(y)} it gave {tuple(cost.shape)}."
             )
         if not cost.detach().abs().max() < torch.inf:
-            raise InputError("The cost gave NaN or infinity. To forbid a move, make it large.")
+            raise InputError("The cost gave NaN or infinity. To forbid a move, use a large one.")
         return cost
 
     def guess(self, epsilon: float) -> Tensor:
@@ -80,7 +96,7 @@ class QuadraticCosts(Costs):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.x, self.y, self.cost = x, y, power_cost(2)
-        first, second = x.mean(0), y.mean(0)
+        first, second = _centre(x), _centre(y)
         self.left, self.right = x - first, y - second
         self._shift = first.double() - second
         self._squares = [each.square().sum(-1).double() for each in (self.left, self.right)]
@@ -90,11 +106,11 @@ class QuadraticCosts(Costs):
 
     @property
     def row_part(self) -> Tensor:  # type: ignore[override]
-        return (self.left + self._shift).square().sum(-1) / 2
+        return (self.left.double() + self._shift).square().sum(-1) / 2
 
     @property
     def column_part(self) -> Tensor:  # type: ignore[override]
-        return self._squares[1] / 2 - self.right.double() @ self._shift
+        return (self.right * (self.right.double() / 2 - self._shift)).sum(-1)
 
     def guess(self, epsilon: float) -> Tensor:
         """That between two round Gaussians."""

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from driftwork.core.memory import require_memory
 from driftwork.numerics.transport.costs import Cost, costs_of
 from driftwork.numerics.transport.points import as_pair, as_points, as_weights
 
+Array = np.ndarray
 MOST_PAIRS = 10**8
 
 
@@ -55,17 +57,30 @@ def exact_transport(
         total = mass @ (x[rows, 0].double() - y[columns, 0]).abs().pow(cost) / cost
         return ExactPlan(x, y, rows, columns, mass, float(total), True)
     require_exact(len(x), len(y))
+    matrix = torch.cat([costs.between(x[rows], y).double().cpu() for rows in costs.blocks()])
+    pair, moved, solved = _cheapest(matrix.numpy(), a.cpu().numpy(), b.cpu().numpy())
+    rows, columns, weight = (torch.from_numpy(each).to(x.device) for each in (*pair, moved))
+    return ExactPlan(x, y, rows, columns, weight, float(moved @ matrix.numpy()[pair]), solved)
+
+
+def _cheapest(matrix: Array, a: Array, b: Array) -> tuple[tuple[Array, ...], Array, bool]:
+    """The simplex's tolerance is relative to the largest cost, so any far too large are cut."""
     import ot
 
-    matrix = torch.cat([costs.between(x[rows], y).double().cpu() for rows in costs.blocks()])
-    # The simplex's own tolerances are absolute, and it wants no negative cost.
-    low, size = matrix.min(), (matrix.max() - matrix.min()).clamp_min(1e-300)
-    given = a.cpu().numpy(), b.cpu().numpy(), matrix.sub_(low).div_(size).numpy()
-    with warnings.catch_warnings(action="ignore"):
-        plan, log = ot.emd(*given, numItermax=10**9, log=True)
-    rows, columns = (torch.from_numpy(each).to(x.device) for each in plan.nonzero())
-    mass = torch.from_numpy(plan[plan.nonzero()]).to(x.device)
-    return ExactPlan(x, y, rows, columns, mass, float(log["cost"] * size + low), not log["warning"])
+    matrix = matrix - matrix.min(1, keepdims=True)
+    matrix -= matrix.min(0)
+    cap, best = matrix.max(), None
+    while True:
+        with warnings.catch_warnings(action="ignore"):
+            plan, log = ot.emd(a, b, np.minimum(matrix, cap) / (cap or 1), 10**9, log=True)
+        # Rounding in the weights leaves slivers on any pair at all.
+        pair = (plan > 1e-14).nonzero()
+        if best and matrix[pair].max() >= cap:
+            return best
+        best, used = (pair, plan[pair], not log["warning"]), matrix[pair].max()
+        if not 0 < 1e5 * used < cap:
+            return best
+        cap = 1e4 * used
 
 
 def require_exact(n: int, m: int) -> None:
@@ -74,7 +89,7 @@ def require_exact(n: int, m: int) -> None:
             f"Exact transport takes up to {MOST_PAIRS:,} pairs of points, and these make "
             f"{n * m:,}. Use sinkhorn."
         )
-    require_memory(48 * n * m, "Exact transport between so many points")
+    require_memory(64 * n * m, "Exact transport between so many points")
 
 
 def wasserstein(x: Any, y: Any, a: Any = None, b: Any = None) -> float:

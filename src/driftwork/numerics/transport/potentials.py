@@ -151,5 +151,5 @@ def _shrunk(sums: Moments, weight: Tensor) -> Moments:
     pooled, dim = torch.tensordot(mass, own, 1), mean.shape[1]
     pooled = pooled.lerp(pooled.diagonal().diag(), 1 / math.hypot(1, (rows / dim) ** 2))
     prior = dim / (dim + rows * mass[:, None, None]) if len(mass) > 1 else 1.0
-    ridge = 1e-9 * (pooled.trace() + 1e-20) * torch.eye(dim).to(pooled)
+    ridge = (1e-9 * pooled.diagonal() + 1e-15 * pooled.trace() + 1e-30).diag()
     return mass, mean, own.lerp(pooled, prior) + ridge

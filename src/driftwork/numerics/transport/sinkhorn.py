@@ -50,17 +50,19 @@ class Coupling:
     def cost(self) -> float:
         """The plan's mean cost, without the entropy term."""
         costs = self.costs
-        if not isinstance(costs, QuadraticCosts):
-            parts = (
-                self.a[rows] @ (shares * costs.between(costs.x[rows], costs.y)).sum(1).double()
-                for rows, shares in self.conditionals()
-            )
-            return float(sum(parts))
-        # The plan's own marginal, so that the large terms cancel as they should.
-        ends = torch.cat([costs.right.T, costs.column_part[None]]).to(self.work)
-        means = torch.cat([ends @ shares.T for _, shares in self.conditionals()], 1).double()
-        each = costs.row_part + means[-1] - (means[:-1].T * costs.left).sum(-1)
-        return max(float(self.a @ each), 0.0)
+        if isinstance(costs, QuadraticCosts):
+            # With the plan's own marginal, so that the large terms cancel as they should.
+            ends = torch.cat([costs.right.T, costs.column_part[None]]).to(self.work)
+            means = torch.cat([ends @ shares.T for _, shares in self.conditionals()], 1).double()
+            each = costs.row_part + means[-1] - (means[:-1].T * costs.left).sum(-1)
+            if 1e5 * torch.finfo(self.work).eps * (self.a @ costs.row_part) < self.a @ each:
+                return float(self.a @ each)
+        parts = (
+            self.a[rows]
+            @ (shares * (shares > 1e-25) * costs.between(costs.x[rows], costs.y)).sum(1).double()
+            for rows, shares in self.conditionals()
+        )
+        return float(sum(parts))
 
     @cached_property
     def potentials(self) -> tuple[Tensor, Tensor]:
@@ -92,8 +94,7 @@ class Coupling:
         """Blocks of the plan's rows, each row scaled to sum to one."""
         logits = self.costs.logits(self.column.to(self.work), self.epsilon)
         for rows in self.costs.blocks():
-            block = logits(rows).add_(self.row[rows, None].to(self.work))
-            yield rows, block.clamp_min_(-70).exp_()
+            yield rows, softmax(logits(rows))
 
     def map(self, points: Any, backward: bool = False) -> Tensor:
         """The mean place to which the plan would send each point, which may be a new one."""
@@ -182,7 +183,8 @@ def couple(
     report: Callable[[int, float, float], None] = lambda iterations, epsilon, error: None,
 ) -> Coupling:
     """`sinkhorn` on checked input. `report` is called once for each kernel."""
-    kept = torch.float32 if tolerance >= 1e-5 else torch.float64
+    # At a huge ε the potentials are ε times the logarithms of numbers close to one.
+    kept = torch.float32 if tolerance >= 1e-5 and epsilon < 30 * costs.spread else torch.float64
     noise, log_b = 4 * torch.finfo(kept).eps, _log(b)
     stages = max(0, math.ceil(math.log(costs.spread / _START / epsilon + 1e-9, _RATIO)))
     level = epsilon * _RATIO**stages
@@ -205,6 +207,8 @@ def couple(
         spent = done >= iterations - stages or not math.isfinite(found.error)
         if last and (settled or spent):
             row = -kernel.top - torch.from_numpy(found.row_sums).to(a).log()
+            # Past this, a float64 cannot hold the differences between potentials that matter.
+            settled = settled and float(b @ column.abs()) < 1e13
             return Coupling(costs, a, b, epsilon, row, column, work, found.error, settled, done)
         if settled or spent:
             column, level, stages = (column - log_b) * _RATIO + log_b, level / _RATIO, stages - 1

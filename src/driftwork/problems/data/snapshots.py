@@ -58,6 +58,12 @@ class Side:
     kept: np.ndarray
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def variance(self) -> np.ndarray:
+        """Exactly zero for a constant column."""
+        moved = self.values - self.values[self.weight.argmax()]
+        return self.weight @ (moved - self.weight @ moved) ** 2
+
     def ordered_as(self, names: list[str] | None, dim: int, owner: str) -> "Side":
         """With its columns matched to `names`: by name if both sides have any, or else by place."""
         if names and self.names:

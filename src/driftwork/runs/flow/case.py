@@ -55,18 +55,20 @@ class FlowCase(Probed):
             require_known(key, ["n", "out", "seed", "time", "trust"], " for a gradient flow")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
         time = convert(options.get("time"), NonNegative | None, "time")
-        return Draws(method.film.draw(n, time, generator).cpu())
+        return Draws(method.found.draw(n, time, generator).cpu())
 
     def write(self, path: Path, draws: Draws) -> None:
         write_points(path, draws.x.numpy(), self.names)
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, FlowSolver)
-        film = method.film
+        film, doubts = method.found, list(method.found.doubts)
         figures, (mean, std) = dict(film.figures), (each.cpu() for each in film.moments())
         if known := [*filter(None, map(self.problem.exact, film.times))]:
             means, stds = map(torch.stack, zip(*known, strict=True))
             figures["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
+            if figures["moment_error"] > 0.2 * stds.max():
+                doubts.append("A mean or a spread is far from the exact one.")
         columns = {"time": film.times}
         for name, *values in zip(self.names, mean.T.tolist(), std.T.tolist(), strict=True):
             columns |= dict(zip([f"{name}_mean", f"{name}_std"], values, strict=True))
@@ -81,4 +83,4 @@ class FlowCase(Probed):
             limits = [bulk(column) for column in torch.cat([*frames.values()]).T]
             return {"snapshots": snapshot_figure(frames, limits, self.names)}
 
-        return Findings(figures, film.doubts, pictures=pictures, files={"moments.csv": columns})
+        return Findings(figures, doubts, pictures=pictures, files={"moments.csv": columns})

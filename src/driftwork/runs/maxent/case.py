@@ -111,7 +111,9 @@ class TiltCase(Probed):
 
     def _couplings(self, method: Pairwise) -> Findings:
         found = method.found
-        doubt = f"The model misses the data's moments by {found.miss:.1f} standard errors."
+        doubt = (
+            f"The model misses a moment of the data by {found.miss:.1f} times what chance would."
+        )
         columns = {"spin": self.names, "field": found.fields.tolist()}
         columns |= {
             f"J_{name}": each

@@ -41,7 +41,7 @@ class TransportCase:
             first, second = sides = snapshots.read_sides(start, end)
             self._notes, own = first.notes + second.notes, first.names or second.names
             dim = first.values.shape[1]
-            variance = sum(s.weight @ (s.values - s.weight @ s.values) ** 2 for s in sides) / 2
+            variance = (first.variance + second.variance) / 2
             scale = np.where(variance > 0, variance**0.5, 1.0)
             if not getattr(start, "standardise", False):
                 self._notes += _uneven(scale[variance > 0])
@@ -127,5 +127,6 @@ def _uneven(spreads: np.ndarray) -> list[str]:
         return []
     return [
         f"The columns' spreads differ by a factor of {spreads.max() / spreads.min():,.0f}, so the "
-        "widest decide the cost, and ε blurs the narrowest. source.standardise=true evens them out."
+        "widest decide the cost, and the narrowest hardly count. "
+        "source.standardise=true evens them out."
     ]

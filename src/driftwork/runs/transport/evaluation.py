@@ -31,6 +31,8 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
     for backward, way in enumerate([sets, sets.reversed()]):
         found = _landing(mover, way, bool(backward), generator)
         figures |= {"backward_" * backward + key: value for key, value in found.items()}
+        if not (found or mover.plans or backward):
+            doubts.append("There are too few points to check this fit. Use model=exact_transport.")
         if found and found["sliced_w2"] > 1.5 * found["sliced_w2_floor"] + 0.1:
             side = "source" if backward else "data"
             miss = (
@@ -73,7 +75,8 @@ def _landing(
         equalise(sets.x, sets.a.log(), size, generator),
         equalise(sets.y, sets.b.log(), 2 * size, generator),
     )
-    spread = y.std(0).clamp_min(0.01 * sets.variance() ** 0.5)
+    spread = y.std(0).maximum(0.01 * x.std(0))
+    spread = spread.where(spread > 1e-9 * y.abs().amax(0), sets.variance() ** 0.5)
     moved = (mover.move(x, float(not backward), backward, generator) - y.mean(0)) / spread
     first, second = ((y - y.mean(0)) / spread).chunk(2)
     found = {}
