@@ -40,10 +40,12 @@ def gaussians(overrides: list[str], dim: int, epsilon: float) -> tuple[float, fl
 
 
 def energy_score(x: Tensor, y: Tensor) -> float:
-    x, y = (each[torch.randperm(len(each))[:3000]].float() for each in (x, y))
-    return float(
-        torch.cdist(x, y).mean() - torch.cdist(x, x).mean() / 2 - torch.cdist(y, y).mean() / 2
-    )
+    """On 3,000 cells a side, averaged over 20 choices of them, since one is off by about 0.1."""
+    total = 0.0
+    for _ in range(20):
+        a, b = (each[torch.randperm(len(each))[:3000]].float() for each in (x, y))
+        total += torch.cdist(a, b).mean() - (torch.cdist(a, a) + torch.cdist(b, b)).mean() / 2
+    return float(total) / 20
 
 
 def main() -> None:

@@ -45,13 +45,16 @@ def fastest(work: Callable[[], object]) -> float:
 
 
 def pot(x: Tensor, y: Tensor, epsilon: float) -> tuple[float, str]:
-    """Each method is given exactly the iterations that it needs, found beforehand."""
+    """Each method is given exactly the iterations that it needs, found beforehand.
+
+    On the largest sets it is stopped early, and the time is then less than it would need.
+    """
     import ot
 
     even = torch.full((len(x),), 1 / len(x), dtype=torch.float64)
     kernel = (torch.cdist(x, y).double().square_() / (-2 * epsilon)).exp_()
-    u, needed = even, 0
-    while needed < 20_000:
+    u, needed, most = even, 0, 20_000 if len(x) < 5000 else 150
+    while needed < most:
         sums = u @ kernel
         if needed and float((v * sums - even).abs().sum()) < 0.97 * TOLERANCE:  # noqa: F821
             break
@@ -86,6 +89,8 @@ def pot(x: Tensor, y: Tensor, epsilon: float) -> tuple[float, str]:
             ]
 
         seconds = fastest(solve)
+        if needed == most:
+            return seconds, f"stopped at an error of {error_of(plans.pop()):.0e}"
         if error_of(plans.pop()) <= TOLERANCE:
             best = min(best, (seconds, f"{method}, {kind} {str(dtype)[6:]}"))
     return best

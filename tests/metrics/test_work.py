@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -116,3 +118,12 @@ def test_files_as_people_save_them():
             free_energy("forward.txt")
     with pytest.raises(InputError, match="needs temperature"):
         free_energy(forward, units="kcal/mol")
+
+
+def test_the_command_does_not_wait_for_torch():
+    code = "import sys; from driftwork.cli.main import main; main(sys.argv[1:]); "
+    code += "assert 'torch' not in sys.modules"
+    subprocess.run(
+        [sys.executable, "-c", code, "free-energy", "example=benzene", "out=a.json"], check=True
+    )
+    assert Path("a.json").exists()

@@ -7,8 +7,6 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-_BLOCKS = 8192
-
 
 def r_hat(draws: Tensor) -> Tensor:
     """The larger of the rank-normalised split R-hats of the draws and of their spread."""
@@ -66,14 +64,3 @@ def _ess(draws: Tensor) -> Tensor:
     time = 2 * pairs.clamp_min(0).cummin(0).values.sum(0) - 1
     size = torch.tensor(float(length * chains))
     return size / time.clamp_min(float(1 / size.log10()))
-
-
-def error_of_sum(terms: Tensor) -> float:
-    """The standard error of the sum of a centred series `(n,)`, which may be correlated."""
-    size = len(terms) // _BLOCKS + 1
-    blocks = terms[: len(terms) // size * size].view(-1, size).sum(1)
-    plain = float(blocks.var()) * len(terms) / size
-    if len(blocks) < 8 or not plain:
-        return plain**0.5
-    # Never below that of independent blocks: a shorter time than that is mostly noise.
-    return (plain * max(1.0, len(blocks) / float(_ess(_split(blocks[:, None, None]))))) ** 0.5

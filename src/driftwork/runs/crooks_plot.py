@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from driftwork.runs.figures import DARK, REFERENCE, bulk, panel_grid
 
@@ -14,14 +12,19 @@ _MOST_WINDOWS = 12
 
 
 def crooks_figure(
-    work: Sequence[tuple[Tensor, Tensor | None]], windows: Sequence[Mapping[str, Any]]
+    work: Sequence[tuple[np.ndarray, np.ndarray | None]], windows: Sequence[Mapping[str, Any]]
 ) -> Figure:
     shown, columns = min(len(work), _MOST_WINDOWS), 1 if work[0][1] is None else 2
     figure, panels = panel_grid(columns * shown, columns, 2.8)
     for number, ((forward, reverse), found) in enumerate(zip(work[:shown], windows, strict=False)):
-        sides = [forward.cpu()] if reverse is None else [forward.cpu(), -reverse.cpu()]
-        edges, delta_f = np.linspace(*bulk(torch.cat(sides)), 41), found["delta_f_kt"]
-        counts = [np.histogram(each[each.isfinite()], edges)[0] for each in sides]
+        sides = [forward] if reverse is None else [forward, -reverse]
+        edges, delta_f = (
+            np.linspace(
+                *bulk(np.concatenate([each[:: len(each) // 9999 + 1] for each in sides])), 41
+            ),
+            found["delta_f_kt"],
+        )
+        counts = [np.histogram(each, 40, (edges[0], edges[-1]))[0] for each in sides]
         panel = panels[columns * number]
         labels = [("forward", DARK), ("minus the reverse", REFERENCE)]
         for each, count, (label, colour) in zip(sides, counts, labels, strict=False):

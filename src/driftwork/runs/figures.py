@@ -69,9 +69,10 @@ def panel_grid(count: int, columns: int, height: float = 2.1) -> tuple[Figure, l
     return figure, panels
 
 
-def bulk(values: "Tensor") -> tuple[float, float]:
+def bulk(values: "Tensor | np.ndarray") -> tuple[float, float]:
     """A range that shows the bulk of the values, whatever their tails."""
-    low, q1, q3, high = np.quantile(values[values.isfinite()], [0.002, 0.1, 0.9, 0.998]).tolist()
+    values = np.asarray(values)
+    low, q1, q3, high = np.quantile(values[np.isfinite(values)], [0.002, 0.1, 0.9, 0.998]).tolist()
     low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
     margin = max(0.08 * (high - low), 1e-9 * (abs(high) or 1))
     return low - margin, high + margin

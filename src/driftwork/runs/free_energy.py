@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.metrics.work import analyse, summed_error
@@ -30,7 +29,7 @@ class FreeEnergyResult:
     estimator: str
     warnings: list[str]
     windows: list[dict[str, Any]]
-    work: list[tuple[Tensor, Tensor | None]] = field(repr=False)
+    work: list[tuple[np.ndarray, np.ndarray | None]] = field(repr=False)
 
 
 def free_energy(
@@ -50,7 +49,7 @@ def free_energy(
         units: kT, or kJ/mol or kcal/mol with a `temperature` in kelvin.
         column, decimal: Of a table, where it leaves them open.
     """
-    if temperature is not None and not 0 < temperature < torch.inf:
+    if temperature is not None and not 0 < temperature < np.inf:
         raise InputError(f"temperature={temperature}: it should be above zero, in kelvin.")
     unit, firsts = thermal_energy(units, temperature), windows_of(forward)
     seconds = [None] * len(firsts) if reverse is None else windows_of(reverse)
@@ -60,10 +59,10 @@ def free_energy(
         )
     notes: list[str] = []
 
-    def read(given: Any, name: str) -> Tensor:
+    def read(given: Any, name: str) -> np.ndarray:
         values, said = read_work(given, name, column, decimal)
         notes.extend(said)
-        return torch.from_numpy(values if unit == 1 else values / unit)
+        return values / unit
 
     work = [
         (read(first, "forward"), None if second is None else read(second, "reverse"))

@@ -19,7 +19,7 @@ from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import mean_figures
 from driftwork.numerics.control.paths import roll_out
 
-_FROM_SCRATCH, _TOGETHER = 10, 8
+_FROM_SCRATCH, _TOGETHER, _AT_ONCE = 10, 8, 2**17
 
 
 class MPPI(Steering, Recorder):
@@ -71,40 +71,45 @@ class MPPI(Steering, Recorder):
         # Samples come last in memory, so that a user's x[:, i] is contiguous.
         mean = plan.mT.unsqueeze(-1)
         shape = -(-steps // self.hold), *mean.shape[1:3], (self.samples + 1) // 2
-        half = normal(shape, x, generator).mul_(self.spread).repeat_interleave(self.hold, 0)[:steps]
-        tried = system.limited(torch.cat([mean + half, mean - half], -1))
+        half = normal(shape, x, generator).mul_(self.spread)
+        tried = torch.cat([half, -half], -1).repeat_interleave(self.hold, 0)[:steps].add_(mean)
+        if system.limit:
+            tried.clamp_(-system.limit, system.limit)
         count = tried.shape[-1]
-        states = (system.control * system.dt) @ tried.flatten(2)
-        states[0] += x.T.repeat_interleave(count, 1)
-        now = before = None
-        for k, state in enumerate(states.mT):
-            now = state if now is None else state.add_(now)
-            if system.drift:
-                # Adams and Bashforth's rule is of second order with one call in each step.
-                slope = system.drift(t + k * system.dt, now)
-                now.add_(slope if before is None else slope.lerp(before, -0.5), alpha=system.dt)
-                before = slope
-
-        effort = mean * (2 * tried - mean) if self.natural else tried.square()
-        reward = effort.sum((0, 1)).flatten().mul_(-system.control_cost / 2)
-        if system.running and system.autonomous:
-            reward += (
-                system.running(t, states.transpose(0, 1).reshape(dim, -1).T).view(steps, -1).sum(0)
-            )
-        elif system.running:
-            reward += sum(
-                system.running(t + (k + 1) * system.dt, each) for k, each in enumerate(states.mT)
-            )
-        reward *= system.dt
+        now, before = x.T.repeat_interleave(count, 1).T, None
+        reward, push = now.new_zeros(len(now)), system.control * system.dt
+        # A few steps at a time: enough for one call of the reward, and few enough for the cache.
+        length = max(1, _AT_ONCE // now.numel()) if system.autonomous else 1
+        for first in range(0, steps, length):
+            u, centre = tried[first : first + length], mean[first : first + length]
+            states = push @ u.flatten(2)
+            for k, state in enumerate(states.mT, first):
+                now = state.add_(now)
+                if system.drift:
+                    # Adams and Bashforth's rule is of second order with one call in each step.
+                    slope = system.drift(t + k * system.dt, now)
+                    now.add_(slope if before is None else slope.lerp(before, -0.5), alpha=system.dt)
+                    before = slope
+            effort = centre * (2 * u - centre) if self.natural else u.square()
+            reward.sub_(effort.sum((0, 1)).flatten(), alpha=system.control_cost * system.dt / 2)
+            if system.running:
+                earned = system.running(
+                    t + (k + 1) * system.dt, states.transpose(0, 1).reshape(dim, -1).T
+                )
+                reward.add_(earned.view(len(u), -1).sum(0), alpha=system.dt)
         if system.terminal:
-            reward += system.terminal(states[-1].T)
+            reward += system.terminal(now)
         reward = reward.nan_to_num_(-1e30, -1e30, -1e30).view(episodes, count)
         # Far from the best plan, λ itself would leave a single sample with all the weight.
         top = reward.topk(count // 20 + 1, sorted=False).values
         best = top.amax(1, keepdim=True)
         level = ((best - top.amin(1, keepdim=True)) / 2).clamp_min(system.temperature)
         weight = ((reward - best) / level).clamp_min_(-60).softmax(1)
-        return (tried * weight).sum(-1).mT
+        return (
+            (tried.flatten(0, 1).transpose(0, 1) @ weight.unsqueeze(-1))
+            .view(episodes, steps, -1)
+            .transpose(0, 1)
+        )
 
     def feedback(self, t: float, x: Tensor) -> Tensor:
         """With no earlier plan to improve, it plans several times."""

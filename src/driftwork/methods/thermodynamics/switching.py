@@ -70,7 +70,10 @@ class Switching(Recorder):
         forward = switch(potential, protocol, start, generator)
         monitor.show("switching", 0.5)
         reverse = switch(potential, protocol.flip(0), end, generator)
-        window, unit = analyse(forward.work, reverse.work), potential.temperature
+        window, unit = (
+            analyse(forward.work.cpu().numpy(), reverse.work.cpu().numpy()),
+            potential.temperature,
+        )
         delta_f, error = window.figures["delta_f_kt"], window.figures["stderr_kt"]
         figures = {k: v for k, v in window.figures.items() if k.startswith(("overlap", "crooks"))}
         before, after = (

@@ -83,10 +83,11 @@ class DrivenCase(Probed):
             from driftwork.runs.crooks_plot import crooks_figure
             from driftwork.runs.driven.plots import protocol_figure
 
+            first, second = (work / unit).T.cpu().numpy()
             window = figures | {"delta_f_kt": figures["delta_f"] / unit}
             return {
                 "protocol": protocol_figure(files, self.knobs, found.forward.frames.cpu()),
-                "work": crooks_figure([(found.forward.work, found.reverse_work)], [window]),
+                "work": crooks_figure([(first, second)], [window]),
             }
 
         return Findings(figures, found.doubts, pictures=pictures, files=files)
