@@ -11,14 +11,15 @@ from typing import Annotated
 import torch
 from annotated_types import Ge
 from torch import Tensor
+from torch.nn.functional import pad
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
-from driftwork.numerics.control.bellman import values_backwards
-from driftwork.numerics.control.paths import flow, roll_out
+from driftwork.numerics.control.bellman import control_levels, values_backwards
+from driftwork.numerics.control.paths import advance, flow, roll_out
 from driftwork.numerics.control.probing import probe
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.grids import Grid
@@ -97,6 +98,8 @@ class HJB(Steering, Recorder):
         system, grid = self.system, self.found.grid
         step = min(int(t / system.dt), system.time_steps - 1)
         values = self.found.values[min(round(step / self.found.every), len(self.found.values) - 1)]
+        if system.limit:
+            return self._best(step, x.double()).to(x)
         # Differences over a cell, along each direction in which the control pushes.
         lengths = 1 / (system.control / grid.spacing[:, None]).abs().amax(0)
         offsets = system.control.T * lengths[:, None] / 2
@@ -105,11 +108,14 @@ class HJB(Steering, Recorder):
             2, -1, len(x)
         )
         u = ((above - below).T / lengths / system.control_cost).to(x)
-        most = system.limit or 6 * (system.noise / system.dt) ** 0.5
+        most = 6 * (system.noise / system.dt) ** 0.5
         return u.clamp(-most, most)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        system, found = self.system, super().assess(n, generator)
+        system, found = (
+            self.system,
+            super().assess(min(n, 1000) if self.system.limit else n, generator),
+        )
         figures, doubts = dict(found.figures), list(found.doubts)
         value = float(self.value(0.0, system.start[None]))
         key = "log_probability" if self.conditions else "reward" if system.limit else "value"
@@ -129,6 +135,27 @@ class HJB(Steering, Recorder):
                 figures[name] = grid_says
         figures.pop("log_probability_stderr", None)
         return Outcome(found.paths, figures | {key.replace("reward", "value"): value}, doubts)
+
+    def _best(self, step: int, x: Tensor) -> Tensor:
+        """Under a limit the value has ridges, where its gradient misleads: controls are tried."""
+        system, table, levels = self.system, self.found, control_levels(self.system)
+        ahead = table.values[min(round((step + 1) / table.every), len(table.values) - 1)]
+        u, state = (
+            x.new_zeros(len(x), system.control.shape[1]),
+            pad(x, (0, 1)).repeat(len(levels), 1),
+        )
+        for column in range(u.shape[1]):
+            tried = u.repeat(len(levels), 1, 1)
+            tried[..., column] = levels
+            after = advance(system, step, state, tried.flatten(0, 1) * system.dt)
+            earned = after[:, -1]
+            if step + 1 < system.time_steps:
+                earned = earned + read(ahead, stencil(table.grid, after[:, :-1], self.periodic, 1))
+            earned = (
+                earned.view(len(levels), -1) - system.control_cost * system.dt / 2 * levels.square()
+            )
+            u[:, column] = levels[earned.argmax(0), 0]
+        return u
 
     def _solve(self, box: Tensor, cells: int, monitor: Monitor) -> None:
         system, turn = self.system, self.system.period

@@ -67,14 +67,18 @@ def _soft_kick(
     return system.temperature * (top + terms.sub_(top).clamp_min_(-60).exp_().sum(0).log())
 
 
+def control_levels(system: Dynamics) -> Tensor:
+    """`(k, 1)`, up to the limit. They are closer together near zero, where a cheap one may do."""
+    even = torch.linspace(-1, 1, _LEVELS).to(system.start)
+    return (system.limit or 0) * (even * (even.abs() + 0.5) / 1.5)[:, None]
+
+
 def _best_kick(
     system: Dynamics, grid: Grid, value: Tensor, direction: Tensor, periodic: list[bool]
 ) -> Tensor:
     assert system.limit
     spread = (3 * system.noise * system.dt) ** 0.5 * direction
     noisy = shifted(grid, value, torch.stack([spread, -spread]), periodic, 1).sum(0) / 6
-    # Closer together near zero, where a cheap control may do.
-    even = torch.linspace(-1, 1, _LEVELS).to(value)
-    u = system.limit * (even * (even.abs() + 0.5) / 1.5)[:, None]
+    u = control_levels(system)
     reached = shifted(grid, noisy + value * 2 / 3, system.dt * u * direction, periodic, 1)
     return (reached - system.control_cost * system.dt / 2 * u.square()).amax(0)
