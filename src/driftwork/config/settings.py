@@ -38,6 +38,8 @@ def defining(stored: Config) -> dict[str, Any]:
     """The settings that make a run what it is. All its ranks count as its devices."""
     hardware = stored["hardware"]
     return {key: value for key, value in flatten(stored) if not key.startswith(_FREE)} | {
+        # Its group is absent unless one is chosen.
+        "optimizer.name": stored.get("optimizer", {}).get("name"),
         "hardware.precision": hardware["precision"],
         "hardware.devices": hardware["devices"] * hardware["nodes"],
     }

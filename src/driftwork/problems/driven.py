@@ -16,7 +16,6 @@ from driftwork.core.options import MAX_DIM, Count, Positive, TableFile
 from driftwork.core.random import normal, stream
 from driftwork.problems.checked import tried
 from driftwork.problems.system import finite_array, require_positive
-from driftwork.problems.tables import read_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +96,9 @@ class Driven:
         """With the protocol in a table: the column t, and one for each knob."""
         if file is None:
             return self
+        # pandas is slow to import, and most runs do without it.
+        from driftwork.problems.tables import read_table
+
         table = read_table(Path(file).expanduser(), None, "t", None, "system")
         table.require_complete(False, "an editor")
         columns = [table.values(table.find(name, "system.protocol")) for name in ["t", *self.knobs]]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
+from driftwork.config.overrides import require_known
 from driftwork.core.method import Method
 from driftwork.core.results import Draws
 
@@ -104,6 +105,12 @@ class Case(Protocol):
     def write(self, path: Path, draws: Draws) -> None: ...
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings: ...
+
+
+def require_options(options: Mapping[str, Any], own: list[str], what: str) -> None:
+    """Refuse an option of `sample` that is neither one of every run's nor one of `own`."""
+    for key in options:
+        require_known(key, ["n", "out", "seed", *own, "trust"], f" for {what}")
 
 
 class Probed(ABC):

@@ -112,7 +112,6 @@ def _require_same(
 ) -> list[str]:
     """Refuse to go on with a different run. Returns notes on files that changed harmlessly."""
     record, old, new = folder.record(), defining(folder.config()), defining(stored)
-    old, new = ({"optimizer.name": None} | each for each in (old, new))
     data = [key for key, (mark, _) in inputs.inputs_of(stored).items() if mark is Input.DATA]
     free = (*files, *data, *["steps"] * (not isinstance(parts.method, Solver)))
     different = [k for k in new if k in old and old[k] != new[k] and not k.startswith(free)]

@@ -18,7 +18,6 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
-from driftwork.problems.tables import read_columns
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.case import Case, Setup
 from driftwork.runs.folder import Folder
@@ -130,6 +129,9 @@ def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype
             loaded[name] = factory(run.config(), "model")(case.given).to(device, dtype)
             _restore(loaded[name], load_checkpoint(run.checkpoint))
         elif mark is Input.TABLE:
+            # pandas is slow to import, and most runs do without it.
+            from driftwork.problems.tables import read_columns
+
             loaded[name] = read_columns(Path(value).expanduser())
         elif isinstance(value, str):
             loaded[name] = load_callable(value)

@@ -19,7 +19,6 @@ from driftwork.numerics.control.paths import roll_out
 from driftwork.numerics.control.probing import probe
 
 _MAX_BIAS = 0.05
-_STEP_DOUBT = "The result changes when the time step is halved. Raise system.time_steps."
 
 
 class Steering(Method):
@@ -71,7 +70,9 @@ class Steering(Method):
         )
         unit = 1.0 if self.conditions else abs(found.log_z) / 5
         if abs(bias) > 3 * noise + _MAX_BIAS * unit:
-            doubts.append(_STEP_DOUBT)
+            doubts.append(
+                "The result changes when the time step is halved. Raise system.time_steps."
+            )
         figures |= {
             "ess": float(weights.ess(paths.log_weight)),
             "pareto_k": pareto_k(paths.log_weight),

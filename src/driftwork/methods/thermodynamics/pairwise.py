@@ -18,6 +18,7 @@ from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.derivatives import minimise
 from driftwork.numerics.maxent import maxent
+from driftwork.numerics.spins import all_states
 from driftwork.numerics.survey import survey
 from driftwork.numerics.tempering import refine
 
@@ -64,7 +65,7 @@ class Pairwise(Recorder):
         if dim <= _ENUMERATED:
             # A Gaussian prior on the couplings is the same as an error on the averages.
             errors = torch.full_like(seen, 1 / self.prior_std / rows**0.5)
-            fitted = -maxent(_terms(_all_states(dim, spins)), seen, errors).multipliers
+            fitted = -maxent(_terms(all_states(dim, spins.device)), seen, errors).multipliers
         else:
             fitted = torch.zeros_like(seen, requires_grad=True)
 
@@ -93,7 +94,7 @@ class Pairwise(Recorder):
             return (x * (fields + pull / 2)).sum(-1), fields + pull
 
         if len(fields) <= _ENUMERATED:
-            states = _all_states(len(fields), fields)
+            states = all_states(len(fields), fields.device)
             return states[
                 torch.multinomial(with_score(states)[0].softmax(0), n, True, generator=generator)
             ]
@@ -105,10 +106,6 @@ class Pairwise(Recorder):
         return refine(
             target, found.reference, found.x[torch.arange(n) % len(found.x)], 5, generator
         )
-
-
-def _all_states(dim: int, like: Tensor) -> Tensor:
-    return (torch.arange(2**dim)[:, None] >> torch.arange(dim) & 1).to(like) * 2 - 1
 
 
 def _terms(spins: Tensor) -> Tensor:

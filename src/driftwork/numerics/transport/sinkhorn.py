@@ -105,24 +105,12 @@ class Coupling:
         return torch.cat([softmax(each) @ ends for each in reached]).to(x)
 
     def _reached(self, points: Tensor, potential: Tensor, backward: bool) -> Iterator[Tensor]:
-        side = (self.costs.x, self.a) if backward else (self.costs.y, self.b)
-        return reached(points, *side, potential, self.epsilon, self.costs.cost, backward)
-
-
-def reached(
-    points: Tensor,
-    ends: Tensor,
-    weight: Tensor,
-    potential: Tensor,
-    epsilon: float,
-    cost: Cost,
-    backward: bool,
-) -> Iterator[Tensor]:
-    """For blocks of `points`, the log-odds of going to each of `ends`, up to a constant."""
-    for rows in blocks(len(points), len(ends), points.device):
-        pair = (ends, points[rows]) if backward else (points[rows], ends)
-        between = torch.as_tensor(cost(*pair), device=points.device)
-        yield (potential - (between.T if backward else between)) / epsilon + weight.log()
+        """For blocks of `points`, the log-odds of going to each far point, up to a constant."""
+        ends, weight = (self.costs.x, self.a) if backward else (self.costs.y, self.b)
+        for rows in blocks(len(points), len(ends), points.device):
+            pair = (ends, points[rows]) if backward else (points[rows], ends)
+            between = torch.as_tensor(self.costs.cost(*pair), device=points.device)
+            yield (potential - (between.T if backward else between)) / self.epsilon + weight.log()
 
 
 def softmax(logits: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import Dimension
+from driftwork.numerics.spins import all_states
 from driftwork.problems.densities.base import Density
 
 _WIDEST_EXACT = 10
@@ -79,7 +80,7 @@ class Ising(Density):
         return ways + self.beta * ((total.square() - self.dim) / self.dim + self.field * total)
 
     def _by_transfer(self) -> float | None:
-        rows = (torch.arange(2**self.side)[:, None] >> torch.arange(self.side) & 1).double() * 2 - 1
+        rows = all_states(self.side)
         own = (rows * (rows.roll(1, 1) + self.field)).sum(-1) / 2
         logs = self.beta * (rows @ rows.T + own + own[:, None])
         total = float(torch.linalg.eigvalsh((logs - logs.max()).exp()).pow(self.side).sum())

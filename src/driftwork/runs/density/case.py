@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from driftwork.config.checks import convert
-from driftwork.config.overrides import require_known
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method, Sampler
@@ -25,7 +24,7 @@ from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.tempering import refine
 from driftwork.problems.densities.base import Density
 from driftwork.problems.densities.ising import Ising
-from driftwork.runs.case import Findings, Setup
+from driftwork.runs.case import Findings, Setup, require_options
 from driftwork.runs.density import netcdf, observables
 from driftwork.runs.density.evaluation import evaluate
 from driftwork.runs.density.export import export_sampler
@@ -94,9 +93,7 @@ class DensityCase:
         options: Mapping[str, Any],
     ) -> Draws:
         assert isinstance(method, Sampler)
-        for key in options:
-            known = ["n", "out", "seed", "resample", "refine", "trust"]
-            require_known(key, known, " for a sampler")
+        require_options(options, ["resample", "refine"], "a sampler")
         moves = convert(options.get("refine", 0), Natural, "refine")
         resample = resample or bool(moves)
         # Resampling from a larger pool makes repeats rare and the result close to the target.

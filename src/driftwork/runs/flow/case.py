@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from driftwork.config.checks import convert
-from driftwork.config.overrides import require_known
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
@@ -17,7 +16,7 @@ from driftwork.core.results import Draws
 from driftwork.methods.flows.base import FlowSolver
 from driftwork.problems.data.records import numbered
 from driftwork.problems.functionals import Functional
-from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 
 if TYPE_CHECKING:
@@ -51,8 +50,7 @@ class FlowCase(Probed):
         options: Mapping[str, Any],
     ) -> Draws:
         assert isinstance(method, FlowSolver)
-        for key in options:
-            require_known(key, ["n", "out", "seed", "time", "trust"], " for a gradient flow")
+        require_options(options, ["time"], "a gradient flow")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
         time = convert(options.get("time"), NonNegative | None, "time")
         return Draws(method.found.draw(n, time, generator).cpu())

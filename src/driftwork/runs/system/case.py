@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from driftwork.config.checks import convert
-from driftwork.config.overrides import require_known
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
@@ -27,7 +26,7 @@ from driftwork.numerics.control.riccati import riccati
 from driftwork.numerics.transport.points import as_points, as_tensor
 from driftwork.problems.data.records import numbered
 from driftwork.problems.system import System
-from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_paths
 
 if TYPE_CHECKING:
@@ -60,8 +59,7 @@ class ControlCase(Probed):
     ) -> Draws:
         """Paths `(n, times, d)`. If resampled, they are those of the optimal control."""
         assert isinstance(method, Steering)
-        for key in options:
-            require_known(key, ["n", "out", "seed", "resample", "trust"], " for a system")
+        require_options(options, ["resample"], "a system")
         paths = method.paths(
             max(4 * n, 2048) if resample and not isinstance(method, MPPI) else n, generator
         )

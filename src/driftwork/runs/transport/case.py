@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from driftwork.config.checks import convert
-from driftwork.config.overrides import require_known
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
@@ -20,7 +19,7 @@ from driftwork.core.snapshots import Mover, Snapshots
 from driftwork.numerics.weights import equalise
 from driftwork.problems.data import snapshots
 from driftwork.problems.data.records import numbered
-from driftwork.runs.case import Findings, Setup
+from driftwork.runs.case import Findings, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 from driftwork.runs.transport.evaluation import evaluate
 
@@ -86,8 +85,7 @@ class TransportCase:
     ) -> Draws:
         """The source's own points, moved."""
         assert isinstance(method, Mover)
-        for key in options:
-            require_known(key, ["n", "out", "seed", "time", "trust"], " for a transport")
+        require_options(options, ["time"], "a transport")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
         x = equalise(method.snapshots.x, method.snapshots.a.log(), n, generator)
         return Draws(self._moved(method, x, options.get("time"), False, generator))
