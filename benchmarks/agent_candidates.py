@@ -44,8 +44,7 @@ class CrossQ(SAC):
         inputs = self.features.features + self.spaces.action_size
         self.build(BatchNormalised([inputs, self.width, self.width, 1]), self.actor)
 
-    def update(self, batch: Batch, generator: torch.Generator) -> torch.Tensor | None:
-        alpha = self.heat.value(self.unit)
+    def update(self, batch: Batch, alpha: Any, generator: torch.Generator) -> dict[str, Any]:
         with torch.no_grad():
             action, entropy = squashed_gaussian(self.actor(batch.successor)[0], generator)
         both = torch.cat([batch.observation, batch.successor]), torch.cat([batch.action, action])
@@ -54,10 +53,10 @@ class CrossQ(SAC):
         target = (batch.reward + batch.discount * value).expand_as(q)
         self.descend(functional.mse_loss(q, target), self.optimisers[0])
         if self.updated % self.actor_every:
-            return None
+            return {}
         q, entropy = self._outlook(self.critics.eval(), batch.observation, generator)
         self.descend(-(q + alpha * entropy).mean(), self.optimisers[1])
-        return entropy.detach().mean()
+        return {"entropy": entropy.detach().mean()}
 
 
 def time_to_goal(kind: type[SAC], options: dict[str, Any], seed: int) -> tuple[int, float]:

@@ -5,3 +5,4 @@ threads: null    # CPU threads for each rank; null: torch's choice, shared among
 devices: null    # ranks on each node; null: as torchrun or srun says, or else as the name does
 nodes: null      # more than one needs torchrun or srun
 compile: false   # torch.compile the networks; on a CPU it needs a C++ compiler
+graphs: false    # replay rollouts and agents' updates as CUDA graphs; not yet run on a GPU

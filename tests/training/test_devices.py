@@ -147,7 +147,7 @@ def test_an_agents_update_never_waits_for_the_device(settings, device):
     with never_waiting(device):
         batch = agent.replay.draw(16, 3, 0.9, generator)
         seen = {key: agent.features(getattr(batch, key)) for key in ("observation", "successor")}
-        assert agent.update(batch._replace(**seen), generator) is not None
+        assert "entropy" in agent.update(batch._replace(**seen), 0.1, generator)
 
 
 def offset(x):

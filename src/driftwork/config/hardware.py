@@ -42,6 +42,7 @@ class Hardware:
     devices: Annotated[int, Interval(ge=1, le=MOST_DEVICES)] | None
     nodes: Annotated[int, Interval(ge=1, le=4096)] | None
     compile: bool
+    graphs: bool = False
 
     @property
     def mixed(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 import torch
 from torch import Tensor, nn
 
+from driftwork.core.graphs import EAGER, Launcher
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.team import ALONE, Team
 
@@ -38,9 +39,13 @@ class Method(nn.Module, ABC):
 
     Attributes:
         team: The ranks that are training it. Rank 0 prepares, and the others get its state.
+        capturable: Whether its steps run the same kernels on the same tensors, as a graph needs.
+        launcher: What runs those steps.
     """
 
     team: Team = ALONE
+    capturable = False
+    launcher: Launcher = EAGER
 
     @abstractmethod
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:

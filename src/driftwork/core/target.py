@@ -40,11 +40,15 @@ class Target:
         self.colours = None if colours is None else colours.to(device)
         self.dtype = dtype
         self.device = torch.device(device)
-        self.evaluations = 0
-        self._undefined = torch.zeros((), dtype=torch.long, device=device)
+        # On the device, where the replays of a CUDA graph count too.
+        self._evaluations, self._undefined = torch.zeros(2, dtype=torch.long, device=device)
         self._log_density = log_density
         self._with_score = with_score or self._differentiate
         self._batch = batch
+
+    @property
+    def evaluations(self) -> int:
+        return int(self._evaluations)
 
     @property
     def undefined(self) -> int:
@@ -85,6 +89,6 @@ class Target:
         # A trajectory that blew up is the sampler's doing, so it is not held against the density.
         sane = x.square().sum(-1) < 1e30
         defined = value < torch.inf
-        self.evaluations += len(x)
+        self._evaluations += len(x)
         self._undefined += (sane & ~defined).sum()
         return torch.where(sane & defined, value, -torch.inf)

@@ -8,19 +8,23 @@ from torch import Tensor
 from driftwork.core.environment import Outcomes
 from driftwork.core.method import SILENT, Monitor
 
+# α. A tensor is positive, and is not read from its device.
+Heat = Tensor | float
 
-def soft_maximum(q: Tensor, temperature: float) -> Tensor:
+
+def soft_maximum(q: Tensor, temperature: Heat) -> Tensor:
     """α log Σ exp(Q / α) over the last axis; at α = 0, the maximum."""
     top = q.amax(-1, keepdim=True)
-    if temperature:
+    if isinstance(temperature, Tensor) or temperature:
         top = top + temperature * ((q - top) / temperature).logsumexp(-1, keepdim=True)
     return top.squeeze(-1)
 
 
-def soft_policy(q: Tensor, temperature: float) -> Tensor:
+def soft_policy(q: Tensor, temperature: Heat) -> Tensor:
     """The probabilities ∝ exp(Q / α); at α = 0, shared equally among the best actions."""
     gap = q - q.amax(-1, keepdim=True)
-    return (gap / temperature if temperature else gap.masked_fill(gap < 0, -math.inf)).softmax(-1)
+    warm = isinstance(temperature, Tensor) or temperature
+    return (gap / temperature if warm else gap.masked_fill(gap < 0, -math.inf)).softmax(-1)
 
 
 def soft_value_iteration(

@@ -94,6 +94,8 @@ def _settle(config: Config, again: bool = False) -> Place:
     compiler = os.environ.get("CXX", "g++")
     if hardware.compile and not gpus and not shutil.which(compiler):
         raise InputError(f"hardware.compile=true needs a C++ compiler, and {compiler} is not here.")
+    if hardware.graphs and (not gpus or place.size > 1):
+        raise InputError("hardware.graphs=true captures CUDA graphs, and needs exactly one GPU.")
     config["hardware"] |= {"devices": place.devices, "nodes": place.nodes}
     return place
 

@@ -66,6 +66,11 @@ class Parts:
                 f"model={config['model']['name']} is a solver, which runs on one device. Use "
                 "hardware=cpu or hardware=cuda; on a CPU it uses every core."
             )
+        if hardware.graphs and not taker.capturable:
+            raise InputError(
+                f"model={config['model']['name']} has no rollout or agent's update for "
+                "hardware.graphs=true to capture."
+            )
         if "optimizer" in config:
             factory(config, "optimizer")
             if not issubclass(taker, Learner):
@@ -105,7 +110,7 @@ class Parts:
         return Job(
             self.method, self.device, settings.seed, settings.steps, folder.checkpoint,
             settings.checkpoint_every, settings.log_every, monitor, stop, self.case.counters,
-            saved, hardware.mixed, hardware.compile, hardware.threads,
+            saved, hardware.mixed, hardware.compile, hardware.graphs, hardware.threads,
             factory(self.config, "optimizer") if "optimizer" in self.config else None,
         )  # fmt: skip
 

@@ -231,7 +231,7 @@ class Run:
             config, notes = inputs.reconnect(self.folder, self.trusted, self._replacements, whole)
             # A run opens wherever it is taken.
             if not torch.cuda.is_available():
-                config["hardware"]["name"] = "cpu"
+                config["hardware"] |= {"name": "cpu", "graphs": False}
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'config.yaml'} is damaged: {error!r}.") from error
         return config, notes

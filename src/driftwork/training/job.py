@@ -39,6 +39,7 @@ class Job:
     saved: dict[str, Any]
     mixed: bool = False
     compile: bool = False
+    graphs: bool = False
     threads: int | None = None
     optimiser: Callable[..., torch.optim.Optimizer] | None = None
 

@@ -12,6 +12,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
+from driftwork.core.graphs import EAGER
 from driftwork.core.method import SILENT, Learner, Method, Monitor
 from driftwork.core.random import seeded, stream
 from driftwork.core.team import ALONE, Team
@@ -124,10 +125,23 @@ class LearnerModule(MethodModule[Learner]):
         return self._make_optimiser(own.param_groups[0]["params"]) if self._make_optimiser else own
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        loss, curves = self._loss("step", self.global_rank, self.global_step)
+        purpose = ("step", self.global_rank, self.global_step)
+        if self.method.launcher is EAGER:
+            loss, curves = self._loss(*purpose)
+        else:
+            with self.stepping(*purpose):
+                generator = stream(self.seed, *purpose, device=self.device)
+                loss, curves, self._gradients = self.method.launcher.run(self._both_ways, generator)
         self.latest = {"loss": loss.detach(), **curves}
         self.noteworthy = not self.global_step
         return loss
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.method.launcher is EAGER:
+            super().backward(loss, *args, **kwargs)
+        else:
+            for each, gradient in zip(self._trained(), self._gradients, strict=True):
+                each.grad = gradient
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Under a user's own Trainer, torch's wrapper has done it.
@@ -182,6 +196,14 @@ class LearnerModule(MethodModule[Learner]):
     def _loss(self, *purpose: str | int) -> tuple[Tensor, dict[str, Tensor]]:
         with self.stepping(*purpose):
             return self.method.loss(stream(self.seed, *purpose, device=self.device))
+
+    def _both_ways(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor], Any]:
+        """The loss, the curves and the gradients, as one piece of work for a graph."""
+        loss, curves = self.method.loss(generator)
+        return loss.detach(), curves, torch.autograd.grad(loss, self._trained(), allow_unused=True)
+
+    def _trained(self) -> list[Tensor]:
+        return [each for each in self.method.parameters() if each.requires_grad]
 
     def _stop_if_diverging(self, last: int) -> None:
         losses = self.method.team.mean(torch.stack(self._unread)).tolist() if self._unread else []

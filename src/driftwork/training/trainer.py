@@ -14,6 +14,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
 from driftwork.core.errors import EnvironmentFault, Interrupted
+from driftwork.core.graphs import EAGER, Graphs
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
 from driftwork.training.checkpoints import save_checkpoint
@@ -38,7 +39,9 @@ def fit(job: "Job") -> None:
     if job.compile:
         _compile(job)
     team = job.method.team
+    job.method.launcher = Graphs() if job.graphs else EAGER
     with _hushed(), contextlib.ExitStack() as stack:
+        stack.callback(delattr, job.method, "launcher")
         stack.callback(module.teardown, "fit")
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         trainer = Trainer(

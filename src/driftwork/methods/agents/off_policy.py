@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 from abc import abstractmethod
+from collections.abc import Hashable
 from typing import Any, cast
 
 import torch
@@ -21,6 +22,7 @@ from driftwork.methods.agents.replay import Batch, Replay
 from driftwork.methods.agents.scales import ReturnScale, Temperature, entropy_goal
 from driftwork.nn.ensemble import Ensemble
 from driftwork.nn.policy import Normaliser, Policy
+from driftwork.numerics.bellman import Heat
 
 _REFRESH = 100
 _BLOWN_UP = 1e12
@@ -32,6 +34,8 @@ class OffPolicy(Explorer):
     Attributes:
         updated: The number of updates so far.
     """
+
+    capturable = True
 
     def __init__(
         self,
@@ -97,11 +101,16 @@ class OffPolicy(Explorer):
         """Rows of action from the stochastic policy."""
 
     @abstractmethod
-    def update(self, batch: Batch, generator: torch.Generator) -> Tensor | None:
+    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
         """One update, on features and on rewards over `unit`. It never waits for the device.
 
-        Returns the policy's mean entropy, if the temperature is to take a step on it.
+        Returns its curves. The temperature takes a step on their `entropy`, if they have one.
         """
+
+    @property
+    def variant(self) -> Hashable:
+        """All that the branches of the next `update` depend on."""
+        return None
 
     @functools.cached_property
     def optimisers(self) -> list[torch.optim.Optimizer]:
@@ -150,12 +159,20 @@ class OffPolicy(Explorer):
             successor=self.features(drawn.successor),
             reward=drawn.reward / self.unit,
         )
-        entropies = []
+        # No temperature is a constant, on which an update may branch.
+        alpha, entropies = self.heat.value(self.unit) or 0, []
         for batch in zip(*(each.split(self.batch_size) for each in drawn), strict=True):
             self.updated += 1
-            if (entropy := self.update(Batch(*batch), generator)) is not None:
-                entropies.append(entropy)
-            self.targets.move_towards(self.critics, self.target_rate)
+            curves = self.launcher.run(
+                self._step,
+                generator,
+                alpha,
+                *batch,
+                variant=self.variant,
+                optimisers=self.optimisers,
+            )
+            self.latest |= {k: v * self.unit if k == "q" else v for k, v in curves.items()}
+            entropies += [curves["entropy"]] if "entropy" in curves else []
         for each in self.team.mean(torch.stack(entropies)).tolist() if entropies else []:
             self.heat.tune(each)
         # The policy that is scored and exported averages about the last twentieth of the updates.
@@ -196,6 +213,11 @@ class OffPolicy(Explorer):
         self.scale = ReturnScale(**state["scale"])
         self.holds.load(state["holds"])
         self.replay.load(state["replay"])
+
+    def _step(self, generator: torch.Generator, alpha: Heat, *batch: Tensor) -> dict[str, Tensor]:
+        curves = self.update(Batch(*batch), alpha, generator)
+        self.targets.move_towards(self.critics, self.target_rate)
+        return curves
 
     def _weights(self) -> list[Tensor]:
         return [each.detach() for network in self._trained for each in network.tensors()]

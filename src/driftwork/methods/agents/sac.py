@@ -14,6 +14,7 @@ from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.off_policy import OffPolicy
 from driftwork.methods.agents.replay import Batch
 from driftwork.nn.ensemble import Ensemble
+from driftwork.numerics.bellman import Heat
 
 _LOG_STD = (-10.0, 1.0)
 
@@ -41,9 +42,12 @@ class SAC(OffPolicy):
         self.actor = self.network(1, 0, choices or 2 * size, layer_norm=False)
         self.build(critics, self.actor)
 
-    def update(self, batch: Batch, generator: torch.Generator) -> Tensor | None:
+    @property
+    def variant(self) -> tuple[bool, bool]:
+        return not self.updated % self.actor_every, self.replay.has_ends
+
+    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
         critic_optimiser, actor_optimiser = self.optimisers
-        alpha = self.heat.value(self.unit)
 
         with torch.no_grad():
             future, entropy = self._outlook(self.targets, batch.successor, generator)
@@ -53,15 +57,14 @@ class SAC(OffPolicy):
         q = self.q(self.critics, batch.observation, batch.action)
         critic_loss = functional.mse_loss(q, target.expand_as(q))
         self.descend(critic_loss, critic_optimiser)
-        self.latest["critic_loss"] = critic_loss.detach()
+        curves = {"critic_loss": critic_loss.detach()}
 
         if self.updated % self.actor_every:
-            return None
+            return curves
         q, entropy = self._outlook(self.critics, batch.observation, generator)
         q, entropy = q.mean(), entropy.mean()
         self.descend(-(q + alpha * entropy), actor_optimiser)
-        self.latest |= {"q": q.detach() * self.unit, "entropy": entropy.detach()}
-        return entropy.detach()
+        return curves | {"q": q.detach(), "entropy": entropy.detach()}
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
         outputs = self.actor(features).squeeze(0)

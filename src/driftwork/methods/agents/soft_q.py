@@ -12,7 +12,7 @@ from driftwork.core.options import Probability
 from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.off_policy import OffPolicy
 from driftwork.methods.agents.replay import Batch
-from driftwork.numerics.bellman import soft_maximum, soft_policy
+from driftwork.numerics.bellman import Heat, soft_maximum, soft_policy
 
 _HALVING = 500
 
@@ -32,8 +32,7 @@ class SoftQ(OffPolicy):
         self.epsilon = epsilon
         self.build(self.network(1, 0, self.spaces.choices, self.layer_norm))
 
-    def update(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        alpha = self.heat.value(self.unit)
+    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
         with torch.no_grad():
             future = self.targets(batch.successor).squeeze(0)
             entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean()
@@ -43,12 +42,7 @@ class SoftQ(OffPolicy):
         q = self.q(self.critics, batch.observation, batch.action).squeeze(0)
         loss = functional.mse_loss(q, target)
         self.descend(loss, *self.optimisers)
-        self.latest |= {
-            "critic_loss": loss.detach(),
-            "q": value.mean() * self.unit,
-            "entropy": entropy,
-        }
-        return entropy
+        return {"critic_loss": loss.detach(), "q": value.mean(), "entropy": entropy}
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
         chances = soft_policy(self.critics(features).squeeze(0), self.heat.value(self.unit))

@@ -33,6 +33,8 @@ Objective = Literal["log_variance", "kl", "cross_entropy", "adjoint"]
 class PISC(Steering, Learner):
     """The options are described in `conf/model/pisc.yaml`."""
 
+    capturable = True
+
     def __init__(
         self,
         system: Dynamics,

@@ -39,7 +39,7 @@ class OffPolicyLogVariance(PIS):
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         super().prepare(generator, monitor)
         assert self.layout
-        self.buffer, self.seed = self.layout.survey.x, generator.initial_seed()
+        self.buffer, self.seed = self.layout.survey.x.clone(), generator.initial_seed()
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         process, control = self.steer(self.network)
@@ -59,7 +59,8 @@ class OffPolicyLogVariance(PIS):
             x = weights.equalise(draws.x, draws.log_weight_or_zeros(), _NEW, generator)
             assert self.reference
             x = refine(self.target, self.reference, x, _MOVES, generator)
-            self.buffer = torch.cat([self.buffer[_NEW:], x])
+            # In place, where a captured graph reads it.
+            self.buffer.copy_(torch.cat([self.buffer, x])[_NEW:])
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"layout": super().get_extra_state(), "buffer": self.buffer, "seed": self.seed}

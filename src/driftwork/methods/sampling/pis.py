@@ -53,7 +53,7 @@ class PIS(Learner):
         weighs_states: `reward` depends on the whole path.
     """
 
-    weighted = brownian = True
+    weighted = brownian = capturable = True
     weighs_states = False
 
     def __init__(

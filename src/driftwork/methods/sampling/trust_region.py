@@ -37,6 +37,7 @@ class TrustRegion(PIS):
     """The options are described in `conf/model/trust_region.yaml`."""
 
     stage: Stage
+    capturable = False
 
     def __init__(
         self,
