@@ -1,6 +1,7 @@
 """Time a step of experiment=pis_yardstick through the trainer, and measure its memory (Linux)."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -31,17 +32,31 @@ def extra_megabytes(time_steps: int, loss: str) -> float:
     return json.loads(subprocess.check_output(command, cwd=tempfile.gettempdir()))
 
 
+def fit_seconds(seed: int, steps: int, *more: str) -> float:
+    settings = ["experiment=pis_yardstick", "hardware=cpu", "eval_draws=100", *more]
+    return run_command(*settings, f"seed={seed}", f"steps={steps}")["train_seconds"]
+
+
 def main() -> None:
     options = arguments(__doc__).parse_args()
-    theirs, ours = [], []
-    # Interleaved, so that a slow spell of the machine falls on both.
+    theirs, ours, compiled, cold, cached = [], [], [], [], []
+    # Interleaved, so that a slow spell of the machine falls on all.
     for seed in range(options.seeds):
         theirs.append(1000 * yardstick_step(options))
-        summary = run_command("experiment=pis_yardstick", "hardware=cpu", f"seed={seed}")
-        ours.append(1000 * summary["train_seconds"] / summary["steps"])
+        ours.append(1000 * fit_seconds(seed, 200) / 200)
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+            first, short, long = (
+                fit_seconds(seed, n, "hardware.compile=true") for n in (10, 10, 410)
+            )
+        compiled.append(1000 * (step := (long - short) / 400))
+        cold.append(first - 10 * step)
+        cached.append(short - 10 * step)
     row("Yardstick, ms a step", spread(theirs, ".1f"))
-    row("driftwork, ms a step", spread(ours, ".1f"))
-    row("Ratio", spread(a / b for a, b in zip(theirs, ours, strict=True)))
+    for name, times in [("driftwork", ours), ("Compiled", compiled)]:
+        ratios = (a / b for a, b in zip(theirs, times, strict=True))
+        row(f"{name}, ms a step, and ratio", spread(times, ".1f"), spread(ratios))
+    row("Seconds to compile, and from the cache", spread(cold, ".1f"), spread(cached, ".1f"))
 
     print()
     row("Time steps", "Stored path, MB", "Log-variance, MB beyond it", "KL, MB in all")

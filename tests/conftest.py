@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,8 @@ from driftwork.cli.main import main
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
 torch.set_num_threads(1)
+# As the command does: otherwise torch's and Lightning's objects are searched again and again.
+gc.set_threshold(50_000, 20, 20)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

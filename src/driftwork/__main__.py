@@ -1,3 +1,3 @@
-from driftwork.cli.main import main
+from driftwork.cli.main import program
 
-raise SystemExit(main())
+program()

@@ -161,7 +161,7 @@ def test_mcmc_agrees_with_the_closed_form(kernel, train):
         kernel=kernel,
         target=skewed,
         dim=2,
-        steps=1000 if kernel == "hmc" else 6000,
+        steps={"hmc": 500, "mala": 1500, "langevin": 6000}[kernel],
         chains=32,
     )
     summary, x = run.summary, run.model.solution.assessment.draws.x
@@ -172,9 +172,14 @@ def test_mcmc_agrees_with_the_closed_form(kernel, train):
 
 
 @pytest.mark.parametrize("weights", [[1, 1], [0.995, 0.005]])
-def test_mcmc_that_cannot_cross_between_modes_says_so(weights, train):
+def test_mcmc_jumps_between_modes_and_without_that_says_that_it_cannot(weights, train):
+    apart = {"target": "mixture", "means": [[0], [30]], "std": 1, "weights": weights, "steps": 300}
+    run, share = train(model="mcmc", **apart), weights[1] / sum(weights)
+    far = (run.model.solution.assessment.draws.x > 15).double().mean()
+    assert run.summary["reliable"]
+    assert abs(far - share) < 4 * (share / run.summary["ess_bulk"]) ** 0.5
     with pytest.warns(RuntimeWarning) as caught:
-        train(model="mcmc", target="mixture", means=[[0], [30]], std=1, weights=weights, steps=400)
+        train(model="mcmc", jumps=False, **apart)
     assert any("R-hat" in str(each.message) for each in caught)
 
 

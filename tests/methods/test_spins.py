@@ -47,3 +47,16 @@ def test_a_lattice_in_a_field_has_its_exact_magnetisation(model, train):
 def test_a_sampler_for_real_numbers_refuses_spins(train):
     with pytest.raises(InputError, match="For spins"):
         train(model="distill", target="ising")
+
+
+def test_annealed_spins_have_the_moments_of_the_listed_states(generator):
+    from driftwork.numerics.spins import all_states, annealed_spins
+
+    couplings = (0.3 + 0.3 * torch.randn(9, 9, generator=generator, dtype=torch.float64)).triu(1)
+    couplings, fields = couplings + couplings.T, torch.linspace(-0.1, 0.2, 9).double()
+    states, drawn = all_states(9), annealed_spins(fields, couplings, 20_000, generator)
+    chances = (states * (fields + states @ couplings / 2)).sum(-1).softmax(0)
+    torch.testing.assert_close(drawn.mean(0), chances @ states, atol=0.04, rtol=0)
+    torch.testing.assert_close(
+        drawn.T @ drawn / 20_000, states.T * chances @ states, atol=0.03, rtol=0
+    )

@@ -162,3 +162,25 @@ def test_the_gaussian_map_keeps_a_narrow_column_beside_a_wide_one():
     x = clouds(50, 1, 2)[0] * torch.tensor([1e5, 1])
     y = x * torch.tensor([1, 3])
     torch.testing.assert_close(driftwork.gaussian_map(x, y)(x), y, atol=1e-3, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "outlier", "weightless", "no guess"])
+def test_the_simplex_on_few_pairs_finds_the_cost_of_that_on_all(kind, generator, monkeypatch):
+    from driftwork.numerics.transport import exact, simplex
+
+    x, y = (torch.randn(n, 3, generator=generator, dtype=torch.float64) for n in (150, 220))
+    a, b = (torch.rand(len(each), generator=generator, dtype=torch.float64) for each in (x, y))
+    x, y = (x.round(), y.round()) if kind == "ties" else (x, y.exp())
+    x[0] += 1e6 * (kind == "outlier")
+    a[::3] *= kind != "weightless"
+    b[-5:] *= kind != "weightless"
+    whole = exact.exact_transport(x, y, a, b)
+    monkeypatch.setattr(exact, "_FEW_PAIRS", 0)
+    if kind == "no guess":
+        monkeypatch.setattr(simplex.least, "__defaults__", (0,))
+    if kind == "plain":
+        monkeypatch.delattr(simplex, "_dense")
+    pruned = exact.exact_transport(x, y, a, b)
+    assert pruned.converged and pruned.cost == pytest.approx(whole.cost, rel=1e-10)
+    torch.testing.assert_close(pruned.plan().sum(1), a / a.sum())
+    torch.testing.assert_close(pruned.plan().sum(0), b / b.sum())

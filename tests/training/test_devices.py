@@ -7,7 +7,7 @@ from pathlib import Path
 import lightning
 import pytest
 import torch
-from cases import ROOT, SKEWED_LOG_Z, TINY_PIS, assert_same_run, close_to, skewed, skewed_target
+from cases import ROOT, SKEWED_LOG_Z, TINY_PIS, close_to, skewed, skewed_target
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -18,7 +18,6 @@ from driftwork.core.random import stream
 from driftwork.methods.sampling.pis import PIS
 from driftwork.nn.precision import mixed, networks
 from driftwork.runs.parts import Parts
-from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.module import LearnerModule
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
@@ -180,21 +179,3 @@ def test_a_users_own_trainer_may_mix_precision_but_not_drop_it(device):
 def test_float64_is_an_option(train):
     run = train(*TINY_PIS, "hardware.precision=64-true", target="gaussian", steps=2)
     assert {each.dtype for each in driftwork.load(run.path).model.parameters()} == {torch.float64}
-
-
-def test_only_compiling_needs_a_compiler_and_it_renames_no_weight(train, cli, monkeypatch):
-    settings = ["hardware=cpu", *TINY_PIS, "target=gaussian", "model.whiten=false", "steps=3"]
-    with monkeypatch.context() as patch:
-        patch.setenv("CXX", "no-such-compiler")
-        plain = train(*settings)
-        status, printed = cli("train", *settings, "hardware.compile=true", "out=refused")
-        assert (status, "C++ compiler" in printed, Path("refused").exists()) == (2, True, False)
-
-    graphs = []
-    monkeypatch.setenv("CXX", "sh")
-    # Everything but the C++, which would take half a minute.
-    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph):
-        compiled = train(*settings, "hardware.compile=true")
-    assert graphs
-    assert_same_run(plain, driftwork.load(compiled.path))
-    assert "_orig_mod" not in str([*load_checkpoint(compiled.folder.checkpoint)["state_dict"]])

@@ -1,8 +1,10 @@
 """Picks the command and turns its errors into exit statuses."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import driftwork
 from driftwork.cli import commands, comparing, free_energy, listing
@@ -21,6 +23,14 @@ _COMMANDS = {
     "compare": comparing.compare,
     "list": listing.list_options,
 }
+
+
+def program() -> NoReturn:
+    """The whole process. Collecting the objects of torch and Lightning would take a second."""
+    gc.set_threshold(50_000, 20, 20)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,12 +1,13 @@
 """A control network u(t, x) whose dependence on time is computed once for a whole grid."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from driftwork.numerics.fused import Fused
 from driftwork.numerics.sde import Control
 
 Activation = Literal["silu", "gelu"]
@@ -22,6 +23,7 @@ class ControlNetwork(nn.Module):
     """
 
     frequencies: Tensor
+    _fused: Fused | None = None
 
     def __init__(
         self, dim: int, width: int, depth: int, activation: Activation, linear: bool, gated: bool
@@ -51,15 +53,30 @@ class ControlNetwork(nn.Module):
         embedding = self.activation(self.time(torch.cat([phase.sin(), phase.cos()], -1)))
         table = torch.cat([head(embedding) for head in filter(None, [self.shift, self.gates])], -1)
 
-        return Control(table, self, self._weights, hint)
+        return Control(table, self, self._weights, hint, self._fused)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Compile the loops that call it, and not the network alone."""
+        self._fused = Fused(self._field, self._weights)
 
     def forward(self, row: Tensor, x: Tensor, hint: Tensor | None) -> Tensor:
         """u, from a row of the table that `on_grid` makes."""
-        first, *layers = self._weights
+        return self._field(self._weights, row, x, hint)
+
+    def _field(
+        self, weights: Sequence[Tensor], row: Tensor, x: Tensor, hint: Tensor | None
+    ) -> Tensor:
+        first, *layers = weights
         width, dim = first.shape
         h = functional.linear(x, first).add_(row[..., :width])
         for weight, bias in zip(layers[::2], layers[1::2], strict=True):
-            h = functional.linear(self.activation(h), weight, bias)
+            h = self.activation(h)
+            # Compiled, the bias joins the next activation's kernel.
+            h = (
+                h @ weight.T + bias
+                if torch.compiler.is_compiling()
+                else functional.linear(h, weight, bias)
+            )
         if self.linear:
             h = h.addcmul(row[..., width : width + dim], x)
         if hint is None:

@@ -11,26 +11,31 @@ def refine_scale(scale: Tensor, centred: Tensor, weight: Tensor) -> Tensor:
     shrunk by its own sampling noise (Ledoit and Wolf, 2004). Repeated updates thus reach any
     conditioning, where shrinking towards a fixed diagonal would wash out the narrow directions.
     `weight` sums to one, or a little less for points that a robust fit has discounted.
+    All three may have a leading axis of components.
     """
-    z = torch.linalg.solve_triangular(scale.double(), centred.double().T, upper=False).T
-    weight = weight.double().unsqueeze(-1)
+    identity = torch.eye(scale.shape[-1], dtype=torch.float64, device=scale.device)
+    z = torch.linalg.solve_triangular(scale.double(), identity, upper=False) @ centred.double().mT
+    weight = weight.double().unsqueeze(-2)
     z = torch.where(weight > 0, z, 0.0)
-    variance = (weight * z.square()).sum(0).clamp_min(1e-12)
+    variance = (weight * z.square()).sum(-1, keepdim=True).clamp_min(1e-12)
     z = z * variance.rsqrt()
-    identity = torch.eye(len(scale), dtype=z.dtype, device=z.device)
-    spread = (weight * z.square()).T
+    weighed = weight * z
+    spread = weighed * z
 
-    correlation = (weight * z).T @ z * (1 - identity)
-    noise = (spread @ spread.T - weight.square().sum() * correlation.square()) * (1 - identity)
-    correlation = correlation * _signal_share(noise.sum(), correlation.square().sum())
+    correlation = weighed @ z.mT * (1 - identity)
+    noise = (spread @ spread.mT - _total(weight.square()) * correlation.square()) * (1 - identity)
+    correlation = correlation * _signal_share(_total(noise), _total(correlation.square()))
 
-    log_variance = variance.log()
-    deviation = log_variance - log_variance.mean()
-    noise = (spread - weight.T).square().sum()
-    log_variance = log_variance.mean() + deviation * _signal_share(noise, deviation.square().sum())
+    centre = variance.log().mean(-2, keepdim=True)
+    deviation, noise = variance.log() - centre, _total((spread - weight).square())
+    log_variance = centre + deviation * _signal_share(noise, _total(deviation.square()))
+    return scale.double() @ (
+        (log_variance / 2).exp() * torch.linalg.cholesky(identity + correlation)
+    )
 
-    factor = torch.linalg.cholesky(identity + correlation)
-    return scale.double() @ ((log_variance / 2).exp().unsqueeze(-1) * factor)
+
+def _total(matrices: Tensor) -> Tensor:
+    return matrices.sum((-2, -1), keepdim=True)
 
 
 def _signal_share(noise: Tensor, total: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ M-matrix whose columns sum to one: for any τ, mass is kept and stays positive, 
 
 import numpy as np
 import torch
-from scipy import signal, sparse, special
+from scipy import fft, sparse, special
 from scipy.sparse.linalg import SuperLU, splu
 
 from driftwork.core.errors import InputError, RunError
@@ -32,7 +32,9 @@ class GridFlow:
         # An energy that is infinite at contact counts as it is a fifth of a cell away.
         if functional.interaction and not functional.interaction(points[contact, None]).isfinite():
             points[contact] = grid.spacing / 5
-        self.kernel = _values(functional.interaction, points).reshape(gaps.shape)
+        kernel = _values(functional.interaction, points).reshape(gaps.shape)
+        self.padded = [fft.next_fast_len(size, real=True) for size in gaps.shape]
+        self.spectrum = fft.rfftn(kernel, self.padded)
         faces = grid.faces()
         self.below, self.above = (
             torch.cat(each).cpu().numpy() for each in zip(*faces, strict=True)
@@ -68,7 +70,9 @@ class GridFlow:
     def _field(self, mass: Array) -> Array | float:
         if not self.functional.interaction:
             return 0.0
-        return signal.fftconvolve(self.kernel, mass.reshape(self.grid.shape), "valid").ravel()
+        spectrum = fft.rfftn(mass.reshape(self.grid.shape), self.padded) * self.spectrum
+        inside = (slice(self.grid.cells - 1, 2 * self.grid.cells - 1),) * len(self.padded)
+        return fft.irfftn(spectrum, self.padded)[inside].ravel()
 
     def _solve(self, mass: Array, tau: float, field: Array | float, at: Array) -> Array:
         if not self._linear or tau not in self._factors:

@@ -3,6 +3,8 @@
 Past a wall the value is that at the wall, unless the axis is periodic.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -59,9 +61,9 @@ def along_axis(place: Tensor, cells: int, periodic: bool, order: int) -> Stencil
     first = place.floor() - order // 2
     first = first if periodic else first.clamp(0, cells - 1 - order)
     u = place - first
-    weights = [torch.ones_like(u) for _ in range(order + 1)]
+    gaps, weights = [u - j for j in range(order + 1)], []
     for i in range(order + 1):
-        for j in range(order + 1):
-            weights[i] = weights[i] if i == j else weights[i] * (u - j) / (i - j)
+        divisor = math.prod(i - j for j in range(order + 1) if j != i)
+        weights.append(math.prod(gaps[:i] + gaps[i + 1 :], start=torch.full_like(u, 1 / divisor)))
     index = first.long().unsqueeze(-1) + torch.arange(order + 1, device=place.device)
-    return index % cells, torch.stack(weights, -1)
+    return index % cells if periodic else index, torch.stack(weights, -1)

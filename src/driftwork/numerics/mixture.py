@@ -48,16 +48,16 @@ class Mixture:
         values, scores = [], []
         for part in self._chunks(x):
             z = self._whiten(part)
-            joint, precision = self._joint(z.square().sum(-1))
+            joint, precision = self._joint(z.square().sum(1))
             value = joint.logsumexp(0)
-            pull = z.mul_((-_exp(joint - value) * precision).unsqueeze(-1))
+            pull = z.mul_((-_exp(joint - value) * precision).unsqueeze(1))
             values.append(value)
-            scores.append((pull @ self._inverse.to(x)).sum(0))
+            scores.append(pull.flatten(0, 1).T @ self._inverse.to(x).flatten(0, 1))
         return torch.cat(values), torch.cat(scores)
 
     def squared_distance(self, x: Tensor) -> Tensor:
         """The squared Mahalanobis distance of each point from each component, as `(k, n)`."""
-        return torch.cat([self._whiten(part).square().sum(-1) for part in self._chunks(x)], -1)
+        return torch.cat([self._whiten(part).square().sum(1) for part in self._chunks(x)], -1)
 
     def log_density(self, x: Tensor) -> Tensor:
         return self._joint(self.squared_distance(x))[0].logsumexp(0)
@@ -73,13 +73,18 @@ class Mixture:
         share = joint.softmax(0) * weight
         mass = share.sum(-1)
         mean, scale = self.mean.clone(), self.scale.clone()
-        for k in range(len(mass) if reshape else 0):
-            own = share[k] > 1e-6 * share[k].max()
-            # A component that few points belong to keeps its shape.
-            if mass[k] ** 2 > 15 * share[k].square().sum() and mass[k] * len(x) > 10:
-                robust = (share[k] * precision[k] / mass[k])[own]
-                mean[k] = robust @ x[own] / robust.sum()
-                scale[k] = refine_scale(scale[k], x[own] - mean[k], robust)
+        # A component that few points belong to keeps its shape.
+        ample = (mass**2 > 15 * share.square().sum(-1)) & (mass * len(x) > 10) & reshape
+        owned = share > 1e-6 * share.amax(-1, keepdim=True)
+        robust = share * precision / mass.unsqueeze(-1)
+        # Small problems are bound by their calls, and large ones gain from leaving points out.
+        groups = ample.nonzero().split(len(mass) if mean.numel() * len(x) < _CHUNK else 1)
+        for (k,) in (each.T for each in groups if len(each)):
+            own = owned[k].any(0)
+            points, weight = x[own], (robust[k] * owned[k])[:, own]
+            mean[k] = weight @ points / weight.sum(-1, keepdim=True)
+            centred = points.T.contiguous() - mean[k].unsqueeze(-1)
+            scale[k] = refine_scale(scale[k], centred.mT, weight)
         return Mixture(floored(mass.log()), mean, scale)
 
     def moments(self) -> tuple[Tensor, Tensor]:
@@ -102,7 +107,8 @@ class Mixture:
         return x.split(max(256, _CHUNK // self.mean.numel()))
 
     def _whiten(self, x: Tensor) -> Tensor:
-        return (x - self.mean.to(x).unsqueeze(1)) @ self._inverse.to(x).mT
+        """`(k, d, n)`: torch is several times slower along a short last axis."""
+        return self._inverse.to(x) @ (x.T.contiguous() - self.mean.to(x).unsqueeze(-1))
 
     def _joint(self, r2: Tensor) -> tuple[Tensor, Tensor]:
         """log p(x, k), and the factor by which the tail weakens the pull towards the centre."""

@@ -5,7 +5,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
 from driftwork.core.errors import RunError
 
@@ -17,6 +16,9 @@ def solve(
     velocity: Velocity, x: Tensor, times: Tensor, scheme: Scheme, tolerance: float = 1e-4
 ) -> Tensor:
     """The states `(len(times), n, d)`. A fixed scheme takes one step from each time to the next."""
+    # It imports SciPy's solvers, which take longer than many a whole command.
+    from torchdiffeq import odeint
+
     times = times.to(x)
     if scheme != "dopri5":
         return odeint(velocity, x, times, method=scheme)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.random import normal
+from driftwork.numerics.fused import PIECE, STRIDE, Fused, even_length
 
 # Points in one piece of the gradient pass: few enough for its activations to stay in cache.
 _PIECE = 4096
@@ -62,12 +63,14 @@ class Control:
         parameters: What `field` depends on, besides the table.
         hint: A fixed function of the step and the point, such as the target's score.
             It is computed once for each point of a path.
+        fused: The field again, in compiled loops.
     """
 
     table: Tensor
     field: Callable[[Tensor, Tensor, Tensor | None], Tensor]
     parameters: Sequence[Tensor] = ()
     hint: Callable[[int, Tensor], Tensor] | None = None
+    fused: Fused | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ def simulate(
     keep: bool = False,
 ) -> Paths:
     """Run the steered chain. Differentiable through the paths, unless they are kept."""
+    if keep and control.fused and not (control.hint or process.drift or process.advance):
+        return _in_strides(process, control.table, control.fused, start, generator)
     steps = len(process.variance)
     states = start.new_empty(steps + 1, *start.shape) if keep else None
     hints, kicks = [], []
@@ -117,6 +122,24 @@ def simulate(
     return Paths(
         x, -cost.sum(-1), states, *(torch.stack(each) if each else None for each in (hints, kicks))
     )
+
+
+@torch.no_grad()
+def _in_strides(
+    process: Process, table: Tensor, fused: Fused, start: Tensor, generator: torch.Generator
+) -> Paths:
+    length, cost = even_length(len(table), STRIDE), start.new_zeros(())
+    # Each state takes the place of the noise that leads to it.
+    states = normal((len(table) + 1, *start.shape), start, generator)
+    states[0] = start
+    for first in range(0, len(table), length):
+        steps = slice(first, first + length)
+        rows, noise = table.detach()[steps], states[1:][steps]
+        given = rows, process.variance[steps], states[first], noise
+        new, paid = fused.stride(*given, whole=len(rows) == length)
+        noise.copy_(new)
+        cost = cost + paid
+    return Paths(states[-1], -cost, states)
 
 
 def drift_along(process: Process, start: Tensor, generator: torch.Generator) -> Tensor:
@@ -212,6 +235,8 @@ class _Replay(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         process, control, paths = ctx.job
+        if control.fused and paths.kicks is None:
+            return None, None, None, *_fused_gradients(process, control, paths, cotangents[0])
         inputs = [control.table.detach().requires_grad_(), *control.parameters]
         totals = [torch.zeros_like(each) for each in inputs]
         weight = -cotangents[0].unsqueeze(-1)
@@ -224,3 +249,22 @@ class _Replay(torch.autograd.Function):
                 for total, part in zip(totals, parts, strict=True):
                     total += part
         return None, None, None, *totals
+
+
+def _fused_gradients(
+    process: Process, control: Control, paths: Paths, cotangent: Tensor
+) -> list[Tensor]:
+    assert control.fused and paths.states is not None
+    table, states, rows, others = control.table.detach(), paths.states, [], []
+    length = even_length(len(table), max(1, PIECE // states.shape[1]))
+    for first in range(0, len(table), length):
+        steps = slice(first, first + length)
+        x, hints = states[:-1][steps], None if paths.hints is None else paths.hints[steps]
+        row, other = control.fused.pull(
+            table[steps, None], process.variance[steps, None, None], x, hints,
+            process.passive_mean(steps, x), states[1:][steps], cotangent.unsqueeze(-1),
+            whole=len(x) == length,
+        )  # fmt: skip
+        rows.append(row[:, 0])
+        others.append(other)
+    return [torch.cat(rows), *(torch.stack(each).sum(0) for each in zip(*others, strict=True))]

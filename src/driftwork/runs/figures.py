@@ -20,6 +20,8 @@ LIGHT, DARK, REFERENCE = "#9db8d9", "#14508c", "#d1571c"
 STYLE = {
     "font.size": 9,
     "axes.titlesize": 9,
+    # Left to itself, matplotlib lays out every tick again to place a title.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -50,7 +52,7 @@ def save_figure(path: Path, picture: Callable[[], Figure]) -> None:
 
 def _write(path: Path, figure: Figure) -> None:
     with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=100)
+        figure.savefig(file, format="png", dpi=100, pil_kwargs={"compress_level": 3})
 
 
 def panel_grid(count: int, columns: int, height: float = 2.1) -> tuple[Figure, list[Axes]]:

@@ -66,7 +66,7 @@ class Parts:
                 f"model={config['model']['name']} is a solver, which runs on one device. Use "
                 "hardware=cpu or hardware=cuda; on a CPU it uses every core."
             )
-        if hardware.graphs and not taker.capturable:
+        if hardware.graphs and not getattr(taker, "capturable", False):
             raise InputError(
                 f"model={config['model']['name']} has no rollout or agent's update for "
                 "hardware.graphs=true to capture."

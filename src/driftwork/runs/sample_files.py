@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,14 +38,26 @@ def write_file(
         elif path.suffix.lower() == ".npz":
             np.savez(file, allow_pickle=False, **arrays)
         else:
-            import pandas as pd
+            _write_csv(file, columns())
 
-            names, values = zip(*columns(), strict=True)
-            table = pd.DataFrame(dict(enumerate(values)))
-            for key in table.select_dtypes(exclude="number"):
-                table[key] = table[key].map({each: _inert(each) for each in table[key].unique()})
-            header = [*map(_inert, names)]
-            table.to_csv(file, header=header, index=False, na_rep="nan", lineterminator="\n")
+
+def _write_csv(file: IO[bytes], columns: Iterable[tuple[str, Any]]) -> None:
+    # pandas takes over ten times as long to print numbers.
+    import polars as pl
+
+    names: list[str] = []
+    cells = []
+    for name, values in columns:
+        plain = values if isinstance(values, list) else np.asarray(values)
+        column = pl.Series(str(len(names)), plain, strict=False)
+        if column.dtype == pl.String:
+            column = column.replace({each: _inert(each) for each in column.drop_nulls().unique()})
+        names.append(_inert(name))
+        cells.append(column.fill_nan(None) if column.dtype.is_float() else column)
+    # The header goes as a row, since two columns may have the same name.
+    header = pl.DataFrame([names], orient="row")
+    for rows in (header, *pl.DataFrame(cells).iter_slices(2**21 // len(cells) + 1)):
+        file.write(rows.write_csv(include_header=False, null_value="nan").encode())
 
 
 def write_points(path: Path, x: np.ndarray, names: list[str]) -> None:

@@ -15,7 +15,7 @@ from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.evidence import pareto_k, weight_doubts
 from driftwork.numerics import weights
-from driftwork.numerics.control.paths import roll_out
+from driftwork.numerics.control.paths import Feedback, log_weights, roll_out
 from driftwork.numerics.control.probing import probe
 
 _MAX_BIAS = 0.05
@@ -51,7 +51,12 @@ class Steering(Method):
         raise InputError("This model has no value function. Use hjb, riccati or feynman_kac.")
 
     def paths(self, n: int, generator: torch.Generator) -> Trajectories:
-        return self._paths(self.system, n, generator)
+        size = 16 * n * self.system.time_steps * sum(self.system.control.shape)
+        require_memory(size, f"{n:,} paths")
+        paths = roll_out(self.system, self._steering, n, generator)
+        if not paths.states[:, -1].isfinite().all():
+            raise RunError("Some paths blew up. Raise system.time_steps.")
+        return paths
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         system, paths = self.system, self.paths(n, generator)
@@ -60,9 +65,8 @@ class Steering(Method):
             return Outcome(paths, figures, self.idle_doubts(figures, generator))
         found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
         doubts += self._missed(found.log_z, n, generator)
-        finer = self._paths(replace(system, time_steps=2 * system.time_steps), n, generator)
-        assert finer.log_weight is not None
-        other = weights.evidence(finer.log_weight)
+        finer = replace(system, time_steps=2 * system.time_steps)
+        other = weights.evidence(log_weights(finer, self._steering, n, generator))
         # The scheme is of second order, so halving the step takes off three quarters of the bias.
         bias, noise = (
             4 / 3 * (found.log_z - other.log_z),
@@ -92,7 +96,7 @@ class Steering(Method):
     def _missed(self, log_z: float, n: int, generator: torch.Generator) -> list[str]:
         """Weigh the routes on which one of these `n` paths would have outweighed all the others."""
         probes = probe(self.system, n, generator)
-        own = probes.log_weight_under(self.system, self.feedback if self.steers else None)
+        own = probes.log_weight_under(self.system, self._steering)
         unseen = probes.log_weight.where(own > log_z + math.log(n), -torch.inf)
         if (
             not len(unseen)
@@ -120,10 +124,6 @@ class Steering(Method):
             return []
         return [f"Within the noise, the control earns no more than none ({idle['reward']:.4g})."]
 
-    def _paths(self, system: Dynamics, n: int, generator: torch.Generator) -> Trajectories:
-        size = 40 * n * system.time_steps * sum(system.control.shape)
-        require_memory(size, f"{n:,} paths")
-        paths = roll_out(system, self.feedback if self.steers else None, n, generator)
-        if not paths.states[:, -1].isfinite().all():
-            raise RunError("Some paths blew up. Raise system.time_steps.")
-        return paths
+    @property
+    def _steering(self) -> Feedback | None:
+        return self.feedback if self.steers else None

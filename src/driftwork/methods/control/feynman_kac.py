@@ -21,7 +21,7 @@ from driftwork.numerics import weights
 from driftwork.numerics.control import paths as loop
 from driftwork.numerics.sde import Control, simulate
 
-_AT_ONCE = 2**20
+_AT_ONCE = 2**22
 
 
 class FeynmanKac(Steering, Solver):

@@ -1,5 +1,6 @@
 """Many Markov chains side by side: HMC, MALA or unadjusted Langevin."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import torch
@@ -12,12 +13,13 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
-from driftwork.numerics.kernels import Kernel, Kind, State
+from driftwork.numerics.kernels import Kernel, Kind, State, metropolis
+from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.survey import Survey
 
 _MAX_R_HAT = 1.01
 _MIN_EFFECTIVE = 400
-_MAX_KEPT = 500
+_MAX_KEPT, _AT_ONCE = 500, 4096
 _MAX_BIAS = 0.05
 
 
@@ -28,13 +30,15 @@ class MCMC(ParticleSolver):
         self,
         target: Target,
         *,
-        steps: Count = 2000,
-        chains: Annotated[int, Ge(2)] = 64,
-        warmup: Natural = 200,
+        steps: Count = 500,
+        chains: Annotated[int, Ge(2)] = 128,
+        warmup: Natural = 100,
         kernel: Kind = "hmc",
+        jumps: bool = True,
     ) -> None:
         super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains")
         self.steps, self.chains, self.warmup, self.kind = steps, chains, warmup, kernel
+        self.jumps = jumps and kernel != "langevin" and target.colours is None
 
     def groups(self, rows: Tensor) -> Tensor:
         return rows % self.chains
@@ -55,7 +59,12 @@ class MCMC(ParticleSolver):
 
         thinning, every = -(-self.steps // _MAX_KEPT), -(-self.steps // 100)
         kept, accepted = [], state.x.new_zeros(())
+        proposals = self._proposals(found.reference, generator)
         for step in range(1, self.steps + 1):
+            if self.jumps:
+                proposal, gain = next(proposals)
+                loss = state.log_density - found.reference.log_density(state.x)
+                state = metropolis(state, proposal, gain - loss, generator)[0]
             state, acceptance = kernel.move(evaluate, state, generator)
             accepted += acceptance.nanmean()
             if step % thinning == 0:
@@ -73,6 +82,18 @@ class MCMC(ParticleSolver):
         figures["acceptance"] = float(accepted) / self.steps
         assessment = Assessment(Draws(draws.flatten(0, 1)), figures, doubts)
         return Solution(assessment, found.reference, self.kind, kernel.step_size, self.steps)
+
+    def _proposals(
+        self, reference: Mixture, generator: torch.Generator
+    ) -> Iterator[tuple[State, Tensor]]:
+        """Draws of the reference, with log ρ - log q. Many steps' are evaluated in one call."""
+        n = self.chains * max(1, min(self.steps, _AT_ONCE // self.chains))
+        while True:
+            x = reference.sample(n, self.target.origin(), generator)
+            value, score = self.target.with_score(x)
+            parts = (x, value, score, value - reference.log_density(x))
+            for *state, gain in zip(*(each.split(self.chains) for each in parts), strict=True):
+                yield State(state[0], state[1], state[2]), gain
 
     def _diagnose(self, draws: Tensor) -> tuple[dict[str, float], list[str]]:
         if len(draws) < 8:

@@ -14,13 +14,10 @@ from driftwork.core.ensemble import Ensemble
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Positive
-from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.derivatives import minimise
 from driftwork.numerics.maxent import maxent
-from driftwork.numerics.spins import all_states
-from driftwork.numerics.survey import survey
-from driftwork.numerics.tempering import refine
+from driftwork.numerics.spins import all_states, annealed_spins
 
 _ENUMERATED, _MOST, _CHECKED = 15, 256, 16_384
 
@@ -88,24 +85,13 @@ class Pairwise(Recorder):
 
     def spins(self, n: int, generator: torch.Generator) -> Tensor:
         fields, couplings = self.found.fields, self.found.couplings
-
-        def with_score(x: Tensor) -> tuple[Tensor, Tensor]:
-            pull = x @ couplings
-            return (x * (fields + pull / 2)).sum(-1), fields + pull
-
-        if len(fields) <= _ENUMERATED:
-            states = all_states(len(fields), fields.device)
-            return states[
-                torch.multinomial(with_score(states)[0].softmax(0), n, True, generator=generator)
-            ]
-        target = Target(
-            lambda x: with_score(x)[0], len(fields), with_score=with_score, dtype=fields.dtype,
-            device=fields.device, colours=torch.arange(len(fields), device=fields.device),
-        )  # fmt: skip
-        found = survey(target, generator)
-        return refine(
-            target, found.reference, found.x[torch.arange(n) % len(found.x)], 5, generator
-        )
+        if len(fields) > _ENUMERATED:
+            # Each piece is a population that is large enough to weigh its modes.
+            sizes = [min(max(n - done, 4096), _CHECKED) for done in range(0, n, _CHECKED)]
+            return torch.cat([annealed_spins(fields, couplings, k, generator) for k in sizes])[:n]
+        states = all_states(len(fields), fields.device)
+        heights = (states * (fields + states @ couplings / 2)).sum(-1)
+        return states[torch.multinomial(heights.softmax(0), n, True, generator=generator)]
 
 
 def _terms(spins: Tensor) -> Tensor:

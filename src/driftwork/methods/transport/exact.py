@@ -1,5 +1,6 @@
 """Transport with no entropy: the cheapest plan between the points, or between two Gaussians."""
 
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,8 @@ class ExactTransport(Coupler):
         self.cost = (chosen,)
         self.sorted = snapshots.x.shape[1] == 1 and not cost and power >= 1
         if len(snapshots.x) and not self.sorted:
+            # Imports are no part of the time of a fit.
+            importlib.import_module("driftwork.numerics.transport.simplex")
             exact.require_exact(len(snapshots.x), len(snapshots.y))
             costs_of(snapshots.x, snapshots.y, self.cost[0])
 

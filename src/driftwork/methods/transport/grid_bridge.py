@@ -16,11 +16,10 @@ from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Function, Positive
-from driftwork.core.random import normal
+from driftwork.core.random import normal, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.methods.transport.base import Keeper
 from driftwork.numerics.grids import Grid
-from driftwork.numerics.transport.potentials import pick
 from driftwork.numerics.transport.scaling import Array, scale
 from driftwork.numerics.transport.sinkhorn import unconverged
 
@@ -138,11 +137,7 @@ class GridBridge(Keeper, Solver):
         taken = min(int(gone) + 1, count)
         for k in range(count - 1, count - 1 - taken, -1) if backward else range(taken):
             kernel = self._kernel(grid, found.means[k], count)
-            parts = cell.split(2**21 // len(grid.points))
-            before, cell = (
-                cell,
-                torch.cat([self._step(k, kernel, p, backward, generator) for p in parts]),
-            )
+            before, cell = cell, self._step(k, kernel, cell, backward, generator)
         share = gone - taken + 1
         width = (self.epsilon / count * share * (1 - share)) ** 0.5
         centre = grid.points[before].lerp(grid.points[cell], share)
@@ -156,12 +151,24 @@ class GridBridge(Keeper, Solver):
         backward: bool,
         generator: torch.Generator,
     ) -> Tensor:
-        first, second = kernel
-        if backward:
-            shares = first.T[cell // second.shape[1]] * second.T[cell % second.shape[1]]
-            return pick(shares * self.found.dagger[k].clamp_min(_TINY), generator)
-        shares = (first[cell, :, None] * second[cell, None]).flatten(1)
-        return pick(shares * self.found.psi[k + 1], generator)
+        """The law of a step is worked out once for each cell that holds any point."""
+        (first, second), size = kernel, len(self.found.grid.points)
+        level, ends = 1 - uniform(cell.shape, first, generator), torch.empty_like(cell)
+        for seen in cell.unique().split(2**19 // size):
+            if backward:
+                shares = first.T[seen // second.shape[1]] * second.T[seen % second.shape[1]]
+                shares *= self.found.dagger[k].clamp_min(_TINY)
+            else:
+                shares = (first[seen, :, None] * second[seen, None]).flatten(1)
+                shares *= self.found.psi[k + 1]
+            # Row r's distribution function runs from r to r + 1, so one search serves them all.
+            edges = shares.cumsum_(1).div_(shares[:, -1:].clamp_min(1e-308)).clamp_max_(1)
+            edges += torch.arange(len(seen), device=cell.device)[:, None]
+            own = (cell >= seen[0]) & (cell <= seen[-1])
+            row = torch.searchsorted(seen, cell[own])
+            found = torch.searchsorted(edges.flatten(), row + level[own])
+            ends[own] = (found - row * size).clamp(0, size - 1)
+        return ends
 
     def _kernel(self, grid: Grid, means: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """A step is a product of one Gaussian for each axis, `(cells^d, cells)`."""

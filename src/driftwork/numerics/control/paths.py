@@ -77,8 +77,8 @@ def roll_out(
         process_of(system), steered(system, feedback), entered(system, start), generator, keep=True
     )
     assert paths.states is not None and paths.hints is not None
-    controls = paths.hints.transpose(0, 1) * system.noise
-    effort = system.control_cost * system.dt / 2 * controls.double().square().sum((1, 2))
+    controls = paths.hints.mul_(system.noise).transpose(0, 1)
+    effort = system.control_cost * system.dt / 2 * controls.norm(dim=2).double().square().sum(1)
     return Trajectories(
         start.new_tensor(system.path_times()),
         torch.cat([start[None], paths.states[..., :-1]]).transpose(0, 1),
@@ -86,6 +86,16 @@ def roll_out(
         paths.end[:, -1] - effort,
         None if system.limit else log_weight_of(system, paths),
     )
+
+
+@torch.no_grad()
+def log_weights(
+    system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
+) -> Tensor:
+    """Those of `roll_out`, with no path kept."""
+    start = entered(system, system.start.expand(n, -1))
+    paths = simulate(process_of(system), steered(system, feedback), start, generator)
+    return log_weight_of(system, paths)
 
 
 def replay(system: Dynamics, state: Tensor, kicks: Tensor) -> list[Tensor]:

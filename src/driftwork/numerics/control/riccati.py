@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.integrate import solve_ivp
 from torch import Tensor
 from torch.nn import functional
 
@@ -54,6 +53,9 @@ def riccati(system: Dynamics) -> Riccati | None:
         rate = motion.T @ p + p @ motion + p @ b @ b.T @ p / system.control_cost + q
         rate[-1, -1] += system.noise * np.trace(b.T @ p @ b)
         return -rate.ravel()
+
+    # Slow to import, and most systems are not linear.
+    from scipy.integrate import solve_ivp
 
     with np.errstate(all="ignore"):
         found = solve_ivp(

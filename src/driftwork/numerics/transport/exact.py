@@ -1,10 +1,8 @@
 """Transport with no entropy: sorting on a line, and POT's network simplex elsewhere."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,9 +10,9 @@ from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.numerics.transport.costs import Cost, costs_of
 from driftwork.numerics.transport.points import as_pair, as_points, as_weights
+from driftwork.numerics.transport.sinkhorn import couple
 
-Array = np.ndarray
-MOST_PAIRS = 10**8
+MOST_PAIRS, _FEW_PAIRS = 10**8, 400_000
 
 
 @dataclass(frozen=True)
@@ -58,29 +56,16 @@ def exact_transport(
         return ExactPlan(x, y, rows, columns, mass, float(total), True)
     require_exact(len(x), len(y))
     matrix = torch.cat([costs.between(x[rows], y).double().cpu() for rows in costs.blocks()])
-    pair, moved, solved = _cheapest(matrix.numpy(), a.cpu().numpy(), b.cpu().numpy())
+    # POT is slow to import.
+    from driftwork.numerics.transport import simplex
+
+    likely = None
+    if matrix.numel() > _FEW_PAIRS and costs.spread > 0:
+        f, g = couple(costs, a, b, 0.01 * costs.spread, 0.02, 300).potentials
+        likely = simplex.least((matrix - f.cpu()[:, None]).sub_(g.cpu()))
+    pair, moved, solved = simplex.cheapest(matrix.numpy(), a.cpu().numpy(), b.cpu().numpy(), likely)
     rows, columns, weight = (torch.from_numpy(each).to(x.device) for each in (*pair, moved))
     return ExactPlan(x, y, rows, columns, weight, float(moved @ matrix.numpy()[pair]), solved)
-
-
-def _cheapest(matrix: Array, a: Array, b: Array) -> tuple[tuple[Array, ...], Array, bool]:
-    """The simplex's tolerance is relative to the largest cost, so any far too large are cut."""
-    import ot
-
-    matrix = matrix - matrix.min(1, keepdims=True)
-    matrix -= matrix.min(0)
-    cap, best = matrix.max(), None
-    while True:
-        with warnings.catch_warnings(action="ignore"):
-            plan, log = ot.emd(a, b, np.minimum(matrix, cap) / (cap or 1), 10**9, log=True)
-        # Rounding in the weights leaves slivers on any pair at all.
-        pair = (plan > 1e-14).nonzero()
-        if best and matrix[pair].max() >= cap:
-            return best
-        best, used = (pair, plan[pair], not log["warning"]), matrix[pair].max()
-        if not 0 < 1e5 * used < cap:
-            return best
-        cap = 1e4 * used
 
 
 def require_exact(n: int, m: int) -> None:

@@ -65,9 +65,11 @@ class Logistic(Density):
 
     def with_score(self, x: Tensor) -> tuple[Tensor, Tensor]:
         margin = x @ self.signed.T
-        value = functional.logsigmoid(margin).sum(-1) + self._log_prior(x)
         # The clamp keeps denormal numbers, which are very slow on a CPU, out of the product.
-        return value, margin.neg_().clamp_min_(-40).sigmoid_() @ self.signed - x / self.prior_std**2
+        wrong = margin.neg().clamp_min_(-40).sigmoid_()
+        # log σ(m) = min(m, 0) + log σ(|m|), at a third of the cost of logsigmoid.
+        terms = (wrong - 0.5).abs_().add_(0.5).log_().add_(margin.clamp_max_(0))
+        return terms.sum(-1) + self._log_prior(x), wrong @ self.signed - x / self.prior_std**2
 
     def _log_prior(self, x: Tensor) -> Tensor:
         constant = self.dim * math.log(self.prior_std * math.sqrt(math.tau))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwork.core.environment import Spaces
+from driftwork.core.environment import Field, Spaces
 from driftwork.core.errors import EnvironmentFault, InputError
 from driftwork.problems.environments.spaces import LARGEST, rows_of
 from driftwork.problems.user_code import describe
@@ -54,6 +54,8 @@ class CheckedSimulator:
         return row, reward, bool(terminated), bool(truncated) or self._steps >= self.time_limit
 
     def _row(self, observation: Any) -> np.ndarray:
+        if _is_plainly_sound(self.spaces.fields[0], observation):
+            return np.array(observation, float).ravel()
         row = rows_of(self.spaces, observation)
         if row.ndim > 1:
             raise InputError(f"The observation has the axes {row.shape[:-1]} that its space lacks.")
@@ -68,3 +70,16 @@ class CheckedSimulator:
             raise EnvironmentFault(
                 f"The environment failed at {when}reset(seed={self._seed}). {cause}"
             ) from error
+
+
+def _is_plainly_sound(field: Field, observation: Any) -> bool:
+    """For a lone Box or Discrete: the general check can take longer than a simulator's step."""
+    if field.path:
+        return False
+    if field.counts:
+        whole = isinstance(observation, int | np.integer) and not field.shape
+        return whole and 0 <= int(observation) - field.starts[0] < field.counts[0]
+    floats = type(observation) is np.ndarray and observation.dtype.kind == "f"
+    return (
+        floats and [*observation.shape] == field.shape and float(abs(observation).max()) < LARGEST
+    )

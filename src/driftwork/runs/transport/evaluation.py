@@ -54,11 +54,15 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
         x, y = (
             equalise(z, w.log(), _SHOWN, generator) for z, w in [(sets.x, sets.a), (sets.y, sets.b)]
         )
-        # The same noise at each time, so that a point keeps its end.
-        frames = {
-            t: mover.move(x, t, False, stream(seed, "plot", device=x.device)).cpu() * scale
-            for t in (0.0, 0.25, 0.5, 0.75, 1.0)
-        }
+        end = mover.move(x, 1.0, False, generator) if mover.plans else None
+
+        def frame(t: float) -> Tensor:
+            if end is not None or not t:
+                return x if end is None else x.lerp(end, t)
+            # The same noise at each time, so that a point keeps its end.
+            return mover.move(x, t, False, stream(seed, "plot", device=x.device))
+
+        frames = {t: frame(t).cpu() * scale for t in (0.0, 0.25, 0.5, 0.75, 1.0)}
         return transport_figures(frames, y.cpu() * scale, names)
 
     return Findings(figures, doubts, pictures=pictures, notes=notes)
