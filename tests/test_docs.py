@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cases import ROOT
 
@@ -21,6 +22,9 @@ def blocks(page):
 )
 def test_examples(page, cli):
     shutil.copytree(ROOT / "data", "data")
+    for day in (2, 4):
+        cells = np.random.default_rng(day).normal(day, 1, (60, 2))
+        np.savetxt(f"day{day}.csv", cells, "%.4f", ",", header="a,b", comments="")
     for language, code in blocks(page):
         if code.startswith("# model.py"):
             Path("model.py").write_text(code)
@@ -28,6 +32,8 @@ def test_examples(page, cli):
             exec(code, {})
         for line in re.findall(r"^driftwork (.*)", code.replace("\\\n", ""), re.MULTILINE):
             short = ["steps=5"] * (line.startswith("train") and "steps=" not in line)
+            # Each job of a sweep is a process, and one of them is enough.
+            short += ["only=0"] * (" -m " in line)
             status, printed = cli(*shlex.split(line), *short)
             assert status == 0, printed
 

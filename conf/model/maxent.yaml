@@ -6,6 +6,7 @@ model:
   _target_: driftwork.methods.thermodynamics.maxent.MaxEnt
   _problem_: data
   _case_: driftwork.runs.maxent.case.TiltCase
+  _example_: {names: [body_mass_g], averages: [4400]}
   names: null        # of the quantities that were measured; null: all of them
   averages: null     # one for each name
   errors: null       # their standard errors; null or 0: meet them exactly

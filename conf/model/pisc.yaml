@@ -5,7 +5,7 @@ model:
   name: pisc
   _target_: driftwork.methods.control.pisc.PISC
   _problem_: system
-  objective: null  # log_variance, kl, cross_entropy or adjoint; null: the first, or kl under a limit
+  loss: null       # log_variance, kl, cross_entropy or adjoint; null: the first, or kl under a limit
   paths: 192
   width: 48
   lr: 0.01

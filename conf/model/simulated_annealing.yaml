@@ -5,4 +5,4 @@ model:
   name: simulated_annealing
   _target_: driftwork.methods.minimising.search.SimulatedAnnealing
   _problem_: objective
-  runs: 128
+  starts: 128

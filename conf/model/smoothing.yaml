@@ -5,5 +5,5 @@ model:
   name: smoothing
   _target_: driftwork.methods.minimising.search.Smoothing
   _problem_: objective
-  runs: 16
+  starts: 16
   samples: 512  # for each run and step

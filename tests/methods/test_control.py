@@ -58,7 +58,7 @@ def test_riccati_against_the_scalar_closed_form_and_only_where_it_applies():
 
 @pytest.mark.parametrize("objective", ["log_variance", "kl", "cross_entropy", "adjoint"])
 def test_each_objective_learns_riccatis_control(objective):
-    method, best = fitted(PISC, CART, 150, objective=objective, width=12, lr=0.02), exact(CART)
+    method, best = fitted(PISC, CART, 150, loss=objective, width=12, lr=0.02), exact(CART)
     found = method.assess(2000, stream(1))
     states = found.paths.states[:, 1:-1].unbind(1)
     wanted = torch.stack([best.feedback((k + 0.5) / 25, x) for k, x in enumerate(states)], 1)

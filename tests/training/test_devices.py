@@ -32,7 +32,7 @@ LEARNERS = [
     "model=pis model.loss=kl model.whiten=false model.score=true model.time_steps=4",
     *(f"model={name} target=gaussian model.time_steps=4" for name in FAMILY),
     *(
-        f"model=pisc system=linear_quadratic system.time_steps=4 model.objective={each}"
+        f"model=pisc system=linear_quadratic system.time_steps=4 model.loss={each}"
         for each in OBJECTIVES
     ),
     "model=rare_event system=brownian system.time_steps=5",

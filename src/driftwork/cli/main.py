@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import driftwork
-from driftwork.cli import commands, comparing, free_energy, listing
+from driftwork.cli import comparing, free_energy, listing, training, using
 from driftwork.cli.exits import exit_status
 from driftwork.core.errors import InputError, nearest
 
 _COMMANDS = {
-    "train": commands.train,
-    "sample": commands.sample,
-    "score": commands.score,
-    "transport": commands.transport,
-    "export": commands.export,
-    "eval": commands.evaluate,
-    "resume": commands.resume,
+    "train": training.train,
+    "sample": using.sample,
+    "score": using.score,
+    "transport": using.transport,
+    "export": using.export,
+    "eval": training.evaluate,
+    "resume": training.resume,
     "free-energy": free_energy.free_energy,
     "compare": comparing.compare,
     "list": listing.list_options,

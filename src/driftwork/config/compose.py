@@ -38,6 +38,11 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
     if not {"model", *catalogue.problem_kinds()} & set(choices):
         _ask_for_a_model(overrides)
     config = _hydra(_paired(choices))
+    if [*choices.keys() - {"hardware", "logger"}] == ["model"] and not any(
+        key.startswith("model.") or key in config["model"] for key in overrides
+    ):
+        # A model that is named alone may need more than a demo problem.
+        config["model"] |= catalogue.entry("model", choices["model"]).get("_example_", {})
 
     kind = catalogue.problem_kind(config)
     what = catalogue.problem_kinds()[kind]["what"]

@@ -30,3 +30,7 @@ def find_column(names: list[str], name: str, owner: str) -> int:
     if len(found) != 1:
         raise InputError(f"{owner} has no column {name!r}. {nearest(name, names)}")
     return found[0]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -16,7 +16,7 @@ PureField = Callable[[Sequence[Tensor], Tensor, Tensor, Tensor | None], Tensor]
 STRIDE, PIECE = 10, 8192
 # The patterns would move a bias into its product, where it costs more than in the activation.
 _OPTIONS: dict[str, Any] = {"pattern_matcher": False}
-_ON_A_CPU = {"cpp_wrapper": True, "cpp.enable_floating_point_contract_flag": "fast"}
+_ON_A_CPU: dict[str, Any] = {"cpp_wrapper": True, "cpp.enable_floating_point_contract_flag": "fast"}
 
 
 def even_length(total: int, most: int) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from driftwork.core.driven import Potential
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Positive, TableFile
 from driftwork.core.random import normal, stream
 from driftwork.problems.checked import tried
@@ -61,6 +62,7 @@ class Driven:
             )
         if self.dim > MAX_DIM or len(self.names or first) != count:
             raise InputError(f"The system needs a name for each knob, and dim ≤ {MAX_DIM:,}.")
+        require_memory(200 * steps * count, "system.time_steps")
         shares = (torch.arange(steps).double() + 0.5) / steps
         during = first.lerp(last, shares[:, None])
         if self.protocol:

@@ -9,6 +9,7 @@ ESTIMATES = "estimates.csv"
 
 _LABELS = {
     "environment": "environment",
+    "free_energy": "free energy",
     "log_z": "log Z",
     "log_z_exact": "log Z, exact",
     "survey_log_z": "log Z, by the survey",
@@ -78,7 +79,6 @@ _LABELS = {
     "path_kl": "KL from the reference",
     "epsilon": "ε",
     "marginal_error": "error of the marginals",
-    "free_energy": "free energy",
     "energy": "energy, without entropy",
     "collective_energy": "its collective part",
     "step_error": "error from the step size",

@@ -43,7 +43,7 @@ class Explorer(Agent):
         discount: Fraction = 0.99,
         envs: Copies = 4,
         eval_every: Count | None = None,
-        eval_episodes: Count = 10,
+        eval_episodes: Annotated[int, Interval(ge=1, le=100_000)] = 10,
     ) -> None:
         super().__init__()
         self.environment, self.spaces, self.discount = env, env.spaces, discount

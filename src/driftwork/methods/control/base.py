@@ -18,16 +18,21 @@ from driftwork.numerics import weights
 from driftwork.numerics.control.paths import Feedback, log_weights, roll_out
 from driftwork.numerics.control.probing import probe
 
-_MAX_BIAS = 0.05
+_MAX_BIAS, _LEAST_PATHS, _ASSESSED_BYTES = 0.05, 2000, 2e9
 
 
 class Steering(Method):
     """With `conditions`, its goal is the system's event, and its value is a log-probability.
 
-    Unless it `steers`, its paths have no control.
+    Attributes:
+        steers: Whether its paths have a control.
+        weighted: Whether they have weights, if the control has no limit.
+        noiseless: Whether it solves the problem with the noise left out.
+        stores_feedback: Whether `feedback` is cheap, and is no new search at each point.
     """
 
-    conditions, steers = False, True
+    conditions = noiseless = False
+    steers = weighted = stores_feedback = True
 
     def __init__(self, system: Dynamics) -> None:
         super().__init__()
@@ -35,6 +40,7 @@ class Steering(Method):
             raise InputError("This model needs a system with an event, such as system=crossing.")
         if not (self.conditions or system.running or system.terminal):
             raise InputError("This system has no reward. For its event, use model=rare_event.")
+        require_memory(_size(system, _LEAST_PATHS), "system.time_steps")
         idle = roll_out(system, None, 1000, stream(0, "stability", device=system.start.device))
         if not (idle.states.abs().max() < 1e15 and idle.reward.isfinite().any()):
             raise InputError(
@@ -50,15 +56,19 @@ class Steering(Method):
     def value(self, t: float, x: Tensor) -> Tensor:
         raise InputError("This model has no value function. Use hjb, riccati or feynman_kac.")
 
+    def tables(self, names: list[str]) -> dict[str, dict[str, list[float]]]:
+        """The columns of any CSV files of its own, by file name."""
+        return {}
+
     def paths(self, n: int, generator: torch.Generator) -> Trajectories:
-        size = 16 * n * self.system.time_steps * sum(self.system.control.shape)
-        require_memory(size, f"{n:,} paths")
+        require_memory(_size(self.system, n), f"{n:,} paths")
         paths = roll_out(self.system, self._steering, n, generator)
         if not paths.states[:, -1].isfinite().all():
             raise RunError("Some paths blew up. Raise system.time_steps.")
         return paths
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
+        n = min(n, max(int(_ASSESSED_BYTES / _size(self.system, 1)), _LEAST_PATHS))
         system, paths = self.system, self.paths(n, generator)
         figures, doubts = {} if self.conditions else mean_figures("reward", paths.reward), []
         if paths.log_weight is None:
@@ -127,3 +137,8 @@ class Steering(Method):
     @property
     def _steering(self) -> Feedback | None:
         return self.feedback if self.steers else None
+
+
+def _size(system: Dynamics, n: int) -> int:
+    """The bytes that `n` paths take while they are made."""
+    return 16 * n * system.time_steps * sum(system.control.shape)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import stream
@@ -27,13 +28,14 @@ _AT_ONCE = 2**22
 class FeynmanKac(Steering, Solver):
     """The options are described in `conf/model/feynman_kac.yaml`."""
 
-    steps_taken, steers = 1, False
+    steps_taken, steers, stores_feedback = 1, False, False
 
     def __init__(self, system: Dynamics, *, paths: Count = 100_000) -> None:
         super().__init__(system)
         if system.limit:
             raise InputError("Feynman-Kac needs a control with no limit. Use model=mppi or hjb.")
         self.count = paths
+        require_memory(100 * paths * (system.control.shape[1] + 1), "model.paths")
         self.estimate: tuple[dict[str, float], list[str]] = {}, []
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:

@@ -25,6 +25,7 @@ _FROM_SCRATCH, _TOGETHER, _AT_ONCE = 10, 8, 2**17
 class MPPI(Steering, Recorder):
     """The options are described in `conf/model/mppi.yaml`."""
 
+    weighted = stores_feedback = False
     kind = Trajectories
     found: Trajectories
 
@@ -49,6 +50,9 @@ class MPPI(Steering, Recorder):
         self.spread = exploration or system.limit or (system.noise / system.dt) ** 0.5
         size = 32 * _TOGETHER * samples * self.lookahead * sum(system.control.shape)
         require_memory(size, "model.samples × lookahead")
+        require_memory(
+            32 * episodes * system.time_steps * sum(system.control.shape), "model.episodes"
+        )
         self._calls = 0
 
     @property

@@ -27,7 +27,7 @@ from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Control, Paths, differentiable_log_ratio, simulate
 
 _PROBES, _IMITATED = 8000, 100
-Objective = Literal["log_variance", "kl", "cross_entropy", "adjoint"]
+Loss = Literal["log_variance", "kl", "cross_entropy", "adjoint"]
 
 
 class PISC(Steering, Learner):
@@ -39,16 +39,16 @@ class PISC(Steering, Learner):
         self,
         system: Dynamics,
         *,
-        objective: Objective | None = None,
+        loss: Loss | None = None,
         paths: Count = 192,
         width: Count = 48,
         lr: Positive = 0.01,
     ) -> None:
         super().__init__(system)
         system = self.system
-        self.objective = objective or ("kl" if system.limit else "log_variance")
+        self.objective = loss or ("kl" if system.limit else "log_variance")
         if system.limit and self.objective != "kl":
-            raise InputError("With a limit on the control, only model.objective=kl is valid.")
+            raise InputError("With a limit on the control, only model.loss=kl is valid.")
         size = 32 * paths * system.time_steps * (width + len(system.start))
         require_memory(size + 64 * width * system.control.numel(), "model.paths × width")
         self.batch, self.lr, self.process = paths, lr, loop.process_of(system)

@@ -35,6 +35,7 @@ class Extremal:
 class Pontryagin(Steering, Recorder):
     """The options are described in `conf/model/pontryagin.yaml`."""
 
+    noiseless, weighted = True, False
     kind = Extremal
     found: Extremal
 
@@ -84,6 +85,13 @@ class Pontryagin(Steering, Recorder):
             each.expand(n, *each.shape[1:]) for each in (path.states, path.controls, path.reward)
         )
         return Trajectories(path.times, *copies)
+
+    def tables(self, names: list[str]) -> dict[str, dict[str, list[float]]]:
+        path, costates = self.found.path, self.found.costates[-self.system.time_steps :]
+        columns = {"t": path.times[1:-1], **dict(zip(names, path.states[0, 1:-1].T, strict=True))}
+        columns |= {f"u{i}": each for i, each in enumerate(path.controls[0].T)}
+        columns |= {f"costate_{k}": p for k, p in zip(names, costates.T, strict=True)}
+        return {"extremal.csv": {name: each.tolist() for name, each in columns.items()}}
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         found = self.found

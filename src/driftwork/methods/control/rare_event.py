@@ -22,7 +22,7 @@ class RareEvent(PISC):
     def __init__(
         self, system: Dynamics, *, paths: Count = 256, width: Count = 48, lr: Positive = 0.01
     ) -> None:
-        super().__init__(system, objective="cross_entropy", paths=paths, width=width, lr=lr)
+        super().__init__(system, loss="cross_entropy", paths=paths, width=width, lr=lr)
 
     def misfit(self, control: Control, paths: Paths, log_weight: Tensor) -> Tensor:
         assert self.system.event

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative
 from driftwork.core.random import normal, stream
@@ -75,6 +76,8 @@ class Generative(Learner):
         tolerance: float | None = None,
     ) -> None:
         super().__init__()
+        weights = [each for each in network.parameters() if each.ndim > 1]
+        require_memory(8 * batch_size * (data.dim + sum(map(len, weights))), "model.batch_size")
         self.data, self.network, self.batch_size = data, network, batch_size
         self.lr = lr
         self.selection = Selection(network, patience, tolerance or _NATS * data.dim**0.5)

@@ -17,7 +17,7 @@ from driftwork.core.options import Count
 from driftwork.core.random import normal, uniform
 from driftwork.numerics.derivatives import gradient
 
-Runs = Annotated[int, Ge(2)]
+Starts = Annotated[int, Ge(2)]
 _POLISHED = 8
 
 
@@ -27,10 +27,11 @@ class Search(Solver):
     points: Tensor
     values: Tensor
 
-    def __init__(self, objective: Objective, steps: int, runs: int, batch: int = 1) -> None:
+    def __init__(self, objective: Objective, steps: int, starts: int, batch: int = 1) -> None:
         super().__init__()
-        require_memory(64 * runs * batch * len(objective.lower), "model.runs")
-        self.objective, self.steps, self.runs = objective, steps, runs
+        require_memory(64 * starts * batch * len(objective.lower), "model.starts")
+        require_memory(40 * steps, "steps")
+        self.objective, self.steps, self.starts = objective, steps, starts
         self.set_extra_state((objective.lower[None], objective.lower[:0]))
 
     @abstractmethod
@@ -40,7 +41,7 @@ class Search(Solver):
     @torch.no_grad()
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         objective = self.objective
-        best = uniform((self.runs, len(objective.lower)), objective.lower, generator)
+        best = uniform((self.starts, len(objective.lower)), objective.lower, generator)
         lowest = objective(best)
         for step, (z, value) in enumerate(self.course(best, generator), 1):
             best, lowest = z.where((value < lowest)[:, None], best), value.minimum(lowest)
@@ -83,10 +84,10 @@ class Smoothing(Search):
         objective: Objective,
         *,
         steps: Count = 300,
-        runs: Runs = 16,
+        starts: Starts = 16,
         samples: Annotated[int, Ge(4)] = 512,
     ) -> None:
-        super().__init__(objective, steps, runs, samples)
+        super().__init__(objective, steps, starts, samples)
         self.samples = samples
 
     def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
@@ -105,8 +106,10 @@ class Smoothing(Search):
 class SimulatedAnnealing(Search):
     """Metropolis's chains on exp(-f / T), while T falls (Kirkpatrick et al., 1983)."""
 
-    def __init__(self, objective: Objective, *, steps: Count = 10_000, runs: Runs = 128) -> None:
-        super().__init__(objective, steps, runs)
+    def __init__(
+        self, objective: Objective, *, steps: Count = 10_000, starts: Starts = 128
+    ) -> None:
+        super().__init__(objective, steps, starts)
 
     def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         value = self.objective(z)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from driftwork.core.memory import require_memory
 from driftwork.core.method import Monitor
 from driftwork.core.options import Count, Natural
 from driftwork.core.results import Assessment, Draws
@@ -37,6 +38,7 @@ class AIS(ParticleSolver):
     ) -> None:
         particles = particles or (2048 if target.colours is None else 16_384)
         super().__init__(target, particles, "model.particles")
+        require_memory(1000 * (steps or 0), "steps")
         self.steps, self.particles, self.kind, self.moves = steps, particles, kernel, moves
 
     def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:

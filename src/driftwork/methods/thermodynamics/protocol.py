@@ -51,6 +51,8 @@ class Protocol(Switching):
                 "The friction is mapped for up to three knobs. Use model.method=direct."
             )
         require_memory(400 * _FITTED * len(potential.protocol) * potential.dim, "system.time_steps")
+        require_memory(64 * knots * len(potential.protocol), "model.knots")
+        require_memory(4000 * self.chains * potential.dim, "model.chains")
         bounds = (
             torch.stack(potential.protocol.aminmax(dim=0))
             if potential.bounds is None

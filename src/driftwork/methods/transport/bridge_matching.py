@@ -71,6 +71,7 @@ class BridgeMatching(Keeper, Learner):
         super().__init__(snapshots, epsilon)
         dim = snapshots.x.shape[1]
         require_memory(200 * (width + dim) * (width + batch_size), "model.width × batch_size")
+        require_memory(1000 * time_steps, "model.time_steps")
         self.start, self.gaussian, self.tolerance = start, gaussian, tolerance
         self.time_steps, self.batch_size, self.lr = time_steps, batch_size, lr
         self.networks = nn.ModuleList(ResidualMLP(dim, 0, width, 2) for _ in range(2))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwork.core.errors import InputError
+from driftwork.core.text import counted
 from driftwork.problems.data.records import Records
 from driftwork.problems.data.sources import Wishes
 
@@ -61,8 +62,9 @@ def usable(records: Records, wishes: Wishes, tokens: bool) -> Usable:
     rows, stray = np.concatenate(complete), np.concatenate(wild)
     if len(stray):
         records.notes.append(
-            f"Left out {len(stray):,} rows with a value that is over {_WILD} times as far out as "
-            f"the range of the others ({records.where(stray)}). Check them for mistakes."
+            f"Left out {counted(len(stray), 'row')} with a value that is over {_WILD} times "
+            f"as far out as the range of the others ({records.where(stray)}). "
+            "Check them for mistakes."
         )
     if lost := len(records) - len(rows) - len(stray):
         gappy = np.setdiff1d(np.arange(len(records)), np.append(rows, stray))

@@ -18,6 +18,7 @@ class Density(nn.Module, ABC):
 
     Attributes:
         log_z: The exact log normalising constant, where it is known.
+        temperature: kT, if it is exp(-energy / kT).
         notes: What was assumed or left out in reading the user's input.
         plotted: Whether `in_user_units` may be asked about any point.
         by_observables: Its coordinates all look alike, so its observables are plotted instead.
@@ -26,6 +27,7 @@ class Density(nn.Module, ABC):
     """
 
     log_z: float | None = None
+    temperature: float | None = None
     plotted = True
     batch = 4096
     resolution = 0.0

@@ -27,6 +27,8 @@ class ParticleSystem(Density):
     plotted, by_observables = False, True
     particles: Particles
 
+    temperature: float
+
     def __init__(self, count: int, space: int, temperature: float = 1.0) -> None:
         particles = Particles(count, space)
         super().__init__(particles.dim, [f"{a}{i}" for i in range(count) for a in "xyz"[:space]])

@@ -62,6 +62,7 @@ class PythonDensity(Density):
             load_callable(observables) if isinstance(observables, str) else observables,
         )
         self.axes, self.advice = self.names, ""
+        self.temperature = None if energy is None else temperature
         self.factor = 1.0 if energy is None else -1 / temperature
 
     def forward(self, x: Tensor) -> Tensor:

@@ -6,19 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import numpy as np
-import torch
 from torch import Tensor
 
 from driftwork.core.environment import Environment, Outcomes
 from driftwork.core.errors import InputError
 from driftwork.numerics.bellman import soft_value_iteration
+from driftwork.problems.environments.rules import published_rules
 from driftwork.problems.environments.simulator import CheckedSimulator
 from driftwork.problems.environments.spaces import read_spaces
 from driftwork.problems.user_code import describe
 
 SAFETY_LIMIT = 10_000
-_TRIAL_STEPS = 3000
 
 
 class Task:
@@ -55,38 +53,7 @@ class Task:
 
     @functools.cached_property
     def outcomes(self) -> Outcomes | None:
-        """From `P[state][action]`, a list of (probability, successor, reward, terminated).
-
-        That is how Gymnasium's own finite environments publish their rules. A wrapper that
-        changes observations, actions or rewards would make them false, so none is allowed.
-        """
-        env, spaces = self.sample.env, self.spaces
-        while isinstance(env, _HARMLESS):
-            env = env.env
-        if not (hasattr(env, "P") and spaces.choices and spaces.size == 1 and spaces.counts[0]):
-            return None
-        first, lowest = spaces.starts[0], int(spaces.low[0])
-        try:
-            entries = [
-                [state, action, chance, successor - first, reward, terminated]
-                for state in range(spaces.counts[0])
-                for action in range(spaces.choices)
-                for chance, successor, reward, terminated in env.P[state + first][action + lowest]
-            ]
-            columns = torch.tensor(entries, dtype=torch.float64).unbind(1)
-        except (LookupError, TypeError, ValueError):
-            return None
-        state, action, chance, successor, reward, terminated = columns
-        pair = (state * spaces.choices + action).long()
-        totals = pair.bincount(chance, spaces.counts[0] * spaces.choices)
-        valid = (chance >= 0) & (successor >= 0) & (successor < spaces.counts[0])
-        if not ((valid & reward.isfinite()).all() and ((totals - 1).abs() < 1e-6).all()):
-            return None
-        if not self._follows({tuple(entry[:2] + entry[3:]) for entry in entries}):
-            return None
-        return Outcomes(
-            state.long(), action.long(), chance, successor.long(), reward, terminated.bool()
-        )
+        return published_rules(self.sample)
 
     def exact_q(
         self,
@@ -107,18 +74,6 @@ class Task:
     def exact_actions(self, observations: Tensor, discount: float) -> Tensor | None:
         """The mean of the soft-optimal policy, in the environment's units, if it is known."""
         return None
-
-    def _follows(self, possible: set[tuple[Any, ...]]) -> bool:
-        """Whether random steps all have outcomes that the published rules allow."""
-        random, first, ended = np.random.default_rng(0), self.spaces.starts[0], True
-        for step, action in enumerate(random.integers(self.spaces.choices, size=_TRIAL_STEPS)):
-            if ended:
-                state = self.sample.reset(step)[0] - first
-            row, reward, terminated, truncated = self.sample.step(action + self.spaces.low[0])
-            if (state, action, row[0] - first, reward, terminated) not in possible:
-                return False
-            state, ended = row[0] - first, terminated or truncated
-        return True
 
     def _env(self) -> Any:
         try:
@@ -158,8 +113,3 @@ class Task:
 
 
 _DRIFTING = (gymnasium.wrappers.NormalizeObservation, gymnasium.wrappers.NormalizeReward)
-_HARMLESS = (
-    gymnasium.wrappers.TimeLimit,
-    gymnasium.wrappers.OrderEnforcing,
-    gymnasium.wrappers.PassiveEnvChecker,
-)

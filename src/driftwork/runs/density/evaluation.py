@@ -45,6 +45,9 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
     if target.colours is None:
         doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
 
+    if density.temperature and "log_z" in figures:
+        figures["free_energy"] = -density.temperature * figures["log_z"]
+        figures["free_energy_stderr"] = density.temperature * figures["log_z_stderr"]
     if density.log_z is not None and "log_z" in figures:
         figures["log_z_exact"] = density.log_z
         ours = Evidence(figures["log_z"], figures["log_z_stderr"])

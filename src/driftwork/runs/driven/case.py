@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
@@ -16,7 +17,7 @@ from driftwork.methods.thermodynamics.switching import Experiment, Switching
 from driftwork.numerics.weights import equalise
 from driftwork.problems.data.records import numbered
 from driftwork.problems.driven import Driven
-from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class DrivenCase(Probed):
     ) -> Draws:
         """Where the forward paths ended."""
         assert isinstance(method, Switching)
+        require_options(options, [], "a driven system")
+        require_memory(32 * n * (len(self.names) + 1), f"n={n}")
         end = method.found.forward.end
         return Draws(equalise(end, torch.zeros_like(end[:, 0]), n, generator).cpu())
 

@@ -67,7 +67,7 @@ class FlowCase(Probed):
             figures["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
             if figures["moment_error"] > 0.2 * stds.max():
                 doubts.append("A mean or a spread is far from the exact one.")
-        columns = {"time": film.times}
+        columns = {"t": film.times}
         for name, *values in zip(self.names, mean.T.tolist(), std.T.tolist(), strict=True):
             columns |= dict(zip([f"{name}_mean", f"{name}_std"], values, strict=True))
 

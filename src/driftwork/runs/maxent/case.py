@@ -17,7 +17,7 @@ from driftwork.numerics.weights import equalise
 from driftwork.problems.data.snapshots import read_side
 from driftwork.problems.data.sources import Source
 from driftwork.problems.densities.base import Density
-from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.maxent import ensembles
 from driftwork.runs.sample_files import ARRAYS, write_paths, write_points
 
@@ -29,7 +29,7 @@ _MAX_MISS, _MOST_ROWS = 2.0, 100
 
 class TiltCase(Probed):
     caveat = "This is the least change that meets the averages. It cannot add what the base lacks."
-    formats: tuple[str, ...] = (".csv", *ARRAYS[:2])
+    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         self.problem, self.side = setup.problem(), None
@@ -64,6 +64,7 @@ class TiltCase(Probed):
         resample: bool,
         options: Mapping[str, Any],
     ) -> Draws:
+        require_options(options, [], "maximum entropy")
         require_memory(32 * n * self.given.example[0].numel(), f"n={n}")
         if isinstance(method, Pairwise):
             low, high = method.found.levels

@@ -7,18 +7,19 @@ from typing import Any
 
 import torch
 
+from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import stream, uniform
 from driftwork.core.results import Draws
 from driftwork.methods.minimising.search import Search
 from driftwork.problems.data.records import numbered
-from driftwork.runs.case import Findings, Probed, Setup
+from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 
 
 class ObjectiveCase(Probed):
     caveat = "No search can prove that there is no lower minimum."
-    formats: tuple[str, ...] = (".csv", *ARRAYS[:2])
+    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         self.own = own = setup.problem().given
@@ -43,6 +44,8 @@ class ObjectiveCase(Probed):
     ) -> Draws:
         """The best point, `n` times."""
         assert isinstance(method, Search)
+        require_options(options, [], "a minimum")
+        require_memory(16 * n * len(self.names), f"n={n}")
         return Draws(method.points[:1].cpu().expand(n, -1))
 
     def write(self, path: Path, draws: Draws) -> None:

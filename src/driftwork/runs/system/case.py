@@ -11,22 +11,20 @@ from torch import Tensor
 
 from driftwork.config.checks import convert
 from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.core.system import Trajectories
 from driftwork.methods.control.base import Steering
-from driftwork.methods.control.feynman_kac import FeynmanKac
-from driftwork.methods.control.mppi import MPPI
-from driftwork.methods.control.pontryagin import Pontryagin
 from driftwork.numerics import weights
 from driftwork.numerics.control.paths import kick_times, roll_out
 from driftwork.numerics.control.riccati import riccati
 from driftwork.numerics.transport.points import as_points, as_tensor
 from driftwork.problems.data.records import numbered
 from driftwork.problems.system import System
-from driftwork.runs.case import Findings, Probed, Setup, require_options
+from driftwork.runs.case import Findings, Probed, Setup, in_pieces, require_options
 from driftwork.runs.sample_files import ARRAYS, write_paths
 
 if TYPE_CHECKING:
@@ -60,14 +58,17 @@ class ControlCase(Probed):
         """Paths `(n, times, d)`. If resampled, they are those of the optimal control."""
         assert isinstance(method, Steering)
         require_options(options, ["resample"], "a system")
-        paths = method.paths(
-            max(4 * n, 2048) if resample and not isinstance(method, MPPI) else n, generator
-        )
-        if not resample:
-            return Draws(
-                paths.states.cpu(), None if paths.log_weight is None else paths.log_weight.cpu()
-            )
-        return Draws(evenly_weighted(paths, n, generator).states.cpu())
+        size = (self.given.time_steps + 2) * len(self.names)
+        require_memory(2 * self.given.start.element_size() * n * size, f"n={n}")
+
+        def piece(count: int) -> Draws:
+            pooled = resample and method.weighted
+            paths = method.paths(max(4 * count, 2048) if pooled else count, generator)
+            paths = evenly_weighted(paths, count, generator) if resample else paths
+            log_weight = None if paths.log_weight is None else paths.log_weight.cpu()
+            return Draws(paths.states.cpu(), log_weight)
+
+        return in_pieces(n, max(2**22 // size, 2500), piece)
 
     def write(self, path: Path, draws: Draws) -> None:
         times = np.array(self.given.path_times())
@@ -96,19 +97,6 @@ class ControlCase(Probed):
                         f"The {key} differs from the exact one, {figures[f'{key}_exact']:.5g}."
                     )
         shown = evenly_weighted(outcome.paths, 200, generator)
-        files = {}
-        if isinstance(method, Pontryagin):
-            path, count = method.found.path, self.given.time_steps
-            columns = {
-                "t": path.times[1:-1],
-                **dict(zip(self.names, path.states[0, 1:-1].T, strict=True)),
-            }
-            columns |= {f"u{i}": each for i, each in enumerate(path.controls[0].T)}
-            columns |= {
-                f"costate_{k}": p
-                for k, p in zip(self.names, method.found.costates[-count:].T, strict=True)
-            }
-            files["extremal.csv"] = {name: each.tolist() for name, each in columns.items()}
 
         def pictures() -> dict[str, "Figure"]:
             from driftwork.runs.system.plots import control_figures
@@ -117,16 +105,16 @@ class ControlCase(Probed):
                 method, shown, roll_out(method.system, None, 30, generator), self.names
             )
 
-        return Findings(figures, doubts, pictures=pictures, files=files)
+        return Findings(figures, doubts, pictures=pictures, files=method.tables(self.names))
 
     def _exact(self, method: Steering, generator: torch.Generator) -> dict[str, float]:
         if method.conditions:
             known = self.problem.log_probability
             return {} if known is None else {"probability_exact": math.exp(known)}
-        if isinstance(method, Pontryagin) or (exact := riccati(self.given)) is None:
+        if method.noiseless or (exact := riccati(self.given)) is None:
             return {}
         figures = {"value_exact": float(exact.value(0.0, self.given.start[None].double()))}
-        if not isinstance(method, MPPI | FeynmanKac):
+        if method.stores_feedback:
             best = roll_out(self.given, exact.feedback, 500, generator)
             states = zip(kick_times(self.given), best.states[:, 1:-1].unbind(1), strict=True)
             ours = torch.stack([method.feedback(t, x) for t, x in states], 1)

@@ -30,7 +30,7 @@ class TransportCase:
     """Methods see each column divided by its `scale`, which is one unless the user standardises."""
 
     caveat = "The way between two snapshots is the cheapest one, which may not be the true one."
-    formats: tuple[str, ...] = (".csv", *ARRAYS[:2])
+    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         start, end = setup.problem()

@@ -111,6 +111,9 @@ class Denoiser(nn.Module):
         pairs = math.comb(particles.count, 2)
         size = 8 * batch_size * pairs * (8 * _DEPTH * width + 4 * target.dim)
         require_memory(size, "model.width × batch_size")
+        require_memory(
+            8 * steps * target.dim * max(_PAIRS_AT_ONCE // pairs, 64), "model.time_steps"
+        )
         self.target, self.batch_size = target, batch_size
         self.chunk = max(8, _PAIRS_AT_ONCE // pairs)
         self.network = PairNetwork(particles, width, _DEPTH)

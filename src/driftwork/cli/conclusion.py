@@ -1,0 +1,53 @@
+"""What the terminal shows when a run has ended: its results, and what to do next."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from driftwork.config import catalogue
+from driftwork.config.secrets import hidden_keywords
+from driftwork.runs.wording import ESTIMATES, UNRELIABLE, aligned, estimate_rows, result_rows
+
+if TYPE_CHECKING:
+    from driftwork.runs.run import Run
+
+_MOST_ESTIMATES = 16
+
+
+def conclude(run: "Run") -> None:
+    from driftwork.core.options import Input
+    from driftwork.runs.inputs import inputs_of
+
+    if run.rank:
+        return
+    summary = run.summary
+    rows = result_rows(summary)
+    width = max(len(label) for label, _ in rows)
+    problem = " to ".join(summary[group] for group in catalogue.problem_groups(summary))
+    print(f"\n{summary['model']} on {problem}")
+    print(*(f"  {label:{width}}  {text}" for label, text in rows), sep="\n")
+    if (run.path / ESTIMATES).exists() and len(found := run.estimates) <= _MOST_ESTIMATES:
+        table = found.reset_index().to_dict("list")
+        print("", *(f"  {line}" for line in aligned(estimate_rows(table, len(found)))), sep="\n")
+    for warning in summary["warnings"]:
+        print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
+    if summary["reliable"]:
+        print(run.case.caveat)
+    path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
+    has_code = any(mark in (Input.CODE, Input.MODULE) for mark, _ in inputs_of(run.config).values())
+    print(f"\nRun folder: {path}")
+    print(f"Report:     {Path(path, run.folder.report.name)}")
+    if tables := sorted({file.name for file in run.path.glob("*.csv")} - {"metrics.csv"}):
+        print(f"Tables:     {', '.join(tables)}")
+    which, trust = shlex.quote(f"run={path}"), " trust=true" * has_code
+    if "env" in summary:
+        print(f"Deploy:     driftwork export {which} out=policy.pt2")
+        again = "".join(f" {key}=..." for key in hidden_keywords(run.config))
+        print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
+    elif "source" in summary:
+        print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
+    elif "objective" not in summary:
+        count = 10000 if "target" in summary else 100 if "system" in summary else 1000
+        draw = f"n={count} out=samples{run.case.formats[0]}"
+        print(f"Draw more:  driftwork sample {which} {draw}{trust}")

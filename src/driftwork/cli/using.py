@@ -1,0 +1,144 @@
+"""The commands that use a run. Each checks its arguments before any slow import."""
+
+import secrets
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from driftwork.cli.opening import open_run
+from driftwork.runs.wording import UNRELIABLE
+
+if TYPE_CHECKING:
+    from driftwork.runs.run import Run
+
+
+def sample(arguments: list[str]) -> None:
+    """Draw from a run into an .npz, .npy or .csv file; or .nc, .png or .txt where they fit.
+
+    usage: driftwork sample run=DIR n=N out=FILE [key=value ...]
+
+      seed=S          default: a new one, which is printed
+      trust=true      allow importing the Python file that the run was trained with
+
+    From a sampler:
+      resample=true   turn a learned sampler's weighted draws into equally weighted ones
+      refine=N        do that, and then move each by N sweeps of MCMC
+      out=FILE.nc     equally weighted draws, for ArviZ
+
+    From a model of data:
+      condition.COLUMN=VALUE   for a column that was named in data.condition
+      guidance=W               classifier-free guidance: 1 is none, and more is sharper
+      reward=FILE.py:NAME      draw from the model's density times exp(reward(x))
+      solver=NAME              midpoint, rk4, euler, dopri5, ddim, multistep or sde
+      solver_steps=N
+
+    From a transport or a gradient flow:
+      time=T          default: the end
+    """
+    extra = ["refine", "condition", "guidance", "reward", "solver", "solver_steps", "time"]
+    run, options = open_run(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
+    from driftwork.config.checks import convert
+
+    out = run.destination(options.pop("out"), run.case.formats)
+    seed = options.pop("seed", None) or secrets.randbelow(10**9)
+    resample = convert(options.pop("resample", False), bool, "resample")
+    if out.suffix.lower() == ".nc":
+        from driftwork.runs.density.netcdf import require_writer
+
+        resample = bool(require_writer())
+    draws = run.draw(options.pop("n"), seed, resample, **options)
+    run.case.write(out, draws)
+
+    weighted = draws.log_weight is not None
+    how = ", with log_weight" if weighted else ", equally weighted" * ("target" in run.config)
+    if weighted and out.suffix.lower() == ".npy":
+        how = ", without their weights, which need .npz, .csv or resample=true"
+    print(f"Wrote {len(draws.x):,} draws to {out}{how} (seed={seed}).")
+    _repeat_doubts(run)
+
+
+def score(arguments: list[str]) -> None:
+    """Write the log-density of each row of a file, in its own units, as log_prob.
+
+    usage: driftwork score run=DIR data=FILE out=FILE [key=value ...]
+
+      out=FILE         .csv, .npy or .npz; a row for each row of the data, in their order
+      likelihood=      exact or hutchinson, for an ODE; default: exact up to 32 dimensions
+      probes=2         of Hutchinson's estimate
+      seed=0           of whatever is estimated
+      decimal= header= key=   as the options of data=file
+      trust=true       allow importing the Python file that the run was trained with
+    """
+    optional = ["seed", "likelihood", "probes", "decimal", "header", "key"]
+    run, options = open_run(arguments, required=["data", "out"], optional=optional)
+    from driftwork.config.checks import convert
+    from driftwork.runs.sample_files import ARRAYS, write_file
+
+    data = Path(convert(options.pop("data"), str, "data")).expanduser()
+    out = run.destination(options.pop("out"), ARRAYS, data)
+    values = run.score(data, **options)
+    arrays = {"log_prob": values.numpy()}
+    write_file(out, arrays, arrays.items)
+    finite = values[values.isfinite()]
+    mean = f"; the {len(finite):,} finite ones average {finite.mean():.3f}" * bool(len(finite))
+    print(f"Wrote log_prob of {len(values):,} rows to {out}{mean}.")
+    _repeat_doubts(run)
+
+
+def transport(arguments: list[str]) -> None:
+    """Move points along a fitted bridge or map.
+
+    usage: driftwork transport run=DIR input=FILE time=T out=FILE [key=value ...]
+
+      time=T           from 0, the source, to 1, the data; default: the far end
+      backward=true    the points start at 1, and not at 0
+      out=FILE         .csv, .npy or .npz; a row for each row of the input, in their order
+      seed=S           of a bridge's noise; default: a new one, which is printed
+      decimal= header= key=   as the options of source=file
+      trust=true       allow importing the Python file that the run was trained with
+    """
+    optional = ["time", "backward", "seed", "decimal", "header", "key"]
+    run, options = open_run(arguments, required=["input", "out"], optional=optional)
+    from driftwork.config.checks import convert
+    from driftwork.core.results import Draws
+    from driftwork.runs.sample_files import ARRAYS
+
+    points = Path(convert(options.pop("input"), str, "input")).expanduser()
+    out = run.destination(options.pop("out"), ARRAYS, points)
+    seed = options.pop("seed", None) or secrets.randbelow(10**9)
+    run.case.write(out, Draws(moved := run.transport(points, seed=seed, **options)))
+    print(f"Wrote {len(moved):,} moved points to {out} (seed={seed}).")
+    _repeat_doubts(run)
+
+
+def export(arguments: list[str]) -> None:
+    """Write an agent's policy, or a distill sampler, as a file that runs with torch alone.
+
+    usage: driftwork export run=DIR out=FILE [checkpoint=last|best]
+
+      out=FILE.pt2   for torch.export.load(FILE).module()
+      out=FILE.pt    for torch.jit.load(FILE)
+      checkpoint=    of an agent; default: the one whose return the summary reports
+
+    A policy takes a batch of observations; from a .pt file, also one. A sampler takes standard
+    normals, as many as it prints, and gives draws in your own units and their log q.
+    """
+    run, options = open_run(arguments, required=["out"], optional=["checkpoint"])
+    out = run.export(**options)
+    name = repr(str(out))
+    pt2 = out.suffix.lower() == ".pt2"
+    load = f"torch.export.load({name}).module()" if pt2 else f"torch.jit.load({name})"
+    if "env" in run.config:
+        print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
+    else:
+        noise = f"torch.randn(n, {run.summary.get('noise_size', 2 * run.summary['dim'] + 1)})"
+        print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")
+        print("  log_weight = log_density(x) - log_q")
+    _repeat_doubts(run)
+
+
+def _repeat_doubts(run: "Run") -> None:
+    if not (summary := run.summary).get("reliable"):
+        doubts = [each for each in summary["warnings"] if each.startswith(UNRELIABLE)]
+        marked = f"{UNRELIABLE}the run is marked {summary['status']}."
+        print(*doubts or [marked], sep="\n", file=sys.stderr)
