@@ -64,7 +64,7 @@ def planning(peer_python: str) -> None:
     ).dynamics(torch.zeros(()))  # fmt: skip
     row("Samples", "Steps ahead", "Our plan, ms", "pytorch-mppi's", "Ratio")
     for (samples, steps), other in zip(peer_mppi.SIZES, theirs, strict=True):
-        given = MPPI(system, samples=samples, lookahead=steps), system.start[None], stream(0)
+        given = MPPI(system, paths=samples, lookahead=steps), system.start[None], stream(0)
         own = fastest(lambda given=given: given[0].plan(0.0, given[1], None, given[2]))
         row(samples, steps, f"{1e3 * own:.2f}", f"{1e3 * other:.2f}", f"{other / own:.1f}")
 

@@ -104,9 +104,14 @@ def race(python: str, peer: str, n: int, rows: list[Row]) -> None:
     done = measure.process([python, str(HERE / "peers.py"), peer, str(n), str(budget), str(goal)])
     label, curve = json.loads(done["out"].splitlines()[-1])
     for row, goal in zip(rows, goals, strict=True):
-        met = [seconds for seconds, miss in curve if goal is None or miss <= goal]
-        seconds, bound = (met[0], "") if met else (curve[-1][0], "over ")
+        met = [i for i, (_, miss) in enumerate(curve) if goal is None or miss <= goal]
+        seconds, bound = (curve[met[0]][0], "") if met else (curve[-1][0], "over ")
+        if met and met[0] and curve[met[0] - 1][0] > seconds / 1.3:
+            # It got there between two scorings, and has the benefit of the doubt.
+            seconds = curve[met[0] - 1][0]
         row["peer"] = f"{label}: {bound}{seconds:.3g} s, {done['mb']:,.0f} MB"
+        if "blackjax" in peer and curve[1:]:
+            row["peer"] += f"; first result at {curve[0][0]:.2g} s"
         row["ratio"] = (
             f"{bound}{seconds / row['fit']:.2g}" if seconds < 50 * row["fit"] else "over 50"
         )
@@ -146,7 +151,13 @@ def main() -> None:
     python = options.peer_python and str(Path(options.peer_python).absolute())
     os.environ["PYTHONPATH"] = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
     # As in a program that has already made one run.
-    for module in ("api", "training.trainer", "runs.figures", "problems.tables"):
+    for module in (
+        "api",
+        "training.trainer",
+        "runs.figures",
+        "problems.tables",
+        "numerics.transport.simplex",
+    ):
         importlib.import_module(f"driftwork.{module}")
     rates = measure.forked(measure.product_rates)
     groups: dict[Any, list[Any]] = {}

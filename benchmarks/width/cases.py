@@ -54,7 +54,11 @@ def _agent(model: str, maker: str, peer: str) -> Case:
     def miss(run: Any) -> float:
         return -1.05 * run.summary["return_mean"]
 
-    return Case(model, "sensors", 8, lambda n: {"env": Own(maker, n), "steps": 6000}, peer, miss)
+    def settings(n: int) -> dict[str, Any]:
+        # 2,000 steps past the warm-up, which grows with the sensors.
+        return {"env": Own(maker, n), "steps": 2400 + 200 * n}
+
+    return Case(model, "sensors", 4, settings, peer, miss)
 
 
 def _table_agent(model: str) -> Case:

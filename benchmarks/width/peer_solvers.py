@@ -108,6 +108,8 @@ def pytorch_mppi(time_steps: int) -> Iterator[Any]:
     """pytorch-mppi: as many episodes, samples and steps ahead."""
     from pytorch_mppi import MPPI
 
+    # Its plans have one length, and ours grow short towards the end.
+    ahead = round(np.minimum(np.arange(1, time_steps + 1), 20).mean())
     dt, push = inputs.HORIZON / time_steps, torch.tensor([0.0, 1.0])
 
     def step(x: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
@@ -117,7 +119,7 @@ def pytorch_mppi(time_steps: int) -> Iterator[Any]:
     for _ in range(8):
         planner = MPPI(
             step, lambda x, u: -dt * inputs.running(x), 2, torch.eye(1) * inputs.NOISE / dt,
-            num_samples=1000, horizon=20, lambda_=inputs.NOISE,
+            num_samples=1000, horizon=ahead, lambda_=inputs.NOISE,
         )  # fmt: skip
         x = torch.tensor([inputs.START])
         with torch.inference_mode():
@@ -161,11 +163,11 @@ def scipy_riccati(dim: int) -> Iterator[Any]:
 
 
 def dual_annealing(dim: int) -> Iterator[Any]:
-    """SciPy dual_annealing: short runs, again and again, until one is as low."""
+    """SciPy dual_annealing: at its defaults, again and again, until one is as low."""
     best = np.inf
     yield
     for seed in itertools.count():
-        found = optimize.dual_annealing(inputs.ackley_of, [(-8, 8)] * dim, (np,), 100, rng=seed)
+        found = optimize.dual_annealing(inputs.ackley_of, [(-8, 8)] * dim, (np,), rng=seed)
         best = min(best, found.fun)
         yield lambda best=best: best
 

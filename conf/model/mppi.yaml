@@ -5,7 +5,7 @@ model:
   _target_: driftwork.methods.control.mppi.MPPI
   _problem_: system
   _demo_: pendulum
-  samples: 1000
+  paths: 1000        # perturbations of each plan
   lookahead: null    # time steps; null: to the horizon, or 24 under a limit on the control
   exploration: null  # the spread of the controls tried; null: that of the noise, or the limit
   episodes: 8

@@ -1,9 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from cases import ROOT
 
 from driftwork.config import catalogue
 
@@ -87,6 +89,14 @@ def test_solving_and_sampling_do_not_wait_for_lightning():
     assert not slow & imported_by("train model=importance target=gaussian out=run")
     assert not (slow | {"matplotlib"}) & imported_by("sample run=run n=5 out=x.npz")
     assert Path("x.npz").exists()
+    shutil.copytree(ROOT / "tests/stored/v1/flow_matching", "learned")
+    for line in [
+        "sample run=learned n=5 out=x.csv",
+        "score run=learned data=x.csv out=scores.csv",
+        "free-energy example=benzene",
+    ]:
+        assert not slow & imported_by(line)
+    assert Path("scores.csv").exists()
 
 
 def test_list_and_help_show_what_there_is(cli):

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import signal
 import statistics
@@ -135,3 +136,18 @@ def test_compare_gives_the_spread_over_seeds_and_nothing_else(train, cli):
     assert Path("result/comparison.png").read_bytes().startswith(b"\x89PNG")
     for arguments in (["absent"], ["result"], []):
         assert cli("compare", *arguments)[0] == 2
+
+
+def test_a_densitys_keywords_are_compared_with_errors_and_the_best_seed_is_named(cli, train):
+    Path("model.py").write_text("def energy(x, k): return k * x[:, 0] ** 2 / 2")
+    well = ["model=importance", "target=python", "target.energy=model.py:energy", "target.dim=1"]
+    for k, seed in [(1, 0), (4, 0), (4, 1)]:
+        run = train(
+            *well, "target.temperature=2", f"target.kwargs.k={k}", seed=seed, out=f"{k}/{seed}"
+        )
+        found, error = run.summary["free_energy"], run.summary["free_energy_stderr"]
+        assert abs(found + math.log(2 * math.tau / k)) < 4 * error < 0.05
+    printed = cli("compare", "1", "4/0")[1]
+    assert (printed.count("±") > 4, "Highest" in printed) == (True, False)
+    best = max("01", key=lambda seed: driftwork.load(f"4/{seed}").summary["elbo"])
+    assert f"Highest elbo: 4/{best}," in cli("compare", "4")[1]

@@ -106,10 +106,10 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
         "config.yaml",
         "metrics.csv",
         "checkpoints/last.ckpt",
-        "plots/returns.png" if "env" in summary else "plots/curves.png",
         "report.html",
     ]:
         assert Path("run", file).stat().st_size
+    assert [*Path("run/plots").glob("*.png")]
     if "env" in summary:
         assert cli("export", "run=run", "out=policy.pt")[0] == 0
         return

@@ -127,3 +127,26 @@ def test_distant_sets_on_a_grid_and_a_constant_column(train):
     x = torch.cat([normal(200), torch.full((200, 1), 5.1).double()], 1)
     run = train(model="exact_transport", source=x, data=x + 2, standardise=True)
     assert run.summary["cost"] == pytest.approx(4, rel=0.01)
+
+
+def test_a_column_of_ids_is_no_coordinate(train):
+    random = np.random.default_rng(0)
+    frames = [
+        pd.DataFrame({"cell_id": first + np.arange(80), "x": random.normal(mean, 1, 80)})
+        for first, mean in [(0, 0), (1000, 3)]
+    ]
+    run = train(model="exact_transport", source=frames[0], data=frames[1])
+    assert run.summary["w2"] == pytest.approx(
+        driftwork.wasserstein(frames[0][["x"]].values, frames[1][["x"]].values)
+    )
+    assert "'cell_id'" in run.summary["warnings"][0]
+    assert run.transport(frames[0]).shape == (80, 1)
+
+
+@pytest.mark.filterwarnings("ignore:Unreliable")
+@pytest.mark.parametrize(("width", "sound"), [(60, True), (3000, False)])
+def test_a_narrow_column_is_not_swamped_between_the_ends_unless_that_is_said(width, sound, train):
+    x, y = (np.random.default_rng(i).normal(i, 1, (400, 2)) * [1, width] for i in (0, 1))
+    run = train(source=x, data=y)
+    assert run.summary["reliable"] == sound
+    assert (run.transport(x, 0.5, seed=0)[:, 0].std() < 1.3) == sound

@@ -118,7 +118,7 @@ def test_pontryagins_costate_is_the_gradient_of_the_value():
 def test_mppi_swings_the_pendulum_up_and_nears_riccatis_reward():
     angles = fitted(MPPI, systems.Pendulum().system, episodes=2).found.states[:, -10:, 0]
     assert angles.cos().min() > 0.95
-    found = fitted(MPPI, CART, episodes=64, samples=200).assess(0, stream(0)).figures
+    found = fitted(MPPI, CART, episodes=64, paths=200).assess(0, stream(0)).figures
     value = float(exact(CART).value(0, torch.tensor([CART.start])))
     assert abs(found["reward"] - value) < 3 * found["reward_stderr"]
 

@@ -35,7 +35,8 @@ def test_log_z_and_draws_of_a_skewed_density(overrides, train):
     assert 0.5 < summary["ess"] <= 1
     assert summary["pareto_k"] < 1
     assert summary["target_evaluations"] > 0
-    assert summary.get("log_z_ti", SKEWED_LOG_Z) == pytest.approx(SKEWED_LOG_Z, abs=0.04)
+    if summary["model"] == "ais":
+        assert summary["log_z_ti"] == pytest.approx(SKEWED_LOG_Z, abs=0.04)
 
     draws = run.draw(4000, seed=1)
     assert len(draws.x.unique(dim=0)) > 3990
@@ -161,7 +162,7 @@ def test_mcmc_agrees_with_the_closed_form(kernel, train):
         kernel=kernel,
         target=skewed,
         dim=2,
-        steps={"hmc": 500, "mala": 1500, "langevin": 6000}[kernel],
+        steps={"hmc": 500, "mala": 1500, "langevin": 4000}[kernel],
         chains=32,
     )
     summary, x = run.summary, run.model.solution.assessment.draws.x

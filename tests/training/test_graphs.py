@@ -22,6 +22,7 @@ AGENT = (
 )
 CAPTURED = [
     *(f"model={name} {SAMPLER} steps=7" for name in ("pis", "dis", "cmcd", "adjoint_sampling")),
+    "model=pis target=eight_schools model.whiten=false model.time_steps=3 steps=7 eval_draws=100",
     f"model=off_policy {SAMPLER} steps=28",
     "model=pisc system=linear_quadratic system.dim=2 system.time_steps=3 steps=7 eval_draws=100",
     f"env=pendulum {AGENT}",
@@ -39,7 +40,7 @@ class Recording(TorchDispatchMode):
         self.calls, self.replays = [], 0
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op is torch.ops.aten._local_scalar_dense.default:
+        if op.overloadpacket.__name__ in ("_local_scalar_dense", "lift_fresh", "nonzero"):
             raise RuntimeError("operation not permitted when stream is capturing")
         self.calls.append((op, (args, kwargs or {}), result := op(*args, **(kwargs or {}))))
         return result

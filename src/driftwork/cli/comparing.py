@@ -39,7 +39,8 @@ def show_comparison(folders: list["Folder"], out: Path | None) -> None:
 
     groups, cautions = comparison.grouped(folders)
     print(*aligned(comparison.table(groups)), sep="\n")
-    print("Mean ± standard deviation over seeds.", *cautions, sep="\n")
+    legend = "Mean ± standard deviation over seeds; for a single run, ± its own standard error."
+    print(legend, *comparison.leaders(groups), *cautions, sep="\n")
     if out:
         from driftwork.runs.comparison_files import write_comparison
 

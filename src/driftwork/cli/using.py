@@ -130,6 +130,11 @@ def export(arguments: list[str]) -> None:
     load = f"torch.export.load({name}).module()" if pt2 else f"torch.jit.load({name})"
     if "env" in run.config:
         print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
+        print(
+            "Observations are float32 tensors"
+            + ", with a batch axis first." * pt2
+            + "." * (not pt2)
+        )
     else:
         noise = f"torch.randn(n, {run.summary.get('noise_size', 2 * run.summary['dim'] + 1)})"
         print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")

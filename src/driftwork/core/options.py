@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Interval, Le
+from pydantic import JsonValue
 
 MAX_DIM = 2048
 
@@ -33,6 +34,8 @@ def held(data: Any) -> str | Held:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else Held(data)
 
 
+# For a user's own function. They are stored, so they are plain values.
+Keywords = dict[str, JsonValue] | None
 Count = Annotated[int, Gt(0)]
 Natural = Annotated[int, Ge(0)]
 Dimension = Annotated[int, Gt(0), Le(MAX_DIM)]

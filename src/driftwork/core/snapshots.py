@@ -21,10 +21,19 @@ class Snapshots:
     def reversed(self) -> "Snapshots":
         return Snapshots(self.y, self.x, self.b, self.a)
 
-    def variance(self) -> float:
-        """Of a column within a set, on average. It is the unit of a default ε."""
+    def variances(self) -> Tensor:
+        """Of each column within a set."""
         sides = (self.x.double() - self.x[0], self.a), (self.y.double() - self.y[0], self.b)
-        return sum(float((w @ (x - w @ x).square()).mean()) for x, w in sides) / 2 or 1.0
+        return torch.stack([w @ (x - w @ x).square() for x, w in sides]).mean(0)
+
+    def variance(self) -> float:
+        """Their mean, which is the unit of a default ε."""
+        return float(self.variances().mean()) or 1.0
+
+    def narrowest(self) -> float:
+        """The least variance of a column that varies."""
+        variances = self.variances()
+        return float(variances[variances > 0].min()) if variances.any() else 1.0
 
 
 @runtime_checkable

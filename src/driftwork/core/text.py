@@ -28,7 +28,9 @@ def find_column(names: list[str], name: str, owner: str) -> int:
         return names.index(name)
     found = [i for i, each in enumerate(names) if fold(each) == fold(name)]
     if len(found) != 1:
-        raise InputError(f"{owner} has no column {name!r}. {nearest(name, names)}")
+        several = "," in name and all(fold(each) in map(fold, names) for each in name.split(","))
+        hint = f"Several are written [{name}]." if several else nearest(name, names)
+        raise InputError(f"{owner} has no column {name!r}. {hint}")
     return found[0]
 
 

@@ -53,7 +53,9 @@ class ControlNetwork(nn.Module):
         embedding = self.activation(self.time(torch.cat([phase.sin(), phase.cos()], -1)))
         table = torch.cat([head(embedding) for head in filter(None, [self.shift, self.gates])], -1)
 
-        return Control(table, self, self._weights, hint, self._fused)
+        # Mixed precision wraps `forward`, which the compiled loops would pass by.
+        fused = None if "forward" in vars(self) else self._fused
+        return Control(table, self, self._weights, hint, fused)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile the loops that call it, and not the network alone."""

@@ -220,7 +220,7 @@ def _doubts(pilot: Population, rounds: list[Population], lost: int, late: float)
         seen = ", ".join(f"{each.evidence.log_z:.2f}" for each in rounds)
         doubts.append(
             f"The survey of the target did not settle (log Z by round: {seen}). "
-            "The density may be improper, or too hard for it."
+            "The density may be too hard for it, or improper, as an angle with no bounds is."
         )
     # An unbiased estimate of Z exceeds 20 Z less than one time in 20.
     best = max(each.evidence.log_z for each in [pilot, *rounds])

@@ -1,6 +1,5 @@
 """What runs need from a kind of problem. `conf/problems.yaml` names each one's class."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -112,21 +111,6 @@ def require_options(options: Mapping[str, Any], own: list[str], what: str) -> No
     """Refuse an option of `sample` that is neither one of every run's nor one of `own`."""
     for key in options:
         require_known(key, ["n", "out", "seed", *own, "trust"], f" for {what}")
-
-
-def in_pieces(n: int, most: int, draw: Callable[[int], Draws]) -> Draws:
-    """`n` draws, made in even pieces of up to `most`, so that only the result grows with `n`."""
-    count = -(-n // most)
-    edges = [n * i // count for i in range(count + 1)]
-    for first, last in itertools.pairwise(edges):
-        piece = draw(last - first)
-        if not first:
-            x = piece.x.new_empty(n, *piece.x.shape[1:])
-            log_weight = None if piece.log_weight is None else piece.log_weight.new_empty(n)
-        x[first:last] = piece.x
-        if log_weight is not None and piece.log_weight is not None:
-            log_weight[first:last] = piece.log_weight
-    return Draws(x, log_weight)
 
 
 class Probed(ABC):

@@ -18,6 +18,7 @@ _SHOWN = (
     "free_energy", "value", "reward", "probability", "minimum", "work", "delta_f",
     "train_seconds",
 )  # fmt: skip
+_MERITS = ("return_mean", "test_log_prob", "elbo", "reward")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def table(groups: list[Group]) -> list[list[str]]:
     rows = [["", "finished", "reliable", *shown]]
     for group in groups:
         counts = [f"{group.counts[key]} of {group.counts['runs']}" for key in rows[0][1:3]]
-        cells = [_cell(*group.spread(each)) if group.values(each) else "" for each in shown]
+        cells = [_cell(group, each) if group.values(each) else "" for each in shown]
         rows.append([group.label, *counts, *cells])
     return rows
 
@@ -114,7 +115,22 @@ def figures(groups: list[Group]) -> list[str]:
     return [key for key in numbers if key not in ("seed", "format_version")]
 
 
-def _cell(mean: float | None, deviation: float | None) -> str:
+def leaders(groups: list[Group]) -> list[str]:
+    """Where runs of one problem have a figure of merit, a line that names the best sound one."""
+    runs = [pair for each in groups for pair in zip(each.folders, each.summaries, strict=True)]
+    lines = []
+    for figure in _MERITS:
+        found = [(s[figure], f) for f, s in runs if s.get("reliable") and s.get(figure) is not None]
+        if len(found) > 1 and len({repr(_identity(folder)[""]) for _, folder in found}) == 1:
+            value, folder = max(found, key=lambda each: each[0])
+            lines.append(f"Highest {figure}: {os.path.relpath(folder.path)}, with {number(value)}.")
+    return lines
+
+
+def _cell(group: Group, figure: str) -> str:
+    mean, deviation = group.spread(figure)
+    if len(own := group.values(f"{figure}_stderr")) == 1 and own[0] > 0:
+        deviation = own[0]
     return with_spread(mean, deviation) if mean is not None and deviation else number(mean)
 
 

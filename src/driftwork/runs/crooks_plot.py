@@ -31,7 +31,8 @@ def crooks_figure(
             panel.stairs(count / len(each), edges, color=colour, label=label)
         panel.axvline(delta_f, color="grey", linestyle=":", label="ΔF")
         panel.set(title=f"Window {number}" if len(work) > 1 else "Work", xlabel="W / kT", yticks=[])
-        panel.legend()
+        panel.set_ylim(0, 1.4 * panel.get_ylim()[1])
+        panel.legend(loc="upper left")
         if reverse is None:
             continue
         panel, both = panels[2 * number + 1], np.minimum(*counts) >= 3

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from driftwork.core.files import replacing
 from driftwork.runs.trackers import read_rows
@@ -27,7 +28,7 @@ STYLE = {
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-3, 5),
     "text.parse_math": False,
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
 }
 
 
@@ -75,8 +76,9 @@ def bulk(values: "Tensor | np.ndarray") -> tuple[float, float]:
     """A range that shows the bulk of the values, whatever their tails."""
     values = np.asarray(values)
     low, q1, q3, high = np.quantile(values[np.isfinite(values)], [0.002, 0.1, 0.9, 0.998]).tolist()
-    low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
-    margin = max(0.08 * (high - low), 1e-9 * (abs(high) or 1))
+    if q3 > q1:
+        low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
+    margin = max(0.08 * (high - low), 1e-9 * abs(high)) if high > low else 0.5 * (abs(high) or 1)
     return low - margin, high + margin
 
 
@@ -94,12 +96,16 @@ def read_curves(metrics: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 def scale_to(panel: Axes, values: np.ndarray) -> None:
     if len(values) and values.min() > 0 and values.max() > 100 * values.min():
         panel.set_yscale("log")
+        # The usual labels are in TeX, which is off so that users' text stays text.
+        panel.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+        panel.yaxis.set_minor_locator(NullLocator())
 
 
 def _curves(metrics: Path) -> Figure | None:
-    if not (curves := read_curves(metrics)):
+    curves = {name: each for name, each in read_curves(metrics).items() if len(each[0]) > 1}
+    if not curves:
         return None
-    figure, panels = panel_grid(len(curves), 3 if len(curves) != 7 else 4)
+    figure, panels = panel_grid(len(curves), 4 if len(curves) in (4, 7, 8) else 3)
     for panel, (name, (steps, values)) in zip(panels, curves.items(), strict=True):
         panel.plot(steps, values, "o-" if len(steps) < 30 else "-", markersize=3, color=DARK)
         panel.set_title(name)

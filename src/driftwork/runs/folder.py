@@ -92,8 +92,9 @@ class Folder:
     def record(self) -> dict[str, Any]:
         if not self.holds_run:
             problem = "it has no run.json" if self.path.is_dir() else "there is no such folder"
-            if any(self.path.glob("*/run.json")):
-                problem = "it holds runs. Name one, or repeat `train -m` to go on with a sweep"
+            if inner := min(self.path.glob("*/run.json"), default=None):
+                problem = f"it holds runs. Name one, such as {inner.parent}, or repeat `train -m` "
+                problem += "to go on with a sweep"
             raise InputError(f"{self.path} is not a run: {problem}.")
         record = self._read("run.json", json.loads)
         if record.get("format_version") != FORMAT_VERSION:

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from driftwork.config.checks import option_types
 from driftwork.config.secrets import scrubbed
+from driftwork.core.method import Solver
 from driftwork.runs.case import Findings
 from driftwork.runs.folder import FORMAT_VERSION, Folder
 from driftwork.runs.parts import Parts
@@ -17,6 +19,16 @@ def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -
     """A summary with no results, which says how far the checkpoint has got."""
     saved = load_checkpoint(folder.checkpoint, lazily=True) if folder.checkpoint.exists() else {}
     totals = saved.get("totals", {"train_seconds": 0.0})
+    taker = type(parts.method)
+    if (
+        parts.settings.steps
+        and isinstance(parts.method, Solver)
+        and "steps" not in option_types(taker)
+    ):
+        warnings = [
+            *warnings,
+            f"model={parts.choices['model']} takes no steps=, which had no effect.",
+        ]
     return {
         "status": status,
         **parts.choices,

@@ -48,8 +48,8 @@ def _write_csv(file: IO[bytes], columns: Iterable[tuple[str, Any]]) -> None:
     names: list[str] = []
     cells = []
     for name, values in columns:
-        plain = values if isinstance(values, list) else np.asarray(values)
-        column = pl.Series(str(len(names)), plain, strict=False)
+        array = np.asarray(values)
+        column = pl.Series(str(len(names)), array.tolist() if array.dtype == object else array)
         if column.dtype == pl.String:
             column = column.replace({each: _inert(each) for each in column.drop_nulls().unique()})
         names.append(_inert(name))

@@ -72,7 +72,7 @@ _LABELS = {
     "constraint_error": "largest miss of an average",
     "moment_miss": "worst miss of a moment, over chance",
     "minimum": "minimum",
-    "agreeing_runs": "runs that reached it",
+    "agreeing_starts": "starts that reached it",
     "cost": "mean cost",
     "w2": "W2",
     "action": "action, ∫ E|v|² dt",

@@ -33,7 +33,7 @@ class MPPI(Steering, Recorder):
         self,
         system: Dynamics,
         *,
-        samples: Count = 1000,
+        paths: Count = 1000,
         lookahead: Count | None = None,
         exploration: Positive | None = None,
         episodes: Count = 8,
@@ -41,15 +41,15 @@ class MPPI(Steering, Recorder):
         super().__init__(system)
         if episodes < 2:
             raise InputError("model.episodes must be at least 2, to give the reward an error bar.")
-        self.samples, self.count = samples, episodes
+        self.tried, self.count = paths, episodes
         self.lookahead = lookahead or (24 if system.limit else system.time_steps)
         # Perturbations of the system's own size make the weights those of Feynman and Kac.
         self.natural = not (exploration or system.limit)
         # Otherwise they are held for some steps, since a jitter has little effect on the state.
         self.hold = 1 if self.natural else -(-self.lookahead // 4)
         self.spread = exploration or system.limit or (system.noise / system.dt) ** 0.5
-        size = 32 * _TOGETHER * samples * self.lookahead * sum(system.control.shape)
-        require_memory(size, "model.samples × lookahead")
+        size = 32 * _TOGETHER * paths * self.lookahead * sum(system.control.shape)
+        require_memory(size, "model.paths × lookahead")
         require_memory(
             32 * episodes * system.time_steps * sum(system.control.shape), "model.episodes"
         )
@@ -74,7 +74,7 @@ class MPPI(Steering, Recorder):
             plan = torch.cat([plan, plan[-1:].expand(max(0, steps - len(plan)), -1, -1)])[:steps]
         # Samples come last in memory, so that a user's x[:, i] is contiguous.
         mean = plan.mT.unsqueeze(-1)
-        shape = -(-steps // self.hold), *mean.shape[1:3], (self.samples + 1) // 2
+        shape = -(-steps // self.hold), *mean.shape[1:3], (self.tried + 1) // 2
         half = normal(shape, x, generator).mul_(self.spread)
         tried = torch.cat([half, -half], -1).repeat_interleave(self.hold, 0)[:steps].add_(mean)
         if system.limit:

@@ -23,7 +23,7 @@ class Keeper(nn.Module):
 
     def __init__(self, snapshots: Snapshots, epsilon: float | None = None) -> None:
         super().__init__()
-        self.snapshots, self._epsilon = snapshots, epsilon
+        self.snapshots, self._epsilon, self._chosen = snapshots, epsilon, epsilon is not None
 
     @property
     def epsilon(self) -> float:
@@ -31,7 +31,18 @@ class Keeper(nn.Module):
         return self._epsilon
 
     def unit(self) -> float:
-        return self.snapshots.variance()
+        """Less if the noise would swamp a narrow column on the way, as far as fits still work."""
+        usual = self.snapshots.variance()
+        return max(min(usual, 20 * self.snapshots.narrowest()), 1e-3 * usual)
+
+    def noise_doubts(self) -> list[str]:
+        """The ends can be right while a column is mostly noise between them."""
+        if self._chosen or not (ratio := self.epsilon / 4 / self.snapshots.narrowest()) > 1:
+            return []
+        return [
+            f"At half time the bridge's noise is {ratio**0.5:.1f} times the spread of the "
+            "narrowest column. Use source.standardise=true, or choose model.epsilon."
+        ]
 
     def get_extra_state(self) -> dict[str, Any]:
         found = to_plain(getattr(self, "found", None))

@@ -71,7 +71,7 @@ class Bridge(Coupler):
         figures = {"epsilon": self.epsilon, "components": len(self.found.forward.offset)}
         figures |= {"marginal_error": error, "converged": (converged := error <= TOLERANCE)}
         doubt = f"The components' weights have not converged: they are off by {error:.2g}."
-        return figures, [] if converged else [f"{doubt} Raise model.epsilon."]
+        return figures, [f"{doubt} Raise model.epsilon."] * (not converged) + self.noise_doubts()
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         found = self.found

@@ -138,7 +138,7 @@ class BridgeMatching(Keeper, Learner):
             f"The iteration has not converged: its last round moved the ends by {change:.2g} "
             "standard deviations. Resume it with more steps."
         )
-        return figures, [] if self.converged else [doubt]
+        return figures, [doubt] * (not self.converged) + self.noise_doubts()
 
     @torch.no_grad()
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:

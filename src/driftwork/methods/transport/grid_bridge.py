@@ -125,7 +125,10 @@ class GridBridge(Keeper, Solver):
             )
         ends = ends + (0 if self.drifts else self._shift().square().sum() / (2 * self.epsilon))
         figures = {"epsilon": self.epsilon, "marginal_error": found.error, "converged": converged}
-        return figures | {"path_kl": float(ends), "time_steps": len(found.means)}, doubts
+        return figures | {
+            "path_kl": float(ends),
+            "time_steps": len(found.means),
+        }, doubts + self.noise_doubts()
 
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:
         found, grid, count = self.found, self.found.grid, len(self.found.means)

@@ -154,5 +154,6 @@ def _label(codec: Codec, column: int, seen: np.ndarray) -> Label:
 
 
 def _listed(codec: Codec, columns: list[int]) -> str:
+    names = [codec.names[i] for i in sorted(columns)[:12]]
     more = f" and {len(columns) - 12} more" * (len(columns) > 12)
-    return ", ".join(codec.names[i] for i in sorted(columns)[:12]) + more
+    return ", ".join(repr(name) if "," in name else name for name in names) + more

@@ -1,6 +1,7 @@
 """The options of `source=`, and the reading of the two sets of points of a transport."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Held, Input
-from driftwork.core.text import fold
+from driftwork.core.text import counted, fold
 from driftwork.problems.data import sources
 from driftwork.problems.data.files import Reading, read_records
 from driftwork.problems.data.records import Records
@@ -123,14 +124,20 @@ def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
     kept = [i for i in range(records.width) if i not in weights + ignored]
     if not 0 < len(kept) <= MAX_DIM:
         raise InputError(f"{records.source} has {len(kept)} columns; it needs 1 to {MAX_DIM:,}.")
-    values = _numbers(records, kept + weights, f" Leave it out with {group}.ignore.")
+    twin = ", and from a source's file with source.ignore" * (group == "data")
+    values = _numbers(records, kept + weights, f" Leave it out with {group}.ignore{twin}.")
+    ids = [i for i, column in enumerate(kept) if _is_id(records.names[column], values[:, i])]
+    if ids := ids * (numbers_only and len(ids) < len(kept)):
+        shown = ", ".join(repr(records.names[kept[i]]) for i in ids)
+        records.notes.append(f"Left out {shown} of {records.source}, which only names its rows.")
+        values, kept = np.delete(values, ids, 1), [c for i, c in enumerate(kept) if i not in ids]
     if (endless := np.flatnonzero(abs(values).max(1) > 1e15)).size:
         raise InputError(f"{records.source} has a value beyond 1e15: {records.where(endless)}.")
     notes, whole = [*records.notes], ~np.isnan(values).any(1)
     if not whole.all():
         lost = np.flatnonzero(~whole)
         notes.append(
-            f"Left out {len(lost):,} rows of {records.source} with a missing value: "
+            f"Left out {counted(len(lost), 'row')} of {records.source} with a missing value: "
             f"{records.where(lost)}."
         )
     beside = [
@@ -151,6 +158,13 @@ def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
     return Side(
         records.source, values[whole, : len(kept)], weight / weight.sum(), own, whole, notes
     )
+
+
+def _is_id(name: str, values: np.ndarray) -> bool:
+    """Whole numbers that never repeat, under such a name. They would swamp the cost."""
+    named = re.search(r"(^|\W)(id|idx|index|barcode)$|^(unnamed: 0|row|no\.?|#)$", fold(name))
+    spelled = named or re.search("[a-z](ID|Id)$", name)
+    return bool(spelled and not (values % 1 > 0).any() and len(np.unique(values)) == len(values))
 
 
 def _numbers(records: Records, columns: list[int], advice: str) -> np.ndarray:

@@ -4,9 +4,11 @@ It is written as the model is usually stated, which makes a funnel: the effects 
 mean as their spread goes to zero.
 """
 
+import functools
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from driftwork.problems.densities.parameters import Model, positive, real
@@ -26,12 +28,20 @@ def _log_prior(p: Any) -> Tensor:
     return _normal(p.mu, 0.0, p.mu.new_full((), 5.0)) + half_cauchy + effects
 
 
+@functools.cache
+def _measured(dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor([EFFECTS, ERRORS], dtype=dtype, device=device)
+
+
+def _log_likelihood(p: Any) -> Tensor:
+    effects, errors = _measured(p.theta.dtype, p.theta.device)
+    return _normal(effects, p.theta, errors)
+
+
 MODEL = Model(
     {"mu": real(), "tau": positive(), "theta": real(8)},
     log_prior=_log_prior,
-    log_likelihood=lambda p: _normal(
-        p.theta.new_tensor(EFFECTS), p.theta, p.theta.new_tensor(ERRORS)
-    ),
+    log_likelihood=_log_likelihood,
     observables=lambda p: {"first_is_best": p.theta.argmax(-1) == 0},
 )
 

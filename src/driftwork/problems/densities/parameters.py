@@ -63,7 +63,12 @@ class Parameter:
 
     def _bound(self, bound: Bound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
         value = bound(earlier) if callable(bound) else bound
-        value = value.to(z) if isinstance(value, Tensor) else z.new_tensor(value)
+        # A number is filled in on the device, where a copy from the host would stop a CUDA graph.
+        value = (
+            z.new_full((), value)
+            if isinstance(value, int | float)
+            else torch.as_tensor(value, dtype=z.dtype, device=z.device)
+        )
         if callable(bound) and value.ndim:
             # Its first axis is the batch.
             value = value[(..., *[None] * (z.ndim - value.ndim))]

@@ -1,5 +1,6 @@
 """The user's own log-density or energy."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.options import Dimension, Function, Positive
+from driftwork.core.options import Dimension, Function, Keywords, Positive
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.numerics.scan import scan_points
@@ -35,6 +36,7 @@ class PythonDensity(Density):
         log_density: Function = None,
         energy: Function = None,
         temperature: Positive = 1.0,
+        kwargs: Keywords = None,
         lower: Bound = None,
         upper: Bound = None,
         names: list[str] | None = None,
@@ -58,7 +60,7 @@ class PythonDensity(Density):
         given = load_callable(source) if isinstance(source, str) else source
         # In a tuple, so that a user's own module is not converted along with this one.
         self.given = (
-            given,
+            functools.partial(given, **kwargs) if kwargs else given,
             load_callable(observables) if isinstance(observables, str) else observables,
         )
         self.axes, self.advice = self.names, ""

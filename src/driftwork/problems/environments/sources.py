@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Annotated
 
 import gymnasium
-from pydantic import JsonValue
 
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.options import Count, Function, Input, NonNegative
+from driftwork.core.options import Count, Function, Input, Keywords, NonNegative
 from driftwork.problems.environments.base import Task
 from driftwork.problems.user_code import describe, load_callable
-
-Keywords = dict[str, JsonValue] | None
 
 
 class Registered(Task):

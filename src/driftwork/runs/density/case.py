@@ -19,15 +19,15 @@ from driftwork.core.options import Natural
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.metrics.estimates import estimates
-from driftwork.numerics import weights
 from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.tempering import refine
 from driftwork.problems.densities.base import Density
 from driftwork.problems.densities.ising import Ising
-from driftwork.runs.case import Findings, Setup, in_pieces, require_options
+from driftwork.runs.case import Findings, Setup, require_options
 from driftwork.runs.density import netcdf, observables
 from driftwork.runs.density.evaluation import evaluate
 from driftwork.runs.density.export import export_sampler
+from driftwork.runs.pieces import resampled
 from driftwork.runs.sample_files import ARRAYS, write_file
 from driftwork.runs.wording import ESTIMATES, estimate_rows
 
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PIECE = 2**16
-_POOL, _LEAST_POOL = 4, 2048
 _MOST_ROWS = 100
 
 
@@ -97,24 +96,19 @@ class DensityCase:
         require_options(options, ["resample", "refine"], "a sampler")
         moves = convert(options.get("refine", 0), Natural, "refine")
         resample = resample or bool(moves)
-        require_memory((n + _POOL * min(n, _PIECE)) * 8 * (self.density.dim + 4), f"n={n}")
-        return in_pieces(
-            n, _PIECE, lambda size: self._draw(method, size, generator, resample, moves)
-        )
-
-    def _draw(
-        self, method: Sampler, n: int, generator: torch.Generator, resample: bool, moves: int
-    ) -> Draws:
-        # Resampling from a larger pool makes repeats rare and the result close to the target.
-        pool = max(_POOL * n, _LEAST_POOL) if resample and method.weighted else n
-        draws = method.draw(pool, generator)
-        x, log_weight = draws.x, draws.log_weight
-        if resample and log_weight is not None:
-            x, log_weight = weights.equalise(x, log_weight, n, generator), None
+        require_memory(20 * n * (self.density.dim + 4), f"n={n}")
+        if resample and method.weighted:
+            x = resampled(lambda size: method.draw(size, generator), n, _PIECE, generator)
+            draws = Draws(x)
+        else:
+            draws = method.draw(n, generator)
         if moves:
-            x = refine(self.given, method.reference or fit_one(draws.x), x, moves, generator)
-        own = self.density.to_user(x).to("cpu", x.dtype)
-        return Draws(own, None if log_weight is None else log_weight.cpu())
+            reference = method.reference or fit_one(method.draw(2048, generator).x)
+            draws = Draws(refine(self.given, reference, draws.x, moves, generator))
+        own = draws.x.new_empty(n, len(self.names), device="cpu")
+        for part, place in zip(draws.x.split(_PIECE), own.split(_PIECE), strict=True):
+            place.copy_(self.density.to_user(part))
+        return Draws(own, None if draws.log_weight is None else draws.log_weight.cpu())
 
     def write(self, path: Path, draws: Draws) -> None:
         if path.suffix.lower() == ".nc":

@@ -79,7 +79,8 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
         )
     if (x.abs().amax(-1) > 1e12).double().mean() > 0.002 or _never_falls_off(target, x):
         doubts.append(
-            "The density's tails do not fall off, or reach beyond 1e12: it may be improper."
+            "The density's tails do not fall off, or reach beyond 1e12: it may be improper. "
+            "An angle needs target.lower and target.upper."
         )
     resolution = max(torch.finfo(x.dtype).eps, resolution)
     width = (x - x.median(0).values).abs().median(0).values

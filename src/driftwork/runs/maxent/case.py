@@ -128,6 +128,7 @@ class TiltCase(Probed):
             most = float(found.couplings.abs().max())
             figure.colorbar(panel.imshow(found.couplings.cpu(), "RdBu_r", vmin=-most, vmax=most))
             panel.set_title("The couplings J")
+            panel.locator_params(integer=True)
             return {"couplings": figure}
 
         return Findings(

@@ -55,13 +55,15 @@ class ObjectiveCase(Probed):
         assert isinstance(method, Search)
         values, probes = method.values, torch.tensor(self.probes()).nan_to_num(0.0, 0.0, 0.0)
         agreeing = int((values <= values[0] + 1e-7 * probes.std() + 1e-12 * values[0].abs()).sum())
-        doubts = ["Only one run reached the lowest value, so there may be lower ones. Raise steps."]
+        doubts = [
+            "Only one start reached the lowest value, so there may be lower ones. Raise steps."
+        ]
         columns = {
             "value": values.tolist(),
             **dict(zip(self.names, method.points.T.tolist(), strict=True)),
         }
         rows = [["", "at the minimum"], *([k, f"{v[0]:.8g}"] for k, v in [*columns.items()][:100])]
         return Findings(
-            {"minimum": float(values[0]), "agreeing_runs": agreeing}, doubts * (agreeing < 2),
+            {"minimum": float(values[0]), "agreeing_starts": agreeing}, doubts * (agreeing < 2),
             {"The lowest point": rows}, files={"minima.csv": columns},
         )  # fmt: skip

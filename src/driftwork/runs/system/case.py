@@ -24,7 +24,8 @@ from driftwork.numerics.control.riccati import riccati
 from driftwork.numerics.transport.points import as_points, as_tensor
 from driftwork.problems.data.records import numbered
 from driftwork.problems.system import System
-from driftwork.runs.case import Findings, Probed, Setup, in_pieces, require_options
+from driftwork.runs.case import Findings, Probed, Setup, require_options
+from driftwork.runs.pieces import in_pieces, resampled
 from driftwork.runs.sample_files import ARRAYS, write_paths
 
 if TYPE_CHECKING:
@@ -59,16 +60,16 @@ class ControlCase(Probed):
         assert isinstance(method, Steering)
         require_options(options, ["resample"], "a system")
         size = (self.given.time_steps + 2) * len(self.names)
-        require_memory(2 * self.given.start.element_size() * n * size, f"n={n}")
+        require_memory(3 * self.given.start.element_size() * n * size, f"n={n}")
 
         def piece(count: int) -> Draws:
-            pooled = resample and method.weighted
-            paths = method.paths(max(4 * count, 2048) if pooled else count, generator)
-            paths = evenly_weighted(paths, count, generator) if resample else paths
-            log_weight = None if paths.log_weight is None else paths.log_weight.cpu()
-            return Draws(paths.states.cpu(), log_weight)
+            paths = method.paths(count, generator)
+            return Draws(paths.states, paths.log_weight)
 
-        return in_pieces(n, max(2**22 // size, 2500), piece)
+        most = max(2**22 // size, 2048)
+        if resample and method.weighted and not method.system.limit:
+            return Draws(resampled(piece, n, most, generator).cpu())
+        return in_pieces(piece, n, most)
 
     def write(self, path: Path, draws: Draws) -> None:
         times = np.array(self.given.path_times())

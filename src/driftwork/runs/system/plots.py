@@ -30,7 +30,8 @@ def control_figures(
     figure.supxlabel("time (grey: with no control)", fontsize=9)
     if not isinstance(method, HJB | PISC | RiccatiControl):
         return {"paths": figure}
-    return {"paths": figure, "value": _field(method, times, states, idle, names)}
+    kind = "control" if isinstance(method, PISC) else "value"
+    return {"paths": figure, kind: _field(method, times, states, idle, names)}
 
 
 def _field(

@@ -121,7 +121,7 @@ class TransportCase:
 
 
 def _uneven(spreads: np.ndarray) -> list[str]:
-    if not len(spreads) or spreads.max() < 100 * spreads.min():
+    if not len(spreads) or spreads.max() < 20 * spreads.min():
         return []
     return [
         f"The columns' spreads differ by a factor of {spreads.max() / spreads.min():,.0f}, so the "
