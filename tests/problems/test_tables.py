@@ -99,3 +99,8 @@ def test_numbers_survive_a_round_trip(rows, delimiter):
     table = read_table(Path("table.csv"))
     for index, name in enumerate("abc"):
         assert table.values(name).tolist() == pytest.approx([row[index] for row in rows], rel=1e-9)
+
+
+def test_a_nul_in_a_cell_is_passed_over():
+    (path := Path("nul.csv")).write_text("name,x\n" + "a\0b,1\nc,2\n" * 20)
+    assert read_table(path).column("name", True).tolist()[:2] == ["ab", "c"]

@@ -92,7 +92,8 @@ def read_columns(path: Path) -> dict[str, list[Any]]:
 
 def _rows(path: Path, text: str, decimal: str | None) -> dict[int, list[str]]:
     """The rows that hold anything, by line number, trimmed and without empty cells at the end."""
-    lines = io.StringIO(text, newline=None).readlines()
+    # The detector raises on a NUL, which says nothing in a table.
+    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
     # Detection is slow, so it sees some lines from the middle, clear of titles and footnotes.
     filled = [line for line in lines if line.strip()]
     middle = filled[len(filled) // 2 :][: max(3, 20_000 // (len(filled[-1]) if filled else 1))]

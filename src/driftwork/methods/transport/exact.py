@@ -13,7 +13,7 @@ from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.methods.transport.base import Coupler
 from driftwork.numerics.transport import exact
 from driftwork.numerics.transport.bures import GaussianMap, gaussian_map
-from driftwork.numerics.transport.costs import blocks, costs_of
+from driftwork.numerics.transport.costs import blocks, costs_of, gathered
 
 
 class ExactTransport(Coupler):
@@ -59,7 +59,8 @@ class ExactTransport(Coupler):
         # A new point moves as its nearest neighbour does.
         parts = (x[rows].double() for rows in blocks(len(x), len(starts), x.device))
         centre = starts.double().mean(0)
-        nearest = torch.cat([torch.cdist(p - centre, starts - centre).argmin(1) for p in parts])
+        found_at = (torch.cdist(p - centre, starts - centre).argmin(1) for p in parts)
+        nearest = gathered(found_at, torch.empty_like(x[:, 0], dtype=torch.long))
         return x + (ends - starts)[nearest]
 
 

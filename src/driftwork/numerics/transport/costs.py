@@ -1,6 +1,6 @@
 """The cost of moving each point to each other, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -40,6 +40,15 @@ def _centre(x: Tensor) -> Tensor:
 def blocks(n: int, m: int, device: torch.device) -> Iterator[slice]:
     size = max(8, _BLOCK.get(device.type, 2**24) // m)
     return (slice(first, first + size) for first in range(0, n, size))
+
+
+def gathered(pieces: Iterable[Tensor], into: Tensor) -> Tensor:
+    """As `torch.cat`. Small results that are kept between large blocks stop the heap from being
+    used again, and memory then grows by a block for each."""
+    done = 0
+    for piece in pieces:
+        into[done : (done := done + len(piece))] = piece
+    return into
 
 
 class Costs:

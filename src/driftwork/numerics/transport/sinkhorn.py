@@ -16,7 +16,14 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
-from driftwork.numerics.transport.costs import Cost, Costs, QuadraticCosts, blocks, costs_of
+from driftwork.numerics.transport.costs import (
+    Cost,
+    Costs,
+    QuadraticCosts,
+    blocks,
+    costs_of,
+    gathered,
+)
 from driftwork.numerics.transport.gibbs import kernel_of
 from driftwork.numerics.transport.points import as_pair, as_points, as_weights
 from driftwork.numerics.transport.scaling import scale
@@ -102,7 +109,9 @@ class Coupling:
         points = as_points(points, "points", x.shape[1]).detach().to(x)
         reached = self._reached(points, self.potentials[not backward], backward)
         ends = (x if backward else y).double()
-        return torch.cat([softmax(each) @ ends for each in reached]).to(x)
+        return gathered(
+            (softmax(each) @ ends for each in reached), x.new_empty(len(points), ends.shape[1])
+        )
 
     def _reached(self, points: Tensor, potential: Tensor, backward: bool) -> Iterator[Tensor]:
         """For blocks of `points`, the log-odds of going to each far point, up to a constant."""

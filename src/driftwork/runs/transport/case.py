@@ -87,8 +87,15 @@ class TransportCase:
         assert isinstance(method, Mover)
         require_options(options, ["time"], "a transport")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
-        x = equalise(method.snapshots.x, method.snapshots.a.log(), n, generator)
-        return Draws(self._moved(method, x, options.get("time"), False, generator))
+        x, time = method.snapshots.x, options.get("time")
+        rows = equalise(
+            torch.arange(len(x), device=x.device), method.snapshots.a.log(), n, generator
+        )
+        if not method.plans:
+            return Draws(self._moved(method, x[rows], time, False, generator))
+        # A plan's map adds no noise, so copies of a point go the same way.
+        distinct, copies = rows.unique(return_inverse=True)
+        return Draws(self._moved(method, x[distinct], time, False, generator)[copies.cpu()])
 
     def transport(
         self,
