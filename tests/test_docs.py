@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from cases import ROOT
 
+from driftwork.config import catalogue
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -40,5 +42,15 @@ def test_examples(page, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    links = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (target := page.parent / file if file else page).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_table_of_methods_names_tests_that_exist_and_every_model_is_timed():
+    tests = re.findall(r"`(\w+/test_\w+\.py)`", (ROOT / "docs/methods.md").read_text("utf-8"))
+    assert tests and all((ROOT / "tests" / each).exists() for each in tests)
+    cases = (ROOT / "benchmarks/width/cases.py").read_text("utf-8")
+    assert [name for name in catalogue.options("model") if f'"{name}"' not in cases] == []

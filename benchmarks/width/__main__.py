@@ -71,6 +71,8 @@ def time_model(case: Case, n: int, rates: dict[str, float], quick: bool) -> Row:
         return found | figures | {"miss": case.miss(run) if case.miss else None}
 
     if "model.teacher" in settings:
+        # A student must see its teacher's very rows, so all three read one file.
+        settings |= {"data": "file", "data.path": commands.saved("rows.csv", settings["data"])}
         teacher = {"model": "flow_matching", "model.teacher": None, "model.components": 1}
         measure.forked(lambda: str(train("own_teacher", **teacher)))
         settings["model.teacher"] = "own_teacher"

@@ -27,6 +27,8 @@ class RiccatiControl(Steering, Solver):
         self.solution = solution
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        # Once more, so that the time of the fit is that of the solve.
+        self.solution = riccati(self.system) or self.solution
         monitor.record(1, {"value": float(self.value(0.0, self.system.start[None]))})
 
     def value(self, t: float, x: Tensor) -> Tensor:
