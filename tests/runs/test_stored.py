@@ -8,6 +8,7 @@ import torch
 from cases import ROOT
 
 import driftwork
+from driftwork.core.method import Solver
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 STORED = ROOT / "tests/stored/v1"
@@ -20,9 +21,18 @@ STORED = ROOT / "tests/stored/v1"
         ("smc", "log_z", 1e-9),
         ("flow_matching", "test_log_prob", 1e-3),
         ("sac", "return_mean", 0.1),
+        ("distill", "elbo", 0.01),
+        ("bridge", "cost", 0.02),
+        ("pisc", "value", 0.05),
+        ("jko", "free_energy", 1e-9),
+        ("switching", "delta_f", 1e-9),
+        ("simulated_annealing", "minimum", 1e-9),
+        ("pairwise", "moment_miss", 1e-9),
     ],
 )
-def test_a_stored_run_opens_whole(name, figure, tolerance, cli):
+def test_a_stored_run_opens_whole(name, figure, tolerance, cli, monkeypatch):
+    if name != "pis":
+        monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
     shutil.copytree(STORED / name, "run")
     run = driftwork.load("run")
     then = run.summary
@@ -30,7 +40,7 @@ def test_a_stored_run_opens_whole(name, figure, tolerance, cli):
     assert run.evaluate()[figure] == pytest.approx(then[figure], abs=tolerance)
     use = ["export", "out=policy.pt"] if name == "sac" else ["sample", "n=5", "out=x.csv"]
     assert cli(*use, "run=run")[0] == cli("compare", "run")[0] == 0
-    if name != "smc":
+    if not isinstance(run.model, Solver):
         before = [each.detach().cpu().clone() for each in run.model.parameters()]
         rows = run.folder.metrics.read_text()
         run = driftwork.resume("run", then["steps"] + 8, quiet=True)
