@@ -43,7 +43,8 @@ def test_examples(page, cli):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / file if file else page).exists()
+        target = page.parent / file if file else page
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

@@ -91,7 +91,7 @@ def load(
         data, source: The run's data again, or their new place, for `evaluate` and `resume`.
         module: What makes the run's network again, as a function or as FILE.py:NAME.
         env: What makes the run's environment again. Only `evaluate` and `resume` need it.
-        kwargs: Those of the environment's keywords that are secrets, which a run does not keep.
+        kwargs: Those of the problem's keywords that are secrets, which a run does not keep.
         functions: Any other of its functions again, by its name in `train`, such as `observables`.
     """
     folder = Folder(run)
@@ -103,7 +103,8 @@ def load(
         "model.module": module,
     }
     again["source.path"] = None if source is None else held(source)
-    again |= {"env.factory": env, **{f"env.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
+    kind = catalogue.problem_kind(folder.config())
+    again |= {"env.factory": env, **{f"{kind}.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
     for name, function in functions.items():
         keys_named = (key for key in inputs.inputs_of(folder.config()) if name in key.split("."))
         again[next(keys_named, name)] = function
