@@ -129,9 +129,10 @@ def test_every_shipped_config_runs_on_a_tiny_budget(group, name, cli):
     + [("model", "maxent", {"system": "brownian"})],
 )
 def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, beside):
-    needed = {
-        f"{group}.{key}": 1 for key, value in catalogue.entry(group, name).items() if value == "???"
-    }
+    entry = catalogue.entry(group, name)
+    needed = {f"{group}.{key}": 1 for key, value in entry.items() if value == "???"}
+    # Naming an option of the example sets the example aside.
+    needed |= {f"{group}.{key}": entry[key] for key in entry.get("_example_", {}) if not beside}
     config = compose({group: name, **beside, **needed})
     options = {**config[group], **({"steps": config["steps"]} if group == "model" else {})}
     parameters = options_of(class_of(config, group))
@@ -150,6 +151,8 @@ def test_a_lone_model_or_problem_gets_a_partner():
     assert compose({"data": "markov"})["model"]["name"] == "masked_diffusion"
     assert compose({"env": "warehouse"})["model"]["name"] == "sac"
     assert "data" in compose({"model": "normalizing_flow"})
+    assert compose({"model": "maxent"})["model"]["averages"]
+    assert compose({"model": "maxent", "data": "moons"})["model"]["averages"] is None
     assert "replay" in compose({"model": "normalizing_flow", "target": "funnel"})["model"]
     config = compose({"experiment": "pis_yardstick", "target": "funnel"})
     assert (config["target"]["name"], config["model"]["paths"]) == ("funnel", 300)

@@ -64,6 +64,19 @@ def test_a_run_keeps_no_secret_and_asks_for_it_again(cli):
     assert leaks() == []
 
 
+def test_a_density_is_never_called_with_the_mark_of_its_secret(cli):
+    Path("well.py").write_text("def energy(x, api_key):\n    return x.square().sum(-1)\n")
+    well, key = (
+        ["target=python", "target.energy=well.py:energy"],
+        "target.kwargs.api_key=hunter2-key",
+    )
+    assert cli("train", *well, "target.dim=1", key, "model=importance", "out=run")[0] == 0
+    command = ["sample", "run=run", "n=5", "out=x.npy", "trust=true"]
+    status, printed = cli(*command)
+    assert (status, "target.kwargs.api_key" in printed) == (2, True)
+    assert (cli(*command, key)[0], leaks()) == (0, [])
+
+
 def test_nor_does_an_error_that_quotes_one(cli):
     failing = ["env.kwargs.fail=true", "model.envs=1", "steps=300"]
     status, printed = cli("train", *SETTINGS, *KEYWORDS, *failing, "out=run")

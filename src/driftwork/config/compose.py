@@ -42,7 +42,8 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
         key.startswith("model.") or key in config["model"] for key in overrides
     ):
         # A model that is named alone may need more than a demo problem.
-        config["model"] |= catalogue.entry("model", choices["model"]).get("_example_", {})
+        example = catalogue.entry("model", choices["model"]).get("_example_", {})
+        config["model"] |= copy.deepcopy(example)
 
     kind = catalogue.problem_kind(config)
     what = catalogue.problem_kinds()[kind]["what"]

@@ -79,7 +79,7 @@ def reconnect(
     changes, kind = [], catalogue.problem_kind(config)
     needed = catalogue.own_case(config) or catalogue.problem_kinds()[kind].get("always_needed")
     spared = not (whole or needed)
-    if whole and (missing := hidden_keywords(config)):
+    if not spared and (missing := hidden_keywords(config)):
         raise InputError(
             f"{missing[0]} looked like a secret, so the run did not keep it. Give it again."
         )
