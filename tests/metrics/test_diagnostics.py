@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -7,6 +8,27 @@ from driftwork.core.results import Evidence
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
 from driftwork.metrics.distances import sliced_wasserstein
 from driftwork.metrics.evidence import disagreement, pareto_k, weight_doubts
+from driftwork.metrics.groups import worst_mismatch
+
+
+@pytest.mark.parametrize("law", ["standard_normal", "standard_cauchy", "lognormal", "poisson"])
+def test_groups_of_one_law_do_not_differ_by_chance(law):
+    for seed in range(20):
+        random = np.random.RandomState(seed)
+        drawn, real = (getattr(random, law)(size=(n, 6)) for n in (2000, 400))
+        drawn[:, 0], real[:, 0] = 0.1, 0.1
+        groups = [(str(k), np.arange(2000) % 10 == k, np.arange(400) % 10 == k) for k in range(10)]
+        assert worst_mismatch(drawn, real, groups) is None
+
+
+@pytest.mark.parametrize(("ratio", "shift"), [(1.7, 0), (0.5, 0), (1, 0.7)])
+def test_a_group_with_the_wrong_spread_or_centre_is_named(ratio, shift):
+    drawn, real = np.random.RandomState(0).randn(2, 1500, 3)
+    masks = [np.arange(1500) % 3 == k for k in range(3)]
+    drawn[masks[1], 2] = drawn[masks[1], 2] * ratio + shift
+    found = worst_mismatch(drawn, real, zip("abc", masks, masks, strict=True))
+    assert (found.group, found.column) == ("b", 2)
+    assert (found.ratio, found.shift) == pytest.approx((ratio, shift), abs=0.2)
 
 
 @pytest.mark.parametrize("k", [0.2, 0.5, 0.9])

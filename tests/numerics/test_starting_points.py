@@ -11,6 +11,7 @@ from driftwork.numerics.chart import fit_chart
 from driftwork.numerics.clusters import Sample, fit_clusters
 from driftwork.numerics.labels import fit_labels
 from driftwork.numerics.tilting import tilt
+from driftwork.numerics.trend import fit_trend
 
 
 def test_a_mixture_of_regressions_is_recovered(generator):
@@ -48,12 +49,51 @@ def test_a_chart_bends_long_tails_only_and_knows_its_jacobian(generator):
     x[:, 1] = x[:, 1].exp()
     rows = Sample(x, x[:, :0], 0)
     chart = fit_chart(rows[:1000], rows[1000:], generator, bend=True, whiten=True)
-    z, change = chart.forward(x)
+    z, change = chart.forward(x, None)
     assert chart.warp.columns.tolist() == [1]
-    torch.testing.assert_close(chart.inverse(z), x)
+    torch.testing.assert_close(chart.inverse(z, rows.features), x)
     torch.testing.assert_close(z.T.cov(), torch.eye(3).double(), atol=0.1, rtol=0)
-    jacobian = torch.autograd.functional.jacobian(lambda y: chart.forward(y)[0], x[:1]).squeeze()
+    jacobian = torch.autograd.functional.jacobian(
+        lambda y: chart.forward(y, None)[0], x[:1]
+    ).squeeze()
     assert float(change[0]) == pytest.approx(float(jacobian.slogdet()[1]))
+
+
+def test_a_chart_evens_out_spreads_and_does_not_take_them_for_tails(generator):
+    label, c = torch.arange(1200) % 3, torch.rand(1200, 1, generator=generator).double() * 2 - 1
+    noise = torch.randn(1200, 2, generator=generator).double()
+    x = noise * torch.stack([10.0**label, c[:, 0].exp()], 1) + (3 * c).sin() * torch.tensor([0, 4])
+    rows = Sample(x, Context(label[:, None], c).features([3]), 1)
+    chart = fit_chart(rows[:1000], rows[1000:], generator, True, True, [3])
+    assert not len(chart.warp.columns)
+    z, change = chart.forward(x, rows.features)
+    torch.testing.assert_close(chart.inverse(z, rows.features), x)
+    torch.testing.assert_close(chart.inverse(chart.forward(x, None)[0], rows.features, 0), x)
+    jacobian = torch.autograd.functional.jacobian(
+        lambda y: chart.forward(y, rows.features[:1])[0], x[:1]
+    )
+    assert float(change[0]) == pytest.approx(float(jacobian.squeeze().slogdet()[1]))
+    truth = -label * math.log(10) - c[:, 0]
+    assert (change - truth).std() < 0.1 * truth.std()
+
+
+def test_rows_with_a_linear_mean_and_one_spread_seldom_show_a_trend(generator):
+    c, label = torch.randn(900, 2, generator=generator), torch.arange(900)[:, None] % 4
+    features = Context(label, torch.cat([c, c[:, :1], c[:, :1].sign()], 1)).features([4])
+    found = 0
+    for _ in range(20):
+        x = features @ torch.randn(8, 5, generator=generator)
+        x = torch.cat([x + torch.randn(900, 5, generator=generator), torch.zeros(900, 1)], 1)
+        found += fit_trend(Sample(x, features, 4), [4]) is not None
+    assert found <= 4
+
+
+def test_a_mixture_switches_sharply_at_a_threshold(generator):
+    c = torch.rand(600, 1, generator=generator) * 2 - 1
+    rows = Sample(3.0 * (c > 0.2) + 0.2 * torch.randn(600, 1, generator=generator), c, 1)
+    mixture = fit_clusters(rows[:500], rows[500:], generator, 8).best
+    drawn = mixture.given(torch.zeros(2000, 1)).transform(torch.randn(2000, 2, generator=generator))
+    assert float(drawn.std()) == pytest.approx(0.2, rel=0.2)
 
 
 def test_labels_keep_their_rules_and_follow_a_number(generator):

@@ -150,6 +150,28 @@ def test_conditions_and_rewards_give_the_laws_that_they_should(model, train, cli
     assert "extrapolation" in cli(*given, "condition.DOSE=30")[1]
 
 
+@pytest.mark.parametrize("model", ["flow_matching", "normalizing_flow"])
+def test_each_condition_has_its_own_spread_or_the_run_says_so(model, train, monkeypatch):
+    random = np.random.RandomState(0)
+    dose, wide = random.rand(1000), random.rand(1000) < 0.5
+    y = np.exp(dose) * np.where(wide, 2.5, 1) * random.randn(1000)
+    frame = pd.DataFrame({"dose": dose, "kind": np.where(wide, "wide", "narrow"), "y": y})
+    options = {"model": model, "data": frame, "condition": ["dose", "kind"], "components": 1}
+    run = train(**options, width=16, steps=10, out="run")
+    assert run.summary["reliable"]
+    run = driftwork.load("run")
+    for kind, dose, spread in [("narrow", 0.1, math.exp(0.1)), ("wide", 0.9, 2.5 * math.exp(0.9))]:
+        drawn = run.table(2000, 0, condition={"kind": kind, "dose": dose}).y
+        assert drawn.std() == pytest.approx(spread, rel=0.15)
+    if model == "flow_matching":
+        untold = run.table(4000, 0, condition={"kind": "narrow", "dose": 0.1}, guidance=0).y
+        assert untold.std() == pytest.approx(y.std(), rel=0.15)
+
+    monkeypatch.setattr("driftwork.numerics.chart.fit_trend", lambda *_: None)
+    warnings = train(**options, width=16, steps=1).summary["warnings"]
+    assert any("Where 'kind' is 'wide', the draws of column 'y'" in each for each in warnings)
+
+
 def test_the_memorisation_check_fires_on_an_overfitted_model_only(train):
     x = np.random.RandomState(0).randn(50, 6)
     overfitted = train(data=x, patience=None, steps=900, width=64, batch_size=256, lr=0.02).summary
@@ -224,9 +246,12 @@ def test_one_wild_row_does_not_spoil_the_model(part, value, train):
 
 def test_more_columns_than_rows(train):
     random = np.random.RandomState(0)
-    x = random.randn(100, 3) @ random.randn(3, 200) + 0.3 * random.randn(100, 200)
+    weights, factors = random.randn(100, 3), random.randn(3, 200)
+    x = weights @ factors + 0.3 * random.randn(100, 200)
     summary = train(data=x, **QUICK).summary
-    assert summary["reliable"] and summary["log_prob_gain"] > -1
+    assert summary["reliable"] and summary["log_prob_gain"] > -4 * summary["log_prob_gain_stderr"]
+    truth = -stats.multivariate_normal(cov=factors.T @ factors + 0.09 * np.eye(200)).entropy()
+    assert truth - 0.3 * 200 < summary["test_log_prob"] < truth
 
 
 def test_a_row_scores_the_same_however_it_is_given(train):

@@ -1,5 +1,7 @@
-"""Coordinates in which rows are easy to model: long tails drawn in, and correlations removed."""
+"""Coordinates in which rows are easy to model: no long tails, uneven spreads or correlations."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,10 +10,13 @@ from torch import Tensor
 from driftwork.core.options import MAX_DIM
 from driftwork.numerics.clusters import Sample, fit_clusters
 from driftwork.numerics.covariance import validated_covariance
+from driftwork.numerics.trend import Trend, fit_trend, unexplained
 
 _ROWS = 2048
 # The nats that a column must gain against a Gaussian before it is worth bending.
 _WORTH = 0.03
+# Those that it must lose, given the context, to be left out: columns gain from being bent alike.
+_HARM = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,13 @@ class Warp:
         """The new points, and the logarithm of the Jacobian."""
         if not len(self.columns):
             return x, x.new_zeros(len(x))
+        bent, change = self.by_column(x)
+        return x.index_copy(1, self.columns, bent), change.sum(-1)
+
+    def by_column(self, x: Tensor) -> tuple[Tensor, Tensor]:
         ratio = (x[:, self.columns] - self.centre) / self.width
         slope = torch.hypot(ratio, ratio.new_ones(())) * self.width * self.std
-        bent = (ratio.asinh() - self.mean) / self.std
-        return x.index_copy(1, self.columns, bent), -slope.log().sum(-1)
+        return (ratio.asinh() - self.mean) / self.std, -slope.log()
 
     def inverse(self, z: Tensor) -> Tensor:
         x = (z[:, self.columns] * self.std + self.mean).sinh() * self.width + self.centre
@@ -46,55 +54,99 @@ class Warp:
 
 @dataclass(frozen=True)
 class Chart:
-    """A warp, and then the symmetric whitening, which moves points least. Tensors are float64."""
+    """A warp, a trend, and then the symmetric whitening, which moves points least.
+
+    Tensors are float64. Rows that come without their features are not moved by the trend.
+    """
 
     warp: Warp
     mean: Tensor
     root: Tensor | None
     inverse_root: Tensor | None
     log_determinant: float
+    trend: Trend | None = None
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
         """The points in this chart, and the logarithm of the Jacobian in float64."""
         z, change = self.warp.forward(x.double())
+        if self.trend and features is not None:
+            z, more = self.trend.forward(z, features)
+            change = change + more
         z = z - self.mean if self.inverse_root is None else (z - self.mean) @ self.inverse_root
         return z.to(x), change + self.log_determinant
 
-    def inverse(self, z: Tensor) -> Tensor:
-        x = z.double() if self.root is None else z.double() @ self.root
-        return self.warp.inverse(x + self.mean)
+    def inverse(self, z: Tensor, features: Tensor, guidance: float | None = None) -> Tensor:
+        """As `guidance` falls from 1 to 0, the trend fades with the conditions."""
+        x = (z.double() if self.root is None else z.double() @ self.root) + self.mean
+        if self.trend:
+            x = x.lerp(self.trend.inverse(x, features), 1 if guidance is None else min(guidance, 1))
+        return self.warp.inverse(x)
 
     def apply(self, rows: Sample) -> Sample:
-        return replace(rows, x=self.forward(rows.x)[0])
+        return replace(rows, x=self.forward(rows.x, rows.features)[0])
 
 
 def fit_chart(
-    train: Sample, held_out: Sample, generator: torch.Generator, bend: bool, whiten: bool
+    train: Sample,
+    held_out: Sample,
+    generator: torch.Generator,
+    bend: bool,
+    whiten: bool,
+    levels: Sequence[int] = (),
 ) -> Chart:
-    """A warp spoils linear relations, so it is kept only if a small mixture fits better for it."""
-    d = train.x.shape[1]
-    warp = _fit_warp(train.x[:_ROWS, : d if bend and d <= MAX_DIM else 0].double())
-    plain = _whitened(warp.only(slice(0)), train.x, held_out.x, whiten and d <= MAX_DIM)
-    if not len(warp.columns):
-        return plain
+    """A warp or a trend can spoil linear relations, so a small mixture is tried with each."""
+    small = train.x.shape[1] <= MAX_DIM
+    bend, whiten = bend and small, whiten and small
+    whole = _fit_warp(train.x[:_ROWS, : None if bend else 0].double())
+    if len(whole.columns) and train.features.shape[1]:
+        whole = _still_needed(whole, train[:_ROWS], levels)
+    options = []
+    for warp in [whole.only(slice(0)), whole][: 1 + bool(len(whole.columns))]:
+        plain = Chart(warp, whole.mean.new_zeros(()), None, None, 0.0)
+        trend = fit_trend(plain.apply(train), levels) if bend else None
+        charts = [plain, replace(plain, trend=trend)][: 1 + bool(trend)]
+        options.append([_whitened(each, train, held_out, whiten) for each in charts])
+    if sum(map(len, options)) == 1:
+        return options[0][0]
 
-    def fit(chart: Chart) -> float:
+    def fit(chart: Chart) -> Tensor:
         rows, unseen = train[:_ROWS], held_out[:_ROWS]
         mixture = fit_clusters(chart.apply(rows), chart.apply(unseen), generator, 12).best
-        value = mixture.log_density(chart.apply(unseen)) + chart.forward(unseen.x)[1]
-        return float(value.mean().nan_to_num(-torch.inf))
+        return (
+            mixture.log_density(chart.apply(unseen)) + chart.forward(unseen.x, unseen.features)[1]
+        )
 
-    return max([plain, _whitened(warp, train.x, held_out.x, whiten)], key=fit)
+    scored: list[tuple[float, Chart]] = []
+    for charts in options:
+        values = [fit(each) for each in charts]
+        # The training rows have shown the trend. The few others can only speak clearly against it.
+        doubt = (values[-1] - values[0]).std() / math.sqrt(len(values[0]))
+        scores = [values[0].mean(), values[-1].mean() + 1.5 * doubt]
+        scored += zip(torch.stack(scores).nan_to_num(-torch.inf).tolist(), charts, strict=False)
+    return max(scored, key=lambda each: each[0])[1]
 
 
-def _whitened(warp: Warp, x: Tensor, held_out: Tensor, whiten: bool) -> Chart:
-    z = warp.forward(x.double())[0]
+def _still_needed(warp: Warp, rows: Sample, levels: Sequence[int]) -> Warp:
+    """Uneven spreads look like long tails, and a warp would give real ones to the widest group."""
+    plain = replace(rows, x=rows.x[:, warp.columns].double())
+    if (trend := fit_trend(plain, levels)) is None:
+        return warp
+    x, change = warp.by_column(rows.x.double())
+    bent = replace(rows, x=x)
+    gain = unexplained(plain, trend) - unexplained(bent, fit_trend(bent, levels)) + change.mean(0)
+    return warp.only(gain > -_HARM)
+
+
+def _whitened(chart: Chart, train: Sample, held_out: Sample, whiten: bool) -> Chart:
+    z, unseen = (chart.forward(each.x.double(), each.features)[0] for each in (train, held_out))
     mean = z.mean(0)
     if not whiten:
-        return Chart(warp, mean, None, None, 0.0)
-    variance, axes = validated_covariance(z - mean, warp.forward(held_out.double())[0] - mean)
+        return replace(chart, mean=mean)
+    variance, axes = validated_covariance(z - mean, unseen - mean)
     root, inverse_root = (axes.T * variance**power @ axes for power in (0.5, -0.5))
-    return Chart(warp, mean, root, inverse_root, -float(variance.log().sum()) / 2)
+    return Chart(
+        chart.warp, mean, root, inverse_root, -float(variance.log().sum()) / 2, chart.trend
+    )
 
 
 def _fit_warp(x: Tensor) -> Warp:

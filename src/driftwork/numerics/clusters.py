@@ -119,7 +119,19 @@ def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, mo
     slopes[0, :, 0] = axes @ origin
     best = Clusters(best.shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
     fit = _grow(best, rest, unseen, most, generator)
-    return Fit(replace(fit.best, shift=shift), replace(fit.apart, shift=shift), fit.differ)
+    best, apart = (
+        _sharpened(replace(each, shift=shift), train, held_out) for each in (fit.best, fit.apart)
+    )
+    return Fit(best, apart, fit.differ)
+
+
+def _sharpened(mixture: Clusters, train: Sample, held_out: Sample) -> Clusters:
+    """The gate takes numbers to be Gaussian, and so blurs a threshold at which rows switch."""
+    if mixture.size == 1 or not train.numbers:
+        return mixture
+    options = [replace(mixture, gate=mixture.gate * 2 ** (k / 2)) for k in range(9)]
+    rows = train[:4096], held_out[:4096]
+    return max(options, key=lambda each: sum(float(each.log_density(r).sum()) for r in rows))
 
 
 def _grow(

@@ -68,14 +68,16 @@ class FieldModel(Generative):
         n = len(rows)
         q = (torch.arange(n, device=self.like.device) + uniform((n,), self.like, generator)) / n
         q = q[torch.randperm(n, generator=generator, device=q.device)]
-        example, context = self._examples(rows, q.unsqueeze(-1), generator)
+        unaware = math.ceil(_WITHHELD * n) if self.start.marginal else 0
+        example, context = self._examples(rows, q.unsqueeze(-1), generator, unaware)
         features, angle, u = self.features(context), example.angle, example.u
         turn, tags = (
             self._mixture(self.start.mixtures.apart, features)(angle, u),
             tagged(self.data, features),
         )
         if self.start.marginal:
-            some = _withheld(n, q.device)
+            first = torch.arange(unaware, device=q.device)
+            some = torch.cat([first, first + n])
             untold = self._mixture(self.start.marginal.apart, features[some, self.data.told :])
             turn[some] = untold(angle[some], u[some])
             tags[some] = tagged(self.data, features[some], withheld=True)
@@ -150,19 +152,20 @@ class FieldModel(Generative):
     def transform(
         self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
     ) -> Tensor:
+        features = self.features(context)
         if self._is_mixture and how == Sampling():
-            z = self.start.mixtures.best.given(self.features(context)).transform(noise)
+            z = self.start.mixtures.best.given(features).transform(noise)
         else:
             z = self.paths(noise[:, 1:], context, how, generator)[1][-1]
-        return self.start.chart.inverse(z)
+        return self.start.chart.inverse(z, features, how.guidance)
 
     def conditional_log_density(
         self, rows: Batch, how: Scoring, generator: torch.Generator
     ) -> Tensor:
-        (z, change), probes = self.start.chart.forward(rows.x), None
+        features, probes = self.features(rows.context), None
+        z, change = self.start.chart.forward(rows.x, features)
         if self._is_mixture:
-            mixture = self.start.mixtures.best.given(self.features(rows.context))
-            return mixture.log_density(z) + change
+            return self.start.mixtures.best.given(features).log_density(z) + change
         if self.estimates(how):
             count = how.probes or 2
             probes = list(normal((count, *z.shape), z, generator).sign() / math.sqrt(count))
@@ -215,17 +218,20 @@ class FieldModel(Generative):
         return blend.hats(angle, self._knots)
 
     def _examples(
-        self, rows: Batch, q: Tensor, generator: torch.Generator
+        self, rows: Batch, q: Tensor, generator: torch.Generator, unaware: int = 0
     ) -> tuple[Prediction, Context]:
         """Two for each row. Opposite noises cancel most of the gradient's variance; a pairing,
-        which is dear, is used at two times instead."""
+        which is dear, is used at two times instead. The first `unaware` have no conditions."""
+        chart, features = self.start.chart, self.features(rows.context)
         z, twice = (
-            self.start.chart.forward(rows.x)[0],
+            chart.forward(rows.x, features)[0],
             torch.arange(len(q), device=q.device).repeat(2),
         )
+        if chart.trend and unaware:
+            z[:unaware] = chart.forward(rows.x[:unaware], None)[0]
         noise, spare = normal((2, *z.shape), z, generator)
         if self.paired:
-            noise = pair(noise, z, self.features(rows.context))[twice]
+            noise = pair(noise, z, features)[twice]
             q = torch.cat([q, (q + 0.5) % 1])
         else:
             noise, q = torch.cat([noise, -noise]), q[twice]
@@ -267,9 +273,3 @@ class FieldModel(Generative):
 def _bounded(correction: Tensor) -> Tensor:
     """Far from the data a network means nothing, and must not make the ODE blow up."""
     return 10 * (correction / 10).tanh()
-
-
-def _withheld(n: int, device: torch.device) -> Tensor:
-    """The examples that are not told their conditions: both of those of the first rows."""
-    first = torch.arange(math.ceil(_WITHHELD * n), device=device)
-    return torch.cat([first, first + n])

@@ -52,8 +52,8 @@ class NormalizingFlow(Generative):
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.batch(generator)
-        z, change = self.start.chart.forward(rows.x)
-        value = self._flow_density(self.network, z, self.features(rows.context)) + change
+        z, change = self.start.chart.forward(rows.x, features := self.features(rows.context))
+        value = self._flow_density(self.network, z, features) + change
         return -value.mean() / self.data.dim, self.curves()
 
     def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
@@ -75,7 +75,7 @@ class NormalizingFlow(Generative):
             flowed = torch.special.ndtr(noise[:, 0]) <= self.trained.get_buffer("say")
             base = mixtures.apart.given(features).transform(noise[:, 1:])[flowed]
             z[flowed] = self.trained(features[flowed] if self.data.features else None).inv(base)
-        return self.start.chart.inverse(z)
+        return self.start.chart.inverse(z, features)
 
     def conditional_log_density(
         self, rows: Batch, how: Scoring, generator: torch.Generator
@@ -84,7 +84,7 @@ class NormalizingFlow(Generative):
 
     def _densities(self, network: nn.Module | None, rows: Batch) -> tuple[Tensor, Tensor]:
         """Under the best Gaussian mixture, and under the flow."""
-        (z, change), features = self.start.chart.forward(rows.x), self.features(rows.context)
+        z, change = self.start.chart.forward(rows.x, features := self.features(rows.context))
         plain = self.start.mixtures.best.given(features).log_density(z)
         learned = plain if network is None else self._flow_density(network, z, features)
         return plain + change, learned + change

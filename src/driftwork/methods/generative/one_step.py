@@ -124,7 +124,7 @@ class Reflow(Student):
         t = torch.linspace(0, 1, (how.solver_steps or 1) + 1, dtype=torch.float64)
         field = self.field(self.selection.kept, self.features(context))
         end = denoise(field, noise, Linear().angle(t), "ddim", generator)[-1]
-        return self.start.chart.inverse(end)
+        return self.start.chart.inverse(end, self.features(context))
 
 
 class Consistency(Student):
@@ -155,7 +155,7 @@ class Consistency(Student):
             end = _end(
                 field, angle, angle.sin() * end + angle.cos() * normal(end.shape, end, generator)
             )
-        return self.start.chart.inverse(end)
+        return self.start.chart.inverse(end, self.features(context))
 
     def is_random(self, how: Sampling) -> bool:
         return (how.solver_steps or 1) > 1

@@ -25,7 +25,7 @@ class Start:
 
         A network can put a single unusual row millions of nats too low. No draw would show it.
         """
-        z, change = self.chart.forward(x)
+        z, change = self.chart.forward(x, features)
         mixed = self.mixtures.best.given(features).log_density(z).double()
         return log_normal(z).logaddexp(mixed) + change + math.log(1e-6)
 
@@ -43,10 +43,12 @@ def fit_start(
         Sample(b.x, b.context.features(data.levels).to(b.x), data.numbers)
         for b in (train, held_out)
     ]
-    chart = fit_chart(both[0], both[1], generator, len(data.shape) == 1, whiten)
+    chart = fit_chart(both[0], both[1], generator, len(data.shape) == 1, whiten, data.levels)
     rows, unseen = map(chart.apply, both)
     mixtures = fit_clusters(rows, unseen, generator, components)
     if not guided:
         return Start(chart, mixtures)
-    rows, unseen = (Sample(each.x, each.features[:, data.told :], 0) for each in (rows, unseen))
+    rows, unseen = (
+        Sample(chart.forward(each.x, None)[0], each.features[:, data.told :], 0) for each in both
+    )
     return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components))

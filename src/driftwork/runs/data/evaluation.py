@@ -18,6 +18,7 @@ from driftwork.runs.case import Findings
 from driftwork.runs.data import outputs
 from driftwork.runs.data.baselines import fit_baseline
 from driftwork.runs.data.drawing import shaped
+from driftwork.runs.data.groups import group_doubts
 from driftwork.runs.data.scoring import density_notes, in_user_units
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
     elif codec.channels is None:
         real = data.values(data.train[:5000])
         _marginals(found, data, drawn, real)
+        found.doubts.extend(group_doubts(codec, drawn, real))
         found.tables["Columns"] = _columns(data, drawn, real)
 
     def pictures() -> dict[str, "Figure"]:

@@ -87,11 +87,12 @@ def _bars(shares: dict[str, tuple[list[str], np.ndarray, np.ndarray]]) -> Figure
 def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) -> Figure:
     latent = normal((_PATHS, method.latent_size), method.like, generator)
     noise, how = latent[:, -method.data.dim :], Sampling(solver_steps=32)
-    angles, states = method.paths(noise, method.contexts(latent), how, generator)
+    angles, states = method.paths(noise, context := method.contexts(latent), how, generator)
     if method.paired:
         states = states / (angles.sin() + angles.cos()).to(states)[:, None, None]
     shown = codec.numeric[:2]
-    x = method.start.chart.inverse(states.flatten(0, 1)).view_as(states).cpu().numpy()
+    features = method.features(context).repeat(len(states), 1)
+    x = method.start.chart.inverse(states.flatten(0, 1), features).view_as(states).cpu().numpy()
     paths = [
         replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i])
         for i, each in enumerate(shown)

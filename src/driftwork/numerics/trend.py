@@ -1,0 +1,155 @@
+"""How each column's mean and spread follow the context: an additive model of both.
+
+A mixture needs whole new components to bend a mean or to change a spread, and a few hundred rows
+cannot pay for those. Here each costs a few numbers.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from driftwork.numerics.clusters import Sample
+
+_ROWS, _MOST_TERMS, _ROWS_A_TERM = 16_384, 512, 15
+# Quantiles at which a line may bend, from coarse to fine.
+_BENDS = [[k / 2**level for k in range(1, 2**level, 2)] for level in (1, 2, 3, 4)]
+# A rare label leans on the common spread as if that were this many rows.
+_PRIOR_ROWS = 3.0
+# Just enough to tell apart terms that repeat each other, as indicators repeat the constant.
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A constant, the features, then hinges at `knots (b, m)`, then numbers times indicators."""
+
+    knots: Tensor
+    crossed: bool
+
+    def __call__(self, features: Tensor) -> Tensor:
+        features, m = features.double(), self.knots.shape[1]
+        numbers = features[:, None, :m]
+        parts = [features.new_ones(len(features), 1), features]
+        parts.append((numbers - self.knots).relu().mT.flatten(1))
+        if self.crossed:
+            parts.append((numbers * features[:, m:, None]).flatten(1))
+        return torch.cat(parts, 1)
+
+    def blocks(self, levels: Sequence[int]) -> list[int]:
+        """The sizes of the runs of terms that are kept or dropped together."""
+        count, m = self.knots.shape
+        bends = [len(each) for each in _BENDS if 2 * len(each) - 1 <= count]
+        return [1, *[1] * m, *levels, *bends * m, *[m * each for each in levels if self.crossed]]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """x -> line + (x - mean) / scale, which leaves a linear mean and an even spread.
+
+    Attributes:
+        weights: `(3, terms, d)`: of the line, the mean and the logarithm of the scale.
+        limits: `(2, d)`: the range of that logarithm in training, to which it is held.
+    """
+
+    terms: Terms
+    weights: Tensor
+    limits: Tensor
+
+    def forward(self, x: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The new points, and the logarithm of the Jacobian."""
+        line, mean, log_scale = self.at(features)
+        return line + (x - mean) / log_scale.exp(), -log_scale.sum(-1)
+
+    def inverse(self, z: Tensor, features: Tensor) -> Tensor:
+        line, mean, log_scale = self.at(features)
+        return mean + (z - line) * log_scale.exp()
+
+    def at(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        line, mean, log_scale = self.terms(features) @ self.weights
+        return line, mean, log_scale.clamp(*self.limits)
+
+
+def fit_trend(rows: Sample, levels: Sequence[int]) -> Trend | None:
+    """None if the rows show no more than a linear mean."""
+    x, features, m = rows.x[:_ROWS].double(), rows.features[:_ROWS], rows.numbers
+    linear = 1 + features.shape[1]
+    room = min(_MOST_TERMS, len(x) // _ROWS_A_TERM) - linear
+    if linear == 1 or room < 0:
+        return None
+    crossed = 0 < m * sum(levels) <= room / 2
+    room -= m * sum(levels) * crossed
+    marks = [q for each in _BENDS if m and m * (2 * len(each) - 1) <= room for q in each]
+    knots = features[:, :m].double().sort(0).values[[int(q * len(x)) for q in marks]]
+    terms = Terms(knots, crossed)
+    design, blocks = terms(features), terms.blocks(levels)
+
+    fit = _Regression(design, blocks, _RIDGE)
+    found = fit.project(x)
+    is_linear = torch.arange(len(found), device=x.device).unsqueeze(-1) < linear
+    bent = fit.signal(found, x - design @ fit.weights(found)) * ~is_linear
+    line, mean = (fit.weights(found * each) for each in (is_linear, is_linear + bent))
+
+    log_scale = _fit_log_scale((x - design @ mean).abs(), _Regression(design, blocks, _PRIOR_ROWS))
+    if not (bent.any() or log_scale.any()):
+        return None
+    limits = torch.stack((design @ log_scale).aminmax(dim=0))
+    return Trend(terms, torch.stack([line, mean, log_scale]), limits)
+
+
+def unexplained(rows: Sample, trend: Trend | None) -> Tensor:
+    """The mean logarithm of each column's spread about the trend, or else about a line."""
+    if trend is None:
+        design = Terms(rows.x.new_zeros(0, rows.numbers), False)(rows.features)
+        fit = _Regression(design, [design.shape[1]], _RIDGE)
+        return (rows.x - design @ fit.weights(fit.project(rows.x))).std(0).log()
+    _, mean, log_scale = trend.at(rows.features)
+    return ((rows.x - mean) / log_scale.exp()).std(0).log() + log_scale.mean(0)
+
+
+class _Regression:
+    """Ridge regression, in a basis where each block is orthogonal to those before it."""
+
+    def __init__(self, design: Tensor, blocks: list[int], ridge: float) -> None:
+        penalty = ridge * torch.eye(design.shape[1]).to(design)
+        penalty[0, 0] = 0
+        self.design, self.root = design, torch.linalg.cholesky(design.T @ design + penalty)
+        self.basis = torch.linalg.solve_triangular(self.root, design.T, upper=False)
+        sizes = torch.tensor(blocks, device=design.device)
+        self.members = torch.eye(len(blocks)).to(design).repeat_interleave(sizes, 1)
+
+    def project(self, y: Tensor) -> Tensor:
+        return self.basis @ y
+
+    def weights(self, projected: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self.root.T, projected, upper=True)
+
+    def signal(self, projected: Tensor, residual: Tensor) -> Tensor:
+        """The James-Stein share of each block, or 0 if chance could have made it, in any column."""
+        noise = self.basis.square() @ residual.square()
+        # A term's few rows may have small residuals by chance, and a repeated term has no rows.
+        length = self.basis.square().sum(1, True).clamp_min(0.01)
+        noise = noise.maximum(length * residual.square().mean(0))
+        size, expected = self.members @ projected.square(), self.members @ noise + 1e-300
+        count, rarity = self.members.sum(1, True), 1 + math.log(size.numel())
+        # Laurent and Massart's bound on a chi-squared.
+        clear = size > expected * (1 + 2 * (rarity / count).sqrt() + 2 * rarity / count)
+        return self.members.T @ torch.where(clear, 1 - expected / size, 0.0)
+
+
+def _fit_log_scale(size: Tensor, fit: _Regression) -> Tensor:
+    """Fisher scoring for E size = exp(design @ weights), scaled to keep the mean square."""
+    size = size / size.mean(0).clamp_min(1e-300)
+    weights = size.new_zeros(fit.design.shape[1], size.shape[1])
+    for _ in range(8):
+        now = fit.design @ weights
+        # Capped, so that one wild row sets no spread.
+        step = (size / now.exp() - 1).clamp_max(4)
+        found = fit.project(now + step)
+        share = fit.signal(found, step)
+        share[0] = 1
+        weights = fit.weights(found * share)
+    weights[0] -= (2 * fit.design @ weights).exp().mean(0).log() / 2
+    return weights * share[1:].any(0)
