@@ -10,13 +10,11 @@ from torch import Tensor
 from driftwork.core.options import MAX_DIM
 from driftwork.numerics.clusters import Sample, fit_clusters
 from driftwork.numerics.covariance import validated_covariance
-from driftwork.numerics.trend import Trend, fit_trend, unexplained
+from driftwork.numerics.trend import Trend, fit_trend, standardised
 
 _ROWS = 2048
 # The nats that a column must gain against a Gaussian before it is worth bending.
 _WORTH = 0.03
-# Those that it must lose, given the context, to be left out: columns gain from being bent alike.
-_HARM = 0.1
 
 
 @dataclass(frozen=True)
@@ -128,13 +126,19 @@ def fit_chart(
 
 def _still_needed(warp: Warp, rows: Sample, levels: Sequence[int]) -> Warp:
     """Uneven spreads look like long tails, and a warp would give real ones to the widest group."""
-    plain = replace(rows, x=rows.x[:, warp.columns].double())
+    plain = replace(rows, x=rows.x.double())
     if (trend := fit_trend(plain, levels)) is None:
         return warp
-    x, change = warp.by_column(rows.x.double())
-    bent = replace(rows, x=x)
-    gain = unexplained(plain, trend) - unexplained(bent, fit_trend(bent, levels)) + change.mean(0)
-    return warp.only(gain > -_HARM)
+    bent = replace(rows, x=warp.forward(plain.x)[0])
+    before, wide = standardised(plain, trend)
+    after, narrow = standardised(bent, fit_trend(bent, levels))
+    # Each column is judged given the others, since related ones gain from being bent alike.
+    n, d = after.shape
+    precision = (after.T @ after / n + d / n**2 * torch.eye(d).to(after)).inverse()
+    slopes = precision @ (shared := after.T @ before / n)
+    left = 1 - (slopes * shared).sum(0) + slopes.diagonal().square() / precision.diagonal()
+    gain = wide - narrow + (left * precision.diagonal()).log() / 2
+    return warp.only(gain[warp.columns] + warp.by_column(plain.x)[1].mean(0) > 0)
 
 
 def _whitened(chart: Chart, train: Sample, held_out: Sample, whiten: bool) -> Chart:

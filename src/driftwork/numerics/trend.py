@@ -99,14 +99,17 @@ def fit_trend(rows: Sample, levels: Sequence[int]) -> Trend | None:
     return Trend(terms, torch.stack([line, mean, log_scale]), limits)
 
 
-def unexplained(rows: Sample, trend: Trend | None) -> Tensor:
-    """The mean logarithm of each column's spread about the trend, or else about a line."""
+def standardised(rows: Sample, trend: Trend | None) -> tuple[Tensor, Tensor]:
+    """Residuals at unit scale about the trend, or else a line, and the mean log of their scale."""
     if trend is None:
         design = Terms(rows.x.new_zeros(0, rows.numbers), False)(rows.features)
         fit = _Regression(design, [design.shape[1]], _RIDGE)
-        return (rows.x - design @ fit.weights(fit.project(rows.x))).std(0).log()
-    _, mean, log_scale = trend.at(rows.features)
-    return ((rows.x - mean) / log_scale.exp()).std(0).log() + log_scale.mean(0)
+        mean, log_scale = design @ fit.weights(fit.project(rows.x)), torch.zeros_like(rows.x)
+    else:
+        _, mean, log_scale = trend.at(rows.features)
+    residual = (rows.x - mean) / log_scale.exp()
+    size = residual.square().mean(0).sqrt().clamp_min(1e-12)
+    return residual / size, size.log() + log_scale.mean(0)
 
 
 class _Regression:
