@@ -27,7 +27,7 @@ model:
   twins: auto           # min or mean; auto: min for continuous actions once an episode terminates
   actor_every: 2        # updates of the critics for each of the actor
   temperature_start: null  # as a share of the return's scale; null: 0.01, or 0.5 for choices
-  temperature_lr: 0.02
+  temperature_lr: 0.02  # of a tuned temperature
   discount: 0.99
   envs: 4               # copies of the environment, stepped in turn
   eval_every: null      # steps between scorings; null: as many as a scoring takes, and at least 500

@@ -56,6 +56,21 @@ def test_riccati_against_the_scalar_closed_form_and_only_where_it_applies():
     assert [exact(each) for each in (WELL, step, replace(free, limit=1))] == [None] * 3
 
 
+def test_riccati_does_not_overlook_a_narrow_bonus(train, monkeypatch):
+    def bonus(x):
+        return -x.square().sum(-1) / 2 + 60 * (1 - (x[:, 0] - 5) ** 2 / 0.09).clamp_min(0)
+
+    system, bowl = System(terminal=bonus, start=[0]), lambda x: -x.square().sum(-1) / 2
+    assert exact(system) is None
+    assert train(model="riccati", system=replace(system, terminal=bowl)).summary["reliable"]
+    fooled = exact(replace(system, terminal=bowl))
+    monkeypatch.setattr(
+        "driftwork.methods.control.riccati.riccati", lambda given: replace(fooled, system=given)
+    )
+    with pytest.warns(RuntimeWarning, match="may not be quadratic"):
+        train(model="riccati", system=system)
+
+
 @pytest.mark.parametrize("objective", ["log_variance", "kl", "cross_entropy", "adjoint"])
 def test_each_objective_learns_riccatis_control(objective):
     method, best = fitted(PISC, CART, 150, loss=objective, width=12, lr=0.02), exact(CART)

@@ -51,6 +51,16 @@ def test_a_table_as_people_save_it_is_the_same_data(text):
     assert prepare(pd.read_csv(ROOT / "data/penguins.csv")).digest == clean.digest
 
 
+def test_a_column_that_numbers_the_rows_is_left_out_unless_asked_for():
+    random = np.random.RandomState(0)
+    columns = {"PatientID": random.permutation(60) + 1000, "site_id": np.arange(60) % 3}
+    frame = pd.DataFrame({**columns, "grid": np.arange(60), "y": random.randn(60)})
+    found = prepare(frame)
+    assert found.codec.names == ["site_id", "grid", "y"]
+    assert any("'PatientID', which only names the rows" in each for each in found.notes)
+    assert prepare(frame, continuous=["PatientID"]).codec.names == list(frame)
+
+
 def test_a_table_without_a_header_keeps_its_first_row():
     x = np.random.RandomState(0).randn(40, 3)
     np.savetxt("plain.txt", x)

@@ -20,6 +20,6 @@ class Objective:
         return self.lower.lerp(self.upper, z.clamp(0, 1))
 
     def __call__(self, z: Tensor) -> Tensor:
-        self.evaluations += z[..., 0].numel()
+        self.evaluations += z.numel() // z.shape[-1]
         values = self.function(self.place(z).flatten(0, -2)).view(z.shape[:-1])
         return values.nan_to_num(torch.inf, torch.inf, -torch.inf)

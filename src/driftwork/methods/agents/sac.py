@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from driftwork.core.environment import Environment
+from driftwork.core.errors import InputError
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal
 from driftwork.methods.agents.exploration import choose
@@ -33,6 +34,8 @@ class SAC(OffPolicy):
         **shared: Any,
     ) -> None:
         super().__init__(env, **shared)
+        if temperature_start and shared.get("temperature") is not None:
+            raise InputError("model.temperature is fixed, so leave out model.temperature_start.")
         self.twins, self.actor_every = twins, actor_every
         choices, size = self.spaces.choices, self.spaces.action_size
         # Choices start hot: a softmax that is sure and wrong has no gradient to bring it back.

@@ -1,7 +1,5 @@
 """The exact control of a linear system with quadratic rewards."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
@@ -9,6 +7,8 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
+from driftwork.metrics.estimates import mean_figures
+from driftwork.numerics import weights
 from driftwork.numerics.control.riccati import riccati
 
 
@@ -38,11 +38,13 @@ class RiccatiControl(Steering, Solver):
         return self.solution.feedback(t, x)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        found = super().assess(n, generator)
-        figures = {key: found.figures[key] for key in ("reward", "reward_stderr")}
-        value = float(self.value(0.0, self.system.start[None]))
-        # Weights that are few say nothing against an exact answer, but sound ones may.
-        gap, noise = abs(found.figures["value"] - value), found.figures["value_stderr"]
-        differs = not found.doubts and gap > 4 * noise + 0.02 * abs(value)
-        doubts = ["Simulated paths give another value: the system may not be quadratic."] * differs
-        return replace(found, figures=figures | {"value": value}, doubts=doubts)
+        paths, value = self.paths(n, generator), float(self.value(0.0, self.system.start[None]))
+        assert paths.log_weight is not None
+        found, unit = weights.evidence(paths.log_weight), self.system.temperature
+        doubts = self._missed(found.log_z, n, generator)
+        if abs(unit * found.log_z - value) > 4 * unit * found.stderr + 0.02 * abs(value):
+            # Few weights or a long time step say nothing against an exact answer.
+            sound = not super().assess(n, generator).doubts
+            doubts += ["Simulated paths give another value."] * sound
+        doubts = [f"{each} The system may not be quadratic: use another model." for each in doubts]
+        return Outcome(paths, mean_figures("reward", paths.reward) | {"value": value}, doubts)

@@ -114,14 +114,18 @@ class SimulatedAnnealing(Search):
     def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         value = self.objective(z)
         hot = float((value - value.median()).abs().nanmedian().nan_to_num(1.0, 1.0)) or 1.0
-        for step, cooling in enumerate(torch.logspace(0, -5, self.steps).tolist()):
+        block = max(2, 2**16 // z.numel() // 2 * 2)
+        for cooling in torch.logspace(0, -5, self.steps).to(z).split(block):
             # Moves of every length, and every other time along a single axis.
-            length, chance, axis = uniform((3, len(z), 1), z, generator)
-            move = normal(z.shape, z, generator) * 10 ** (-0.3 - 3 * length)
-            if step % 2:
-                move *= torch.arange(z.shape[1], device=z.device) == (axis * z.shape[1]).long()
-            tried = 1 - (1 - (z + move).abs() % 2).abs()
-            new = self.objective(tried)
-            taken = new < value - hot * cooling * chance[:, 0].log()
-            z, value = tried.where(taken[:, None], z), new.where(taken, value)
-            yield z, value
+            length, chance, axis = uniform((3, len(cooling), len(z), 1), z, generator)
+            moves = normal((len(cooling), *z.shape), z, generator) * 10 ** (-0.3 - 3 * length)
+            chosen = (axis[1::2] * z.shape[1]).long()
+            moves[1::2] *= torch.arange(z.shape[1], device=z.device) == chosen
+            allowed = -hot * cooling[:, None] * chance[..., 0].log()
+            for move, rise in zip(moves, allowed, strict=True):
+                # Reflected at the walls, which a move seldom passes by more than the box's width.
+                tried = move.add_(z).abs_().sub_(1).abs_().neg_().add_(1).clamp_min_(0)
+                new = self.objective(tried)
+                taken = new < rise.add_(value)
+                z, value = tried.where(taken[:, None], z), new.where(taken, value)
+                yield z, value

@@ -77,15 +77,21 @@ def _affine(function: Callable[[Tensor], Tensor] | None, like: Tensor) -> np.nda
     dim = len(like)
     if function is None:
         return np.zeros((dim, dim + 1))
-    x = normal((2 * dim + 200, dim), like, stream(0, "affine", device=like.device))
-    x = like + x * torch.logspace(-2, 6, len(x)).to(x)[:, None]
+    x = _points(like)
     z, values = functional.pad(x, (0, 1), value=1.0), function(x).detach()
     if not values.isfinite().all():
         return None
     z, values = (each / z.norm(dim=1, keepdim=True) for each in (z, values))
-    fitted = torch.linalg.pinv(z) @ values
+    fitted = torch.linalg.pinv(z[: 2 * dim + 200]) @ values[: 2 * dim + 200]
     fits = (z @ fitted - values).abs().max() <= 1e-6 * values.abs().max()
     return fitted.T.cpu().numpy() if fits else None
+
+
+def _points(like: Tensor) -> Tensor:
+    """First at all scales, and then many at those where a narrow bonus or obstacle could lie."""
+    sizes = torch.cat([torch.logspace(-2, 6, 2 * len(like) + 200), torch.logspace(-1, 2, 4000)])
+    noise = normal((len(sizes), len(like)), like, stream(0, "linear", device=like.device))
+    return like + noise * sizes.to(like)[:, None]
 
 
 def _quadratic(function: Callable[[Tensor], Tensor] | None, like: Tensor) -> np.ndarray | None:
@@ -97,10 +103,7 @@ def _quadratic(function: Callable[[Tensor], Tensor] | None, like: Tensor) -> np.
         return np.zeros((len(like) + 1,) * 2)
     matrix = np.vstack([slope, [*slope[:, -1], 2 * float(function(0 * like[None]))]])
     # A step in the reward has no gradient, and would pass for a constant.
-    x = like + 10 * normal((64, len(like)), like, stream(0, "quadratic", device=like.device))
-    z, values = (
-        functional.pad(x, (0, 1), value=1.0).cpu().numpy(),
-        function(x).detach().cpu().numpy(),
-    )
-    fits = abs((z @ matrix * z).sum(-1) / 2 - values).max() <= 1e-5 * abs(values).max()
-    return matrix if fits else None
+    z = functional.pad(x := _points(like), (0, 1), value=1.0)
+    size, values = z.square().sum(-1), function(x).detach()
+    missed = ((z @ z.new_tensor(matrix) * z).sum(-1) / 2 - values).abs()
+    return matrix if (missed / size).max() <= 1e-5 * (values.abs() / size).max() else None

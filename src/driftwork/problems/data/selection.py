@@ -1,12 +1,13 @@
 """Which rows and columns can be learned from."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import counted
+from driftwork.core.text import counted, fold
 from driftwork.problems.data.records import Records
 from driftwork.problems.data.sources import Wishes
 
@@ -84,6 +85,17 @@ def usable(records: Records, wishes: Wishes, tokens: bool) -> Usable:
     return Usable(rows, columns, np.stack([low, high]), np.concatenate(hashes), digest.hexdigest())
 
 
+def is_id(records: Records, column: int) -> bool:
+    """Whole numbers that never repeat, under such a name. They would swamp a cost or a score."""
+    name = records.names[column]
+    named = re.search(r"(^|\W)(id|idx|index|barcode)$|^(unnamed: 0|row|no\.?|#)$", fold(name))
+    if not (named or re.search("[a-z](ID|Id)$", name)):
+        return False
+    values = np.concatenate([piece[:, column] for piece in records.pieces()])
+    values = values[~np.isnan(values)]
+    return not (values % 1).any() and len(np.unique(values)) == len(values)
+
+
 def _sane_range(records: Records, columns: list[int], tokens: bool) -> np.ndarray:
     """Far beyond all but a five-hundredth of a table's rows, a number is taken for a mistake."""
     ends = np.full((2, len(columns)), [[-np.inf], [np.inf]])
@@ -128,6 +140,10 @@ def _columns(records: Records, wishes: Wishes) -> list[int]:
             records.notes.append(
                 f"Left out column {name!r}: it is text with {count:,} different values, such as "
                 f"{records.levels[name][0][:40]!r}."
+            )
+        elif table and not named and i not in asked["continuous"] and is_id(records, i):
+            records.notes.append(
+                f"Left out column {name!r}, which only names the rows; data.continuous keeps it."
             )
         else:
             kept.append(i)

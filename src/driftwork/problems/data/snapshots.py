@@ -1,7 +1,6 @@
 """The options of `source=`, and the reading of the two sets of points of a transport."""
 
 import hashlib
-import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -13,6 +12,7 @@ from driftwork.core.text import counted, fold
 from driftwork.problems.data import sources
 from driftwork.problems.data.files import Reading, read_records
 from driftwork.problems.data.records import Records
+from driftwork.problems.data.selection import is_id
 from driftwork.problems.data.sources import Names, RowCount, Source
 
 
@@ -126,7 +126,7 @@ def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
         raise InputError(f"{records.source} has {len(kept)} columns; it needs 1 to {MAX_DIM:,}.")
     twin = ", and from a source's file with source.ignore" * (group == "data")
     values = _numbers(records, kept + weights, f" Leave it out with {group}.ignore{twin}.")
-    ids = [i for i, column in enumerate(kept) if _is_id(records.names[column], values[:, i])]
+    ids = [i for i, column in enumerate(kept) if is_id(records, column)]
     if ids := ids * (numbers_only and len(ids) < len(kept)):
         shown = ", ".join(repr(records.names[kept[i]]) for i in ids)
         records.notes.append(f"Left out {shown} of {records.source}, which only names its rows.")
@@ -158,13 +158,6 @@ def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
     return Side(
         records.source, values[whole, : len(kept)], weight / weight.sum(), own, whole, notes
     )
-
-
-def _is_id(name: str, values: np.ndarray) -> bool:
-    """Whole numbers that never repeat, under such a name. They would swamp the cost."""
-    named = re.search(r"(^|\W)(id|idx|index|barcode)$|^(unnamed: 0|row|no\.?|#)$", fold(name))
-    spelled = named or re.search("[a-z](ID|Id)$", name)
-    return bool(spelled and not (values % 1 > 0).any() and len(np.unique(values)) == len(values))
 
 
 def _numbers(records: Records, columns: list[int], advice: str) -> np.ndarray:
