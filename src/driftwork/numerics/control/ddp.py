@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.system import Dynamics
+from driftwork.numerics.control.expansion import Expansion
 from driftwork.numerics.control.paths import advance, entered
 
 _SHARES = (0.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01, 0.001)
@@ -71,44 +72,33 @@ def improved(system: Dynamics, plan: Plan, model: Model) -> Plan:
 
 
 def modelled(system: Dynamics, plan: Plan) -> Model:
-    (steps, n, m), dim, cost = (
-        plan.controls.shape,
-        len(system.start),
-        system.control_cost * system.dt,
-    )
-    points = torch.cat([plan.states[:-1, :, :-1], plan.controls], -1)
-    nudge = 1e-5 * points.flatten(0, 1).std(0).nan_to_num(1.0).clamp_min(1e-3)
-    probes = torch.cat([torch.zeros_like(nudge)[None], nudge.diag()]).unsqueeze(1)
-    slope, bend, found = points.new_zeros(n, dim), points.new_zeros(n, dim, dim), []
+    steps, n, m = plan.controls.shape
+    dim, cost = len(system.start), system.control_cost * system.dt
+    expansion = Expansion(system, torch.cat([plan.states[:-1, :, :-1], plan.controls], -1))
+    slope, bend, found = plan.states.new_zeros(n, dim), plan.states.new_zeros(n, dim, dim), []
+    effort = cost * torch.eye(m).to(slope)
     for k in reversed(range(steps)):
-        # Differences of the Hamiltonian's gradient give its Hessian from the same backward pass.
-        with torch.enable_grad():
-            at = (points[k] + probes).requires_grad_()
-            state, kick = torch.nn.functional.pad(at[..., :dim], (0, 1)), at[..., dim:] * system.dt
-            after = advance(system, k, state.flatten(0, 1), kick.flatten(0, 1)).view_as(state)
-            (slopes,) = torch.autograd.grad(
-                (after[..., :-1] * slope).sum() + after[..., -1].sum(), at
-            )
-        moves, hessian = (
-            ((each[1:] - each[0]) / nudge[:, None, None]).transpose(0, 1).nan_to_num(0.0, 0.0, 0.0)
-            for each in (after.detach()[..., :-1], slopes)
-        )
-        sizes, axes = torch.linalg.eigh((hessian + hessian.mT) / 2 + moves @ bend @ moves.mT)
+        moves, gradient, hessian = expansion.at(k, slope)
+        hessian = (hessian + hessian.mT).baddbmm_(moves @ bend, moves.mT, beta=0.5)
+        sizes, axes = torch.linalg.eigh(hessian)
         # Made concave, so that each step goes uphill.
-        hessian = (axes * sizes.clamp(-1e12, 0).unsqueeze(1)) @ axes.mT
-        u, pull = plan.controls[k], slopes[0, :, dim:].nan_to_num(0.0, 0.0, 0.0)
+        hessian = (axes * sizes.clamp_(-1e12, 0).unsqueeze(1)) @ axes.mT
+        upper, lower = hessian.split([dim, m], 1)
+        u, pull, curved = plan.controls[k], gradient[:, dim:], lower[..., dim:]
         wanted = system.limited(pull / cost)
-        free = ((wanted != u) | (u.abs() < (system.limit or torch.inf))).to(u).unsqueeze(-1)
-        stiffness = cost * torch.eye(m).to(u) - hessian[:, dim:, dim:] * free * free.mT
-        sides = torch.cat([(pull - cost * u).unsqueeze(-1), hessian[:, dim:, :dim]], -1) * free
-        change, gain = torch.linalg.solve_ex(stiffness, sides).result.split([1, dim], -1)
-        change = (system.limited(u + change[..., 0]) - u).unsqueeze(-1)
-        gain = gain * ((u + change[..., 0]).abs() < (system.limit or torch.inf)).unsqueeze(-1)
-        slope = (
-            slopes[0, :, :dim].nan_to_num(0.0, 0.0, 0.0) + (hessian[:, :dim, dim:] @ change)[..., 0]
-        )
-        bend = hessian[:, :dim, :dim] + hessian[:, :dim, dim:] @ gain
-        found.append((change[..., 0], gain, slope, wanted))
+        sides = torch.cat([pull.sub(u, alpha=cost).unsqueeze(-1), lower[..., :dim]], -1)
+        if limit := system.limit:
+            free = ((wanted != u) | (u.abs() < limit)).to(u).unsqueeze(-1)
+            curved, sides = curved * free * free.mT, sides * free
+        answer = torch.linalg.solve_ex(effort - curved, sides).result
+        change, gain = answer[..., 0], answer[..., 1:]
+        if limit:
+            new = system.limited(u + change)
+            change.copy_(new - u)
+            gain *= (new.abs() < limit).unsqueeze(-1)
+        passed = upper[..., dim:] @ answer
+        slope, bend = gradient[:, :dim] + passed[..., 0], upper[..., :dim] + passed[..., 1:]
+        found.append((change, gain, slope, wanted))
     change, gain, costates, wanted = (torch.stack(each[::-1]) for each in zip(*found, strict=True))
     size = wanted.square().sum((0, 2)).sqrt().clamp_min(1e-9)
     return Model(
