@@ -115,7 +115,7 @@ def test_a_limited_control_on_the_grid_and_by_pontryagin_against_the_closed_form
 
 
 def test_pontryagin_takes_the_same_course_with_its_steps_expanded_together_or_in_turn():
-    plain = replace(WELL, time_steps=20, limit=3)
+    plain = replace(WELL, limit=3)
     timed = replace(plain, drift=lambda t, x: plain.drift(x))
     together, in_turn = (fitted(Pontryagin, each, starts=4).found for each in (plain, timed))
     torch.testing.assert_close(together.costates, in_turn.costates, atol=1e-5, rtol=1e-5)
