@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_FEWEST_ROWS, _MOST_RATIO, _MOST_SHIFT = 20, 1.25, 0.25
+FEWEST_ROWS, _MOST_RATIO, _MOST_SHIFT = 20, 1.25, 0.25
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def worst_mismatch(
     """`groups` are names with masks of both sets. None if no fault is large and beyond chance."""
     worst, most, count = None, 0.0, 0
     for name, ours, theirs in groups:
-        if min(ours.sum(), theirs.sum()) < _FEWEST_ROWS:
+        if min(ours.sum(), theirs.sum()) < FEWEST_ROWS:
             continue
         y = real[theirs]
         # Under heavy tails one far draw would decide everything.

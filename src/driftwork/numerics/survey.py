@@ -125,14 +125,18 @@ def _wide(
     # A peak that few starts reach counts too, unless it is too low to hold any mass.
     plausible = peaks[heights >= heights.max() - 10 - 2 * target.dim]
     std = high.abs().quantile(0.9, dim=0).maximum(plausible.abs().amax(0)).clamp_min(3)
-    mean = torch.zeros_like(std)
-    inside = starts.double().median(0).values
-    for _ in range(40):
-        trial = mean + std * normal((256, target.dim), std, generator)
-        if target(trial).isfinite().float().mean() > 0.15:
+    tried = []
+    # The median of the starts may itself be ruled out, as where particles would overlap.
+    for centre in (starts.double().median(0).values, starts[0].double()):
+        for halvings in range(40):
+            mean, width = centre * bool(halvings), std / 2**halvings
+            trial = mean + width * normal((256, target.dim), std, generator)
+            tried.append((float(target(trial).isfinite().float().mean()), mean, width))
+            if tried[-1][0] > 0.15:
+                return Mixture.diagonal(mean, width)
+        if max(share for share, _, _ in tried) > 0.02:
             break
-        mean, std = inside, std / 2
-    return Mixture.diagonal(mean, std)
+    return Mixture.diagonal(*max(tried, key=lambda each: each[0])[1:])
 
 
 def _combine(modes: list[Mode], pilot: Population) -> Mixture | None:

@@ -1,4 +1,4 @@
-"""How each column's mean and spread follow the context: an additive model of both.
+"""How each column's mean and spread follow the context: a sparse regression for both.
 
 A mixture needs whole new components to bend a mean or to change a spread, and a few hundred rows
 cannot pay for those. Here each costs a few numbers.
@@ -7,15 +7,17 @@ cannot pay for those. Here each costs a few numbers.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from driftwork.numerics.clusters import Sample
 
-_ROWS, _MOST_TERMS, _ROWS_A_TERM = 16_384, 512, 15
+_ROWS, _MOST_TERMS, _ROWS_A_TERM, _MOST_COLUMNS = 16_384, 320, 10, 24
 # Quantiles at which a line may bend, from coarse to fine.
-_BENDS = [[k / 2**level for k in range(1, 2**level, 2)] for level in (1, 2, 3, 4)]
+_BENDS = [[k / 2**level for k in range(1, 2**level, 2)] for level in range(1, 9)]
 # A rare label leans on the common spread as if that were this many rows.
 _PRIOR_ROWS = 3.0
 # Just enough to tell apart terms that repeat each other, as indicators repeat the constant.
@@ -24,25 +26,16 @@ _RIDGE = 1e-6
 
 @dataclass(frozen=True)
 class Terms:
-    """A constant, the features, then hinges at `knots (b, m)`, then numbers times indicators."""
+    """A constant, the features, hinges at `knots (b, m)`, and products of `pairs (2, p)`."""
 
     knots: Tensor
-    crossed: bool
+    pairs: Tensor
 
     def __call__(self, features: Tensor) -> Tensor:
-        features, m = features.double(), self.knots.shape[1]
-        numbers = features[:, None, :m]
-        parts = [features.new_ones(len(features), 1), features]
-        parts.append((numbers - self.knots).relu().mT.flatten(1))
-        if self.crossed:
-            parts.append((numbers * features[:, m:, None]).flatten(1))
-        return torch.cat(parts, 1)
-
-    def blocks(self, levels: Sequence[int]) -> list[int]:
-        """The sizes of the runs of terms that are kept or dropped together."""
-        count, m = self.knots.shape
-        bends = [len(each) for each in _BENDS if 2 * len(each) - 1 <= count]
-        return [1, *[1] * m, *levels, *bends * m, *[m * each for each in levels if self.crossed]]
+        features = features.double()
+        hinges = (features[:, None, : self.knots.shape[1]] - self.knots).relu().mT.flatten(1)
+        products = features[:, self.pairs[0]] * features[:, self.pairs[1]]
+        return torch.cat([features.new_ones(len(features), 1), features, hinges, products], 1)
 
 
 @dataclass(frozen=True)
@@ -79,17 +72,21 @@ def fit_trend(rows: Sample, levels: Sequence[int]) -> Trend | None:
     room = min(_MOST_TERMS, len(x) // _ROWS_A_TERM) - linear
     if linear == 1 or room < 0:
         return None
-    crossed = 0 < m * sum(levels) <= room / 2
-    room -= m * sum(levels) * crossed
-    marks = [q for each in _BENDS if m and m * (2 * len(each) - 1) <= room for q in each]
-    knots = features[:, :m].double().sort(0).values[[int(q * len(x)) for q in marks]]
-    terms = Terms(knots, crossed)
-    design, blocks = terms(features), terms.blocks(levels)
+    pairs = _interactions(x, features, m, levels, room // 2 if m else room)
+    room -= sum(each.shape[1] for each in pairs)
+    bends = [each for each in _BENDS if m and m * (2 * len(each) - 1) <= room]
+    marks = [int(q * len(x)) for each in bends for q in each]
+    knots = features[:, :m].double().sort(0).values[marks]
+    terms = Terms(knots, torch.cat([features.new_zeros(2, 0, dtype=torch.long), *pairs], 1))
+    # The sizes of the runs of terms that are kept or dropped together.
+    blocks = [1, *[1] * m, *levels, *[len(each) for each in bends] * m]
+    design, blocks = terms(features), blocks + [each.shape[1] for each in pairs]
 
     fit = _Regression(design, blocks, _RIDGE)
     found = fit.project(x)
     is_linear = torch.arange(len(found), device=x.device).unsqueeze(-1) < linear
-    bent = fit.signal(found, x - design @ fit.weights(found)) * ~is_linear
+    residual = (x - design @ fit.weights(found)) / (1 - len(found) / len(x)) ** 0.5
+    bent = fit.signal(found, residual) * ~is_linear
     line, mean = (fit.weights(found * each) for each in (is_linear, is_linear + bent))
 
     log_scale = _fit_log_scale((x - design @ mean).abs(), _Regression(design, blocks, _PRIOR_ROWS))
@@ -102,14 +99,41 @@ def fit_trend(rows: Sample, levels: Sequence[int]) -> Trend | None:
 def standardised(rows: Sample, trend: Trend | None) -> tuple[Tensor, Tensor]:
     """Residuals at unit scale about the trend, or else a line, and the mean log of their scale."""
     if trend is None:
-        design = Terms(rows.x.new_zeros(0, rows.numbers), False)(rows.features)
-        fit = _Regression(design, [design.shape[1]], _RIDGE)
-        mean, log_scale = design @ fit.weights(fit.project(rows.x)), torch.zeros_like(rows.x)
+        mean, log_scale = _line(rows.x, rows.features), torch.zeros_like(rows.x)
     else:
         _, mean, log_scale = trend.at(rows.features)
     residual = (rows.x - mean) / log_scale.exp()
     size = residual.square().mean(0).sqrt().clamp_min(1e-12)
     return residual / size, size.log() + log_scale.mean(0)
+
+
+def _line(x: Tensor, features: Tensor) -> Tensor:
+    design = pad(features.double(), (1, 0), value=1.0)
+    fit = _Regression(design, [design.shape[1]], _RIDGE)
+    return design @ fit.weights(fit.project(x))
+
+
+def _interactions(
+    x: Tensor, features: Tensor, numbers: int, levels: Sequence[int], room: int
+) -> list[Tensor]:
+    """The products of two columns' features, the most telling first, while there is `room`."""
+    own = torch.arange(features.shape[1], device=x.device).split([*[1] * numbers, *levels])
+    # A label's first level is what the others leave.
+    columns = [*own[:numbers], *(each[1:] for each in own[numbers:] if len(each) > 1)]
+    residual = normalize(x - _line(x, features), dim=0).float()
+    centred, scored = (features - features.mean(0)).float(), []
+    for first, second in combinations(columns[:_MOST_COLUMNS], 2):
+        if len(first) * len(second) <= room:
+            pair = torch.cartesian_prod(first, second).T
+            terms = normalize(centred[:, pair[0]] * centred[:, pair[1]], dim=0)
+            size = len(x) * (terms.T @ residual).square().sum(0).max()
+            scored.append((float(size - pair.shape[1]) / pair.shape[1] ** 0.5, pair))
+    chosen = []
+    for _, pair in sorted(scored, key=lambda each: -each[0]):
+        if pair.shape[1] <= room:
+            chosen.append(pair)
+            room -= pair.shape[1]
+    return chosen
 
 
 class _Regression:

@@ -167,7 +167,7 @@ class Generative(Learner):
         return self.review(network, stream(0, "held out", device=self.like.device))
 
     def contexts(self, latent: Tensor, wanted: Context | None = None) -> Context:
-        """Conditions and labels. In the one row `wanted`, -1 and NaN leave a condition open."""
+        """Conditions and labels. `wanted` is rows to pick from, or one with -1 or NaN if open."""
         pool = self._conditions(wanted)
         pick = (torch.special.ndtr(latent[:, 0].double()) * len(pool)).long()
         return self.found.labels.extend(pool[pick.clamp_max(len(pool) - 1)], latent[:, 1:])
@@ -226,7 +226,22 @@ class Generative(Learner):
         pool = pool[(pool.labels == wanted.labels)[:, named].all(-1)]
         if not len(pool):
             raise InputError("No training row has those conditions together. Give all the others.")
-        if known.any():
-            distance = (pool.numbers - wanted.numbers)[:, known].square().sum(-1)
-            pool = pool[distance <= distance.kthvalue(round(len(pool) ** 0.6)).values]
-        return Context(pool.labels, torch.where(known, wanted.numbers, pool.numbers))
+        if not known.any():
+            return pool
+        distance = (gap := (pool.numbers - wanted.numbers)[:, known]).square().sum(-1)
+        near = distance <= distance.kthvalue(round(len(pool) ** 0.6)).values
+        numbers = _adjusted(pool.numbers[near], gap[near], pool.numbers)
+        return Context(pool.labels[near], torch.where(known, wanted.numbers, numbers))
+
+
+def _adjusted(rows: Tensor, gap: Tensor, every: Tensor) -> Tensor:
+    """Moved along their own line to a `gap` of zero, and then to values that `every` row offers.
+
+    In a tail all the nearest rows lie on one side.
+    """
+    centred = gap - gap.mean(0)
+    ridge = (1e-6 + gap.square().mean(0)).diag()
+    moved = rows - gap @ torch.linalg.solve(centred.T @ centred + ridge, centred.T @ rows)
+    seen = every.T.sort().values.contiguous()
+    middles = (seen[:, 1:] + seen[:, :-1]) / 2
+    return seen.gather(1, torch.searchsorted(middles, moved.T.contiguous())).T

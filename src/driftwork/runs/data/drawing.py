@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,19 @@ import torch
 from torch import Tensor
 
 from driftwork.config.checks import checked
+from driftwork.core.dataset import Batch
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
 from driftwork.core.random import normal
 from driftwork.core.results import Draws
 from driftwork.methods.generative.base import Generative, Sampling
 from driftwork.numerics.tilting import tilt
-from driftwork.problems.data.codec import Codec
+from driftwork.problems.data.codec import Codec, Numeric
 from driftwork.problems.data.matching import wanted_context
 from driftwork.problems.user_code import describe, load_callable
 from driftwork.runs.wording import UNRELIABLE
 
-_LEAST_PARTICLES, _FARTHEST = 512, 15
+_LEAST_PARTICLES, _FARTHEST, _MOST_FOLDED = 512, 15, 0.4
 
 
 def draw(
@@ -33,6 +35,8 @@ def draw(
     how = Sampling(**own_options(method, Sampling, options))
     wanted, exact = wanted_context(codec, condition, method.like)
     require_memory(n * (24 * len(codec.names) + 16 * method.latent_size * bool(reward)), f"n={n}")
+    if wanted is not None and codec.channels is None:
+        codec = _without_passed_edges(codec, lambda: method.draw(256, generator, wanted, how))
 
     def rows(latent: Tensor) -> np.ndarray:
         values = codec.decode(method.generate(latent, wanted, how, generator))
@@ -68,6 +72,36 @@ def draw(
             stacklevel=2,
         )
     return shaped(codec, rows(found.noise[:n]))
+
+
+def _without_passed_edges(codec: Codec, trial: Callable[[], Batch]) -> Codec:
+    """An edge may only be where the conditions ended. Folding would then mirror the trend."""
+    folding = [
+        each for each in codec.numeric
+        if (each.floor is not None or each.ceiling is not None) and not any(each.piled)
+    ]  # fmt: skip
+
+    def without(edges: list[Numeric]) -> Codec:
+        freed = [replace(n, floor=None, ceiling=None) if n in edges else n for n in codec.numeric]
+        return replace(codec, numeric=freed)
+
+    if not folding:
+        return codec
+    values, passed = without(folding).decode(trial()), []
+    for each in folding:
+        x = values[:, each.column]
+        beyond = (x != x.clip(-np.inf if each.floor is None else each.floor, each.ceiling)) & (
+            x != each.atom
+        )
+        if beyond.sum() > max(_MOST_FOLDED * (x != each.atom).sum(), 10):
+            passed.append(each)
+            warnings.warn(
+                f"Under these conditions, column {codec.names[each.column]!r} leaves the range of "
+                f"the data, {each.low:.4g} to {each.high:.4g}. Its draws are an extrapolation, "
+                "and are not held to that range.",
+                stacklevel=3,
+            )
+    return without(passed)
 
 
 def shaped(codec: Codec, values: np.ndarray) -> Draws:

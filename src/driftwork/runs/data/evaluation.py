@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from driftwork.core.dataset import Context
 from driftwork.core.errors import RunError
 from driftwork.core.random import stream
 from driftwork.methods.generative.base import Generative, Scoring
@@ -37,12 +38,18 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
     test = data.values(data.test[: max(4 * method.chunk, 256)])
     points, record = codec.features(drawn), method.selection.record
     train = codec.features(data.values(data.train[: max(n, 500)]))
-    unseen = codec.features(np.concatenate([test, data.values(data.validation[: len(test)])]))
+    held_out = np.concatenate([test, data.values(data.validation[: len(test)])])
+    unseen = codec.features(held_out)
 
     found = Findings({"best_step": record.best_step})
     if method.exact is not None:
         _likelihoods(found, method, data, test, generator)
     _distances(found, points, unseen[: len(test)], train, stream(seed, "slices"))
+    if codec.numbers:
+        # A draw that shares a training row's very conditions lies near it, without being a copy.
+        own = codec.encode(held_out, method.like).context
+        fresh = Context(own.labels[:, : codec.given], own.numbers)
+        points = codec.features(codec.decode(method.draw(min(n, _COMPARED), generator, fresh)))
     _copies(found, points[:_COMPARED], unseen[:_COMPARED], data)
     _sizes(found, method, data)
     if codec.tokens:

@@ -1,34 +1,52 @@
 """Checking a table's draws within each category, and each range of a numeric condition."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import partial
+from itertools import combinations, pairwise
 
 import numpy as np
 
-from driftwork.metrics.groups import worst_mismatch
+from driftwork.metrics.groups import FEWEST_ROWS, worst_mismatch
 from driftwork.problems.data.codec import Codec, Numeric
 
-_MOST_COLUMNS = 64
+_MOST_COLUMNS, _MOST_PAIRED = 64, 5
 
 
 def group_doubts(codec: Codec, drawn: np.ndarray, real: np.ndarray) -> list[str]:
     """A model can match every column as a whole, and still be wrong for every condition."""
     if not codec.labels + codec.numbers:
         return []
+    names = [codec.names[each.column] for each in codec.numeric]
     x, y = (_scaled(codec.numeric, each) for each in (drawn, real))
     if codec.numbers:
         # Within a range, a steep line would hide the spread about it.
         a, b = (_scaled(codec.numbers, each) for each in (drawn, real))
         slopes = np.linalg.lstsq(b - b.mean(0), y, rcond=None)[0]
         x, y = x - a @ slopes, y - b @ slopes
-    if (worst := worst_mismatch(x, y, _groups(codec, drawn, real))) is None:
-        return []
-    return [
-        f"Where {worst.group}, the draws of column "
-        f"{codec.names[codec.numeric[worst.column].column]!r} are unlike the data's: they have "
-        f"{worst.ratio:.2g} times the spread, and their mean is off by {abs(worst.shift):.1f} "
-        "standard deviations."
-    ]
+    if worst := worst_mismatch(x, y, _groups(codec, drawn, real)):
+        return [
+            f"Where {worst.group}, the draws of column {names[worst.column]!r} are unlike the "
+            f"data's: they have {worst.ratio:.2g} times the spread, and their mean is off by "
+            f"{abs(worst.shift):.1f} standard deviations."
+        ]
+    for number in codec.numbers[:_MOST_COLUMNS]:
+        a, b = _neighbours([x, y], [drawn[:, number.column], real[:, number.column]])
+        every = np.ones(len(a), bool)
+        if (worst := worst_mismatch(a, b, [("", every, every)])) and worst.ratio > 1:
+            return [
+                f"Column {names[worst.column]!r} follows {codec.names[number.column]!r} in finer "
+                f"detail than the model does: neighbouring draws differ {worst.ratio:.2g} times as "
+                "much as neighbouring rows. If it has a cycle, add the phase as a condition."
+            ]
+    return []
+
+
+def _neighbours(sets: list[np.ndarray], places: list[np.ndarray]) -> list[np.ndarray]:
+    """Differences within pairs of rows that are next to each other, as densely in each set."""
+    firsts = [np.unique(each, return_index=True)[1] for each in places]
+    count = min(map(len, firsts)) // 2 * 2
+    rows = [each[each.argsort().argsort() < count] for each in firsts]
+    return [x[own[::2]] - x[own[1::2]] for x, own in zip(sets, rows, strict=True)]
 
 
 def _scaled(columns: list[Numeric], values: np.ndarray) -> np.ndarray:
@@ -42,14 +60,22 @@ def _scaled(columns: list[Numeric], values: np.ndarray) -> np.ndarray:
     )
 
 
+def _named(codec: Codec, column: int, value: float) -> str:
+    text = codec.levels.get(name := codec.names[column])
+    return f"{name!r} is {repr(text[int(value)]) if text else format(value, 'g')}"
+
+
 def _groups(
     codec: Codec, drawn: np.ndarray, real: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    for label in codec.labels[:_MOST_COLUMNS]:
-        name, a, b = codec.names[label.column], drawn[:, label.column], real[:, label.column]
-        for value in np.unique(b):
-            text = repr(codec.levels[name][int(value)]) if name in codec.levels else f"{value:g}"
-            yield f"{name!r} is {text}", a == value, b == value
+    singles = [(each,) for each in codec.labels[:_MOST_COLUMNS]]
+    for labels in [*singles, *combinations(codec.labels[:_MOST_PAIRED], 2)]:
+        columns = [each.column for each in labels]
+        a, b = drawn[:, columns], real[:, columns]
+        cells, counts = np.unique(b, axis=0, return_counts=True)
+        for cell in cells[counts >= FEWEST_ROWS]:
+            name = " and ".join(map(partial(_named, codec), columns, cell))
+            yield name, (a == cell).all(1), (b == cell).all(1)
     for number in codec.numbers[:_MOST_COLUMNS]:
         name, a, b = codec.names[number.column], drawn[:, number.column], real[:, number.column]
         # Edges fall between values, so that a draw's rounding cannot move it across one.
