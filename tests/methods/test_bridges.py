@@ -65,6 +65,27 @@ def test_the_mixture_bridge_has_sinkhorns_coupling_between_lopsided_sets(generat
     assert method.assess()[0]["converged"]
 
 
+def test_two_branches_stay_apart_among_many_columns(generator):
+    x, y = torch.randn(2, 600, 30, generator=generator).double()
+    way = torch.ones(30).double() / 30**0.5
+    y += 4 * (torch.arange(600) % 2 * 2 - 1)[:, None] * way
+    ends = fitted(Bridge, x, y).move(x, 1.0, False, generator) @ way
+    assert float((ends.abs() < 2).double().mean()) < 0.05
+    assert float(ends.abs().mean()) == pytest.approx(4, abs=0.2)
+
+
+def test_skewed_columns_land_on_their_law_in_both_directions(train, generator):
+    x, y = torch.randn(2, 1500, 5, generator=generator).double().exp()
+    run = driftwork.load(train(source=x, data=2 * y).path)
+    for start, goal, backward in [(x, 2 * y, False), (2 * y, x, True)]:
+        ends = run.transport(start, backward=backward, seed=0)
+        assert float((ends < 0).double().mean()) < 0.002
+        torch.testing.assert_close(ends.median(0).values, goal.median(0).values, rtol=0.07, atol=0)
+    # Between products the columns part ways, and on a line transport keeps the order.
+    ranks = torch.stack([each[:, 0].argsort().argsort() for each in (start, ends)]).double()
+    assert float(ranks.corrcoef()[0, 1]) > 0.7
+
+
 def test_a_reference_with_drift_against_the_ornstein_uhlenbeck_closed_form():
     z = normal(60)[:, 0]
     x = torch.cartesian_prod(z, z) / z.std(correction=0)

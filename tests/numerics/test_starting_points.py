@@ -109,6 +109,24 @@ def test_labels_keep_their_rules_and_follow_a_number(generator):
     assert float(chain.log_probability(every).exp().sum()) == pytest.approx(1)
 
 
+def test_a_label_follows_many_numbers_as_its_logistic_law_does(generator):
+    numbers = torch.randn(5000, 5, generator=generator)
+    chance = (1.5 * numbers.sum(-1)).sigmoid()
+    label = (torch.rand(5000, generator=generator) < chance).long()[:, None]
+    chain = fit_labels(Context(label[:3000], numbers[:3000]), (2,), 0)
+    found = chain.log_probability(Context(torch.ones_like(label), numbers)[3000:]).exp()
+    assert float((found - chance[3000:]).abs().mean()) < 0.03
+
+
+def test_a_trend_finds_a_cycle_and_an_interaction_of_labels(generator):
+    t, labels = torch.rand(2000, 1, generator=generator), torch.arange(2000)[:, None]
+    labels = torch.cat([labels % 3, labels // 3 % 3], 1)
+    features = Context(labels, t).features([3, 3])
+    truth = 4 * (30 * t).sin() + 3 * (labels == 2).all(1, keepdim=True)
+    rows = Sample(truth + torch.randn(2000, 1, generator=generator), features, 1)
+    assert float((fit_trend(rows, [3, 3]).at(features)[1] - truth).std()) < 0.25
+
+
 def test_tilting_a_normal_by_a_sharp_reward(generator):
     noise = torch.randn(2000, 5, generator=generator)
     found = tilt(lambda z: -(z[:, 0].double() - 4).square() / (2 * 0.1**2), noise, generator)

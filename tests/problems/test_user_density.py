@@ -146,6 +146,14 @@ def test_a_small_support_far_from_the_origin(train):
     close_to(train(model="smc", target=disc(8.0, -3.0), dim=2).summary, math.log(math.pi), 0.02)
 
 
+def test_hard_rods_have_the_free_energy_of_tonks(train):
+    def energy(x):
+        return (0 * x.sum(-1)).where((x.sort().values.diff() > 1).all(-1), torch.inf)
+
+    found = train(model="smc", energy=energy, dim=4, lower=0, upper=6).summary
+    assert abs(found["log_z"] - 4 * math.log(3)) < 4 * found["log_z_stderr"] < 0.4
+
+
 def test_a_wall_with_mass_behind_it_is_doubted(generator):
     density = PythonDensity(dim=2, log_density=disc(0.0, 0.0))
     density.target()

@@ -172,6 +172,35 @@ def test_each_condition_has_its_own_spread_or_the_run_says_so(model, train, monk
     assert any("Where 'kind' is 'wide', the draws of column 'y'" in each for each in warnings)
 
 
+def test_a_line_goes_on_past_the_edge_of_the_data_and_is_no_copy_of_them(train):
+    random = np.random.RandomState(0)
+    x = random.rand(500) * 10
+    frame = pd.DataFrame({"x": x, "y": 2 * x + 0.05 * random.randn(500) + 50})
+    run = train(data=frame, condition="x", **QUICK)
+    assert (
+        run.summary["reliable"] and abs(run.summary["copies"] - run.summary["copies_floor"]) < 0.1
+    )
+    with pytest.warns(UserWarning, match="'y' leaves the range of the data"):
+        assert run.table(1, 0, condition={"x": 12}).y[0] == pytest.approx(74, abs=0.3)
+
+
+def test_a_condition_left_open_follows_the_given_one_into_its_tail(train):
+    random = np.random.RandomState(0)
+    a, noise = random.randn(2, 2000)
+    b = np.rint(10 * a + 3 * noise)
+    frame = pd.DataFrame({"a": a, "b": b, "y": b + 0.1 * random.randn(2000)})
+    new = train(data=frame, condition=["a", "b"], **QUICK).table(500, 0, condition={"a": 2.5})
+    assert new.b.mean() == pytest.approx(25, abs=1.5) and (new.y - new.b).std() < 0.15
+
+
+def test_a_cycle_too_fine_for_the_model_is_doubted(train):
+    random = np.random.RandomState(0)
+    t = random.rand(3000)
+    frame = pd.DataFrame({"t": t, "y": 5 * np.sin(1500 * t) + random.randn(3000)})
+    summary = train(data=frame, condition="t", width=16, steps=10).summary
+    assert any("follows 't' in finer detail" in each for each in summary["warnings"])
+
+
 def test_the_memorisation_check_fires_on_an_overfitted_model_only(train):
     x = np.random.RandomState(0).randn(50, 6)
     overfitted = train(data=x, patience=None, steps=900, width=64, batch_size=256, lr=0.02).summary

@@ -119,8 +119,8 @@ def fit_chart(
         values = [fit(each) for each in charts]
         # The training rows have shown the trend. The few others can only speak clearly against it.
         doubt = (values[-1] - values[0]).std() / math.sqrt(len(values[0]))
-        scores = [values[0].mean(), values[-1].mean() + 1.5 * doubt]
-        scored += zip(torch.stack(scores).nan_to_num(-torch.inf).tolist(), charts, strict=False)
+        kept = -int((values[-1] - values[0]).mean() + 1.5 * doubt > 0)
+        scored.append((float(values[kept].mean().nan_to_num(-torch.inf)), charts[kept]))
     return max(scored, key=lambda each: each[0])[1]
 
 

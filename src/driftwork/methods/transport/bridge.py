@@ -1,6 +1,6 @@
 """The default Schrödinger bridge: a mixture potential each way, sized on held-out points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.methods.transport.base import Coupler
+from driftwork.numerics.transport.margins import Margins, fit_margins
 from driftwork.numerics.transport.potentials import (
     TOLERANCE,
     Potential,
@@ -17,6 +18,7 @@ from driftwork.numerics.transport.potentials import (
     fit_potential,
     paired,
 )
+from driftwork.numerics.weights import equalise
 
 _TRIED, _FITTED = 10_000, 50_000
 
@@ -29,6 +31,7 @@ class Potentials:
     backward: Potential
     means: Tensor
     trials: int
+    margins: list[Margins] = field(default_factory=list)
 
 
 class Bridge(Coupler):
@@ -52,15 +55,18 @@ class Bridge(Coupler):
         given = self.snapshots
         means = torch.stack([given.a @ given.x.double(), given.b @ given.y.double()])
         sets = Snapshots(given.x - means[0], given.y - means[1], given.a, given.b)
-        count, trials = (
-            (self.components, 1) if self.components else self._sized(sets, generator, monitor)
-        )
+        (count, tied), trials = (self.components or 1, False), 1
+        if not self.components:
+            (count, tied), trials = self._sized(sets, generator, monitor)
         monitor.show("fitting", 0.0)
         sets = _split(sets, _FITTED, 0.0, generator)[0] if count > 1 else sets
         centres = clustered(*paired(sets, self.epsilon, generator), count, generator)
-        forward = fit_potential(sets, self.epsilon, centres)
-        backward = fit_potential(sets.reversed(), self.epsilon, centres.flip(1))
+        forward = fit_potential(sets, self.epsilon, centres, tied)
+        backward = fit_potential(sets.reversed(), self.epsilon, centres.flip(1), tied)
         self.found = Potentials(forward, backward, means, trials)
+        if not self.components:
+            ways = enumerate([given, given.reversed()])
+            self.found.margins.extend([self._margins(way, bool(i), generator) for i, way in ways])
 
     @property
     def steps_taken(self) -> int:
@@ -76,21 +82,32 @@ class Bridge(Coupler):
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         found = self.found
         start, end = found.means.flip(0) if backward else found.means
-        return end + (found.backward if backward else found.forward).draw(x - start, generator)
+        y = end + (found.backward if backward else found.forward).draw(x - start, generator)
+        return found.margins[backward](y) if found.margins else y
+
+    def _margins(self, sets: Snapshots, backward: bool, generator: torch.Generator) -> Margins:
+        rows = 1 / float(sets.a @ sets.a + sets.b @ sets.b)
+        n = min(max(8 * round(rows), 4000), 20_000)
+        x, y = (equalise(z, w.log(), n, generator) for z, w in [(sets.x, sets.a), (sets.y, sets.b)])
+        return fit_margins(self.end(x, backward, generator), y.double(), rows)
 
     def _sized(
         self, sets: Snapshots, generator: torch.Generator, monitor: Monitor
-    ) -> tuple[int, int]:
-        """The number of components that held-out points prefer, and how many sizes were tried."""
+    ) -> tuple[tuple[int, bool], int]:
+        """The number of components that held-out points prefer, if tied, and the trials made."""
         train, held = _split(sets, _TRIED, 0.2, generator)
-        most = min(len(train.x), len(train.y)) // (sets.x.shape[1] + 6)
-        sizes = [size for size in (1, 3, 8, 20, 50, 128) if size <= most]
+        rows, dim = min(len(train.x), len(train.y)), sets.x.shape[1]
+        # In many dimensions a covariance for each branch costs more than the branches are worth.
+        sizes = [
+            (size, True) for size in (1, 2, 4, 10) if size == 1 or 20 * size <= rows < 20 * dim**2
+        ]
+        sizes += [(size, False) for size in (3, 8, 20, 50, 128) if size <= rows // (dim + 6)]
         if len(sizes) < 2:
-            return 1, 1
-        pairs, best, kept = paired(train, self.epsilon, generator), 1, None
-        for trial, size in enumerate(sizes, 1):
+            return sizes[0], 1
+        pairs, best, kept = paired(train, self.epsilon, generator), sizes[0], None
+        for trial, (size, tied) in enumerate(sizes, 1):
             monitor.show("choosing the number of components", (trial - 1) / len(sizes))
-            found = fit_potential(train, self.epsilon, clustered(*pairs, size, generator))
+            found = fit_potential(train, self.epsilon, clustered(*pairs, size, generator), tied)
             terms = found.misfit(held.x, held.y)
             both = [*zip((held.a, held.b), terms, kept or terms, strict=True)]
             gain = sum(float(w @ (old - new)) for w, new, old in both)
@@ -99,8 +116,8 @@ class Bridge(Coupler):
             )
             monitor.record(trial, {"components": size, "held_out_gain": gain})
             if kept is None or gain > noise**0.5:
-                best, kept = size, terms
-            elif size > 6 * best:
+                best, kept = (size, tied), terms
+            elif size > 6 * best[0] and not tied:
                 break
         return best, trial
 

@@ -74,14 +74,17 @@ def paired(sets: Snapshots, epsilon: float, generator: torch.Generator) -> tuple
     return x, y[torch.cat([pick(shares, generator) for _, shares in plan.conditionals()])]
 
 
-def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor) -> Potential:
-    """`centres (k, 2, d)` are those of clusters of pairs. The points are in float64."""
+def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) -> Potential:
+    """`centres (k, 2, d)` are those of clusters of pairs, which have one shape if `tied`.
+
+    The points are in float64.
+    """
     # Soft shares of the target, which each component keeps, and so the target keeps its moments.
     gaps = torch.cdist(sets.y, centres[:, 1]).square()
     blur = gaps.amin(1).mean() / sets.y.shape[1] + 1e-12
     shares = softmax(gaps / (-2 * blur))
     alive = sets.b @ shares > 1e-4 / len(centres)
-    mass, end, spread = _shrunk(_moments(sets.y, sets.b, shares[:, alive]), sets.b)
+    mass, end, spread = _shrunk(_moments(sets.y, sets.b, shares[:, alive]), sets.b, tied)
     mass, start = mass / mass.sum(), centres[alive, 0]
     matrix = bridge_matrix(_covariance(sets.x, sets.a), _covariance(sets.y, sets.b), epsilon)
     found = Potential(torch.zeros_like(mass), start, end, matrix.expand_as(spread), epsilon)
@@ -93,7 +96,7 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor) -> Potential
         # Averaged, because the shares of x answer sharply to the matrices when ε is small.
         rate = 2 / (number + 2)
         owned = now if owned is None else _lerp(owned, now, rate)
-        _, start, within = _shrunk(owned, sets.a)
+        _, start, within = _shrunk(owned, sets.a, tied)
         found = replace(found, start=start, matrix=bridge_matrix(within, spread, epsilon))
     return _balanced(found, sets, mass)[0]
 
@@ -140,16 +143,16 @@ def _lerp(old: Moments, new: Moments, rate: float) -> Moments:
 
 
 def _covariance(x: Tensor, weight: Tensor) -> Tensor:
-    return _shrunk(_moments(x, weight, torch.ones_like(x[:, :1])), weight)[2]
+    return _shrunk(_moments(x, weight, torch.ones_like(x[:, :1])), weight, True)[2]
 
 
-def _shrunk(sums: Moments, weight: Tensor) -> Moments:
+def _shrunk(sums: Moments, weight: Tensor, tied: bool) -> Moments:
     """Masses, means, and covariances that lean on the pooled one as far as their points are few."""
     mass, rows = sums[0].clamp_min(1e-300), 1 / float(weight.square().sum())
     mean = sums[1] / mass[:, None]
     own = sums[2] / mass[:, None, None] - mean.unsqueeze(2) * mean.unsqueeze(1)
     pooled, dim = torch.tensordot(mass, own, 1), mean.shape[1]
     pooled = pooled.lerp(pooled.diagonal().diag(), 1 / math.hypot(1, (rows / dim) ** 2))
-    prior = dim / (dim + rows * mass[:, None, None]) if len(mass) > 1 else 1.0
+    prior = 1.0 if tied or len(mass) == 1 else dim / (dim + rows * mass[:, None, None])
     ridge = (1e-9 * pooled.diagonal() + 1e-15 * pooled.trace() + 1e-30).diag()
     return mass, mean, own.lerp(pooled, prior) + ridge

@@ -13,7 +13,7 @@ from driftwork.config.checks import checked
 from driftwork.core.dataset import Batch
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
-from driftwork.core.random import normal
+from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
 from driftwork.methods.generative.base import Generative, Sampling
 from driftwork.numerics.tilting import tilt
@@ -35,8 +35,9 @@ def draw(
     how = Sampling(**own_options(method, Sampling, options))
     wanted, exact = wanted_context(codec, condition, method.like)
     require_memory(n * (24 * len(codec.names) + 16 * method.latent_size * bool(reward)), f"n={n}")
-    if wanted is not None and codec.channels is None:
-        codec = _without_passed_edges(codec, lambda: method.draw(256, generator, wanted, how))
+    if condition and codec.channels is None:
+        trial = stream(0, "edges", device=generator.device)
+        codec = _without_passed_edges(codec, lambda: method.draw(256, trial, wanted, how))
 
     def rows(latent: Tensor) -> np.ndarray:
         values = codec.decode(method.generate(latent, wanted, how, generator))
