@@ -74,6 +74,15 @@ def test_two_branches_stay_apart_among_many_columns(generator):
     assert float(ends.abs().mean()) == pytest.approx(4, abs=0.2)
 
 
+def test_a_dozen_branches_stay_apart_in_both_directions(generator):
+    x, noise = torch.randn(2, 600, 20, generator=generator).double()
+    centres = 2 * torch.randn(12, 20, generator=generator).double()
+    y = centres.repeat(50, 1) + noise / 2
+    for method, backward in [(fitted(Bridge, x, y), False), (fitted(Bridge, y, x), True)]:
+        ends = method.move(x, float(not backward), backward, generator)
+        assert float((torch.cdist(ends, centres).amin(1) > 3.5).double().mean()) < 0.02
+
+
 def test_skewed_columns_land_on_their_law_in_both_directions(train, generator):
     x, y = torch.randn(2, 1500, 5, generator=generator).double().exp()
     run = driftwork.load(train(source=x, data=2 * y).path)

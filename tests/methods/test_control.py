@@ -121,6 +121,21 @@ def test_pontryagin_takes_the_same_course_with_its_steps_expanded_together_or_in
     torch.testing.assert_close(together.costates, in_turn.costates, atol=1e-5, rtol=1e-5)
 
 
+def test_unstable_systems_are_held_by_pontryagin_and_by_mppi():
+    upright = System(
+        drift=lambda x: torch.stack([x[:, 1], 2 * x[:, 0].sin()], 1), control=[[0], [1]],
+        running=lambda x: x[:, 0].cos() - 1, start=[0.1, 0], horizon=10, time_steps=60, noise=0.05,
+    )  # fmt: skip
+    # For small angles it is a regulator, whose Riccati equation has P₁₁ = √(5 (4 + 2√5)).
+    found = fitted(Pontryagin, upright, starts=4).found
+    assert float(found.path.reward) == pytest.approx(-((20 + 10 * 5**0.5) ** 0.5) / 200, rel=0.02)
+    growing = System(
+        drift=lambda x: x, running=lambda x: -(x[:, 0] ** 2), start=[1], noise=0.1, horizon=10
+    )
+    best = float(exact(growing).value(0.0, torch.ones(1, 1).double()))
+    assert float(fitted(MPPI, growing, paths=300).found.reward.mean()) > 1.5 * best
+
+
 def test_pontryagins_costate_is_the_gradient_of_the_value():
     found = fitted(Pontryagin, CART, starts=1).found
     x = torch.tensor([CART.start]).double().requires_grad_()

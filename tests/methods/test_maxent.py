@@ -84,3 +84,11 @@ def test_the_couplings_of_ten_spins_are_recovered(enumerated, train, monkeypatch
     np.testing.assert_allclose(table[:, 0], Spins.fields, atol=0.035)
     np.testing.assert_allclose(table[:, 1:], Spins.couplings + Spins.couplings.T, atol=0.035)
     assert run.summary["reliable"]
+
+
+def test_a_tilt_that_outgrows_the_tails_is_doubted(train):
+    def student(x):
+        return -3 * (1 + x[:, 0] ** 2 / 5).log()
+
+    with pytest.warns(RuntimeWarning, match="outgrows the density's tails"):
+        train(model="maxent", target=student, dim=1, averages=[0.1])

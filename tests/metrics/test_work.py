@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 from driftwork import InputError, free_energy
+from driftwork.metrics.work import analyse
 
 
 def gaussian_work(seed, n=2000, memory=0.0):
@@ -127,3 +128,11 @@ def test_the_command_does_not_wait_for_torch():
         [sys.executable, "-c", code, "free-energy", "example=benzene", "out=a.json"], check=True
     )
     assert Path("a.json").exists()
+
+
+def test_inserting_a_hard_core_has_the_free_energy_of_its_chance_of_fitting():
+    fits = np.random.RandomState(0).rand(2000) < 0.25
+    found = analyse(np.where(fits, 0, np.inf), np.zeros(2000))
+    assert found.figures["delta_f_kt"] == pytest.approx(-np.log(fits.mean()))
+    assert found.figures["stderr_kt"] == pytest.approx((3 / 2000) ** 0.5, rel=0.2)
+    assert not found.doubts

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,38 @@ def test_a_condition_left_open_follows_the_given_one_into_its_tail(train):
     frame = pd.DataFrame({"a": a, "b": b, "y": b + 0.1 * random.randn(2000)})
     new = train(data=frame, condition=["a", "b"], **QUICK).table(500, 0, condition={"a": 2.5})
     assert new.b.mean() == pytest.approx(25, abs=1.5) and (new.y - new.b).std() < 0.15
+
+
+def test_clusters_stay_apart_with_few_rows_for_their_columns(train):
+    random = np.random.RandomState(0)
+    centres = 2 * random.randn(6, 30)
+    run = train(data=centres[np.arange(300) % 6] + random.randn(300, 30), **QUICK)
+    distance = torch.cdist(run.sample(1000, 0), torch.from_numpy(centres)).amin(1)
+    assert (distance.square() > stats.chi2.isf(0.001, 30)).double().mean() < 0.06
+
+
+def test_numbered_subjects_are_labels_and_a_category_follows_a_cycle(train):
+    random, n = np.random.RandomState(0), 3000
+    subject, age, day = random.randint(60, size=n), random.randint(60, size=n), random.rand(n) * 6
+    level, wet = 3 * random.randn(60), random.rand(n) < 0.5 + 0.45 * np.sin(math.tau * day)
+    y = level[subject] + age / 10 + random.randn(n) / 2
+    frame = pd.DataFrame({"subject": subject, "age": age, "day": day, "wet": wet, "y": y})
+    run = train(data=frame, condition=["subject", "age", "day"], **QUICK)
+    for day, chance in [(2.25, 0.95), (2.75, 0.05)]:
+        new = run.table(500, 0, condition={"subject": 7, "age": 30.5, "day": day})
+        assert new.y.mean() == pytest.approx(level[7] + 3.05, abs=0.3)
+        assert new.wet.astype(str).isin(["True", "1"]).mean() == pytest.approx(chance, abs=0.2)
+
+
+def test_conditions_that_no_row_has_together_are_an_extrapolation(train):
+    random = np.random.RandomState(0)
+    a, noise, y = random.randn(3, 500)
+    frame = pd.DataFrame({"a": a, "b": a + noise / 10, "y": y})
+    run = train(data=frame, condition=["a", "b"], **QUICK)
+    with pytest.warns(UserWarning, match="No training row has conditions like these"):
+        run.sample(5, condition={"a": 1, "b": -1})
+    with warnings.catch_warnings(action="error"):
+        run.sample(5, condition={"a": 1, "b": 1})
 
 
 def test_a_cycle_too_fine_for_the_model_is_doubted(train):

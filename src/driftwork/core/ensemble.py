@@ -19,9 +19,11 @@ class Ensemble:
         draw: Gives draws, weighted to the base, and reasons to doubt them. If `steerable`, it takes
             them from the base times exp(reward), and is otherwise given no reward.
         example: A few draws, on which a user's function can be tried.
+        escapes: Whether a reward outgrows the base's tails, so that their product has no total.
     """
 
     draw: Callable[[Reward | None, torch.Generator], tuple[Draws, list[str]]]
     example: Tensor
     names: list[str]
     steerable: bool = False
+    escapes: Callable[[Reward], bool] = lambda reward: False

@@ -40,10 +40,16 @@ def analyse(forward: Array, reverse: Array | None = None) -> Window:
     delta_f, first, second = _bennett(forward, reverse)
     both = [_terms(first, -1), _terms(second, 1)]
     stderr = math.hypot(*map(error_of_sum, both))
-    doubts = _doubts_of(both[0], forward, "forward") + _doubts_of(both[1], reverse, "reverse")
+    doubts = []
+    for name, terms, own, other in zip(
+        ("forward", "reverse"), both, (forward, reverse), (reverse, forward), strict=True
+    ):
+        # Removing a hard core takes no work, ever, and inserting it gives all of the error.
+        if own.min() < own.max() or np.isfinite(other).all():
+            doubts += _doubts_of(terms, own, name)
     crossing = float(first.sum() + second.sum()) / 2
     overlap = crossing * (1 / len(first) + 1 / len(second))
-    if crossing < _FEW / 2 or stderr > 0.5:
+    if crossing < _FEW / 2 or (stderr > 0.5 and not doubts):
         doubts.append(
             f"The forward and the reverse work hardly overlap ({overlap:.2g}, or about "
             f"{crossing:.0f} rows). Add windows, or switch more slowly. If the reverse work was "

@@ -103,8 +103,17 @@ class Fit:
     differ: bool
 
 
-def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, most: int) -> Fit:
-    """Mixtures of at most `most` components; with none, the standard normal."""
+def fit_clusters(
+    train: Sample,
+    held_out: Sample,
+    generator: torch.Generator,
+    most: int,
+    colour: Tensor | None = None,
+) -> Fit:
+    """Mixtures of at most `most` components; with none, the standard normal.
+
+    `colour (d, d)` undoes the rows' whitening, if they had one.
+    """
     best, d = Clusters.standard(train), train.x.shape[1]
     if d > MAX_DIM or not most:
         return Fit(best, best, False)
@@ -118,7 +127,7 @@ def fit_clusters(train: Sample, held_out: Sample, generator: torch.Generator, mo
     slopes = best.slopes.clone()
     slopes[0, :, 0] = axes @ origin
     best = Clusters(best.shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
-    fit = _grow(best, rest, unseen, most, generator)
+    fit = _grow(best, rest, unseen, most, generator, colour)
     best, apart = (
         _sharpened(replace(each, shift=shift), train, held_out) for each in (fit.best, fit.apart)
     )
@@ -135,7 +144,12 @@ def _sharpened(mixture: Clusters, train: Sample, held_out: Sample) -> Clusters:
 
 
 def _grow(
-    best: Clusters, train: Sample, held_out: Sample, most: int, generator: torch.Generator
+    best: Clusters,
+    train: Sample,
+    held_out: Sample,
+    most: int,
+    generator: torch.Generator,
+    colour: Tensor | None,
 ) -> Fit:
     """Try more and more components, and then merge those that held-out rows can do without."""
     (n, d), whole = train.x.shape, best.pooled(held_out)
@@ -148,6 +162,9 @@ def _grow(
         rows, root = train[: max(4096, 60 * k * d)], torch.linalg.cholesky(best.pooled(held_out))
         points = torch.linalg.solve_triangular(root, rows.x.double().T, upper=False).T.to(rows.x)
         starts = [k_means(torch.cat([points, rows.features], 1), k, generator)]
+        if colour is not None and d >= 10 and len(rows.x) < 20 * k * d:
+            # With few rows for so many columns, clusters show only at the columns' own scales.
+            starts.append(k_means(rows.x @ colour.to(rows.x), k, generator))
         if best.size > 1 and overlap < _TILING:
             starts.append(divided(best.shares(rows), points, k))
         fits = [_expect_and_maximise(rows, held_out, each, whole, _EACH_ROUND) for each in starts]
@@ -211,7 +228,7 @@ class _Moments:
         weighed = (residual * share.sqrt().unsqueeze(1)).double()
         self.scatter = weighed @ weighed.mT
         # The whole's covariance keeps the pooled one of full rank, and counts little otherwise.
-        doubt = min((d * len(share) / len(x)) ** 6 + 1e-11, 1)
+        doubt = min((2 * (d + len(share) * (1 + m)) / len(x)) ** 6 + 1e-11, 1)
         self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), doubt)
 
         # The gate is Bayes' rule for features that are independent within a component.

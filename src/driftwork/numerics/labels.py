@@ -16,6 +16,8 @@ _PARENTS, _RANKED_ON = 5, 4096
 _BINS = (4, 16)
 # The multiplications in one pass of all the regressions, and the fewest rows that are worth one.
 _BUDGET, _FEWEST_ROWS = 2**25, 40
+# The nats, over all rows, that a regression must gain to be kept.
+_WORTH = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class LabelChain:
         edges: `(m, 15)`, the bins of the numbers.
         marginals: For each label that is generated.
         tables: For each of those, its counts under more and more parents.
+        knots: `(m, k)`: finer quantiles, for the regressions that need them.
         weights: Of the regressions, by the label's place among those generated.
     """
 
@@ -47,6 +50,7 @@ class LabelChain:
     marginals: list[Tensor]
     tables: list[list[Counts]]
     levels: list[int] = field(default_factory=list)
+    knots: Tensor | None = None
     weights: dict[int, Tensor] = field(default_factory=dict)
 
     def log_probability(self, context: Context) -> Tensor:
@@ -64,23 +68,37 @@ class LabelChain:
             context = Context(torch.cat([context.labels, label], 1), context.numbers)
         return context
 
-    def _design(self, context: Context) -> Tensor:
-        """A constant, the features, and for each number a bend at each of its quartiles."""
+    def _design(self, context: Context, fine: bool) -> Tensor:
+        """A constant, the features, a bend at each number's quartiles, and a hat at each knot."""
         features = context.features(self.levels[: context.labels.shape[1]]).clamp(-10, 10)
-        bends = features[:, : len(self.edges), None] - self.edges[:, 3::4].to(features)
-        return torch.cat(
-            [features.new_ones(len(context), 1), features, bends.relu().flatten(1) / 3], 1
-        )
+        numbers = features[:, : len(self.edges)]
+        bends = (numbers.unsqueeze(-1) - self.edges[:, 3::4].to(features)).relu().flatten(1) / 3
+        parts = [features.new_ones(len(context), 1), features, bends]
+        if fine and self.knots is not None:
+            knots, at = self.knots.to(features), numbers.T.contiguous()
+            high = torch.searchsorted(knots, at).clamp(1, knots.shape[1] - 1)
+            low, top = knots.gather(1, high - 1), knots.gather(1, high)
+            place = high - 1 + ((at - low) / (top - low)).nan_to_num(0.0).clamp(0, 1)
+            hats = 1 - (place.T.unsqueeze(-1) - torch.arange(knots.shape[1]).to(place)).abs()
+            parts.append(hats.relu().flatten(1) / 2)
+        return torch.cat(parts, 1)
+
+    def _regressed(self, j: int, before: Context) -> Tensor:
+        """The law that the counts back off to."""
+        if j not in self.weights:
+            return self.marginals[j].expand(len(before), -1)
+        design = self._design(before, len(self.weights[j]) > self._terms(before)).double()
+        return (self.marginals[j].log() + design @ self.weights[j]).softmax(-1).clamp_min(1e-12)
+
+    def _terms(self, before: Context) -> int:
+        return 1 + 4 * len(self.edges) + sum(self.levels[: before.labels.shape[1]])
 
     def _columns(self, context: Context) -> list[Tensor]:
         fine = torch.searchsorted(self.edges, context.numbers.T.to(self.edges).contiguous())
         return [*(fine // (_BINS[1] // _BINS[0])), *fine, *context.labels.T]
 
     def _law(self, j: int, before: Context) -> Tensor:
-        law, columns = self.marginals[j].expand(len(before), -1), self._columns(before)
-        if j in self.weights:
-            logit = law.log() + self._design(before).double() @ self.weights[j]
-            law = logit.softmax(-1).clamp_min(1e-12)
+        law, columns = self._regressed(j, before), self._columns(before)
         key = law.new_zeros(len(law), dtype=torch.long)
         for table in self.tables[j]:
             key = key * self.radix + columns[table.parent]
@@ -92,26 +110,20 @@ class LabelChain:
 
 def fit_labels(context: Context, levels: tuple[int, ...], given: int) -> LabelChain:
     """Parents are ranked, and priors chosen, by the likelihood of each row left out in turn."""
-    numbers = context.numbers.double()
-    edges = numbers.T.sort().values[:, torch.arange(1, _BINS[1]) * len(numbers) // _BINS[1]]
-    chain = LabelChain(max((*levels, _BINS[1])), edges.contiguous(), [], [], [*levels])
+    n, m = context.numbers.shape
+    ordered, count = context.numbers.double().T.sort().values, min(n // 50, 192) // max(m, 1)
+    edges = ordered[:, torch.arange(1, _BINS[1]) * n // _BINS[1]].contiguous()
+    knots = ordered[:, torch.linspace(0, n - 1, count).long()] if m and count >= 12 else None
+    chain = LabelChain(max((*levels, _BINS[1])), edges, [], [], [*levels], knots)
     columns = chain._columns(context)
     for j in range(given, len(levels)):
         own = len(columns) - len(levels) + j
         label, size = columns[own], levels[j]
         counts = label.bincount(minlength=size).double() + 0.5
         law = (counts[label] - 1) / (counts.sum() - 1)
-        terms = 1 + 4 * len(edges) + sum(levels[:j])
-        rows = _BUDGET // ((len(levels) - given) * size * (terms + 20))
-        if terms > 1 and min(rows, len(label)) >= max(_FEWEST_ROWS, terms):
-            before = Context(context.labels[:, :j], context.numbers)
-            marginal = counts / counts.sum()
-            if found := fit_logistic(chain._design(before[:rows]), label[:rows], marginal):
-                chain.weights[j - given], law[:rows] = found
-                for start in range(rows, len(label), rows):
-                    part = slice(start, start + rows)
-                    logit = marginal.log() + chain._design(before[part]).double() @ found[0]
-                    law[part] = logit.softmax(-1).gather(1, label[part, None])[:, 0]
+        chain.marginals.append(counts / counts.sum())
+        before = Context(context.labels[:, :j], context.numbers)
+        law = _regress(chain, before, label, law, _BUDGET // (len(levels) - given) // size)
         few = slice(_RANKED_ON)
         gains = [
             float(_count(0, parent[few], label[few], size, law[few])[1].log().sum())
@@ -124,9 +136,28 @@ def fit_labels(context: Context, levels: tuple[int, ...], given: int) -> LabelCh
             tables.append(table)
         while tables and tables[-1].prior > 1e4:
             tables.pop()
-        chain.marginals.append(counts / counts.sum())
         chain.tables.append(tables)
     return chain
+
+
+def _regress(chain: LabelChain, before: Context, label: Tensor, law: Tensor, budget: int) -> Tensor:
+    """Give the chain's latest label a regression, if one beats `law`: each row's own chance."""
+    j, hats = len(chain.marginals) - 1, 0 if chain.knots is None else chain.knots.numel()
+    for more in dict.fromkeys([0, hats]):
+        terms = chain._terms(before) + more
+        rows = budget // (terms + 20)
+        if terms == 1 or min(rows, len(label)) < max(_FEWEST_ROWS, terms):
+            break
+        design = chain._design(before[:rows], bool(more))
+        weights, chances = fit_logistic(design, label[:rows], chain.marginals[j])
+        if (chances / law[:rows]).log().sum() > _WORTH:
+            chain.weights[j], rest = weights, range(rows, len(label), rows)
+            laws = (
+                chain._regressed(j, before[i : i + rows]).gather(1, label[i : i + rows, None])[:, 0]
+                for i in rest
+            )
+            law = torch.cat([chances, *laws])
+    return law
 
 
 def _count(

@@ -7,15 +7,10 @@ from driftwork.numerics.derivatives import minimise
 
 _FOLDS, _ITERATIONS, _PRECISION = 4, 30, 0.2
 _SHARES = (0.25, 0.5, 0.75, 1.0)
-# The nats, over all rows, that it must gain to be kept.
-_WORTH = 2.0
 
 
-def fit_logistic(design: Tensor, label: Tensor, base: Tensor) -> tuple[Tensor, Tensor] | None:
-    """Weights `(f, k)` of logits to add to log `base`, and each row's chance in a fit without it.
-
-    None if the `design (n, f)` tells nothing of the label.
-    """
+def fit_logistic(design: Tensor, label: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights `(f, k)` of logits beside log `base`, and each row's chance in a fit without it."""
     (n, f), rows = design.shape, torch.arange(len(label), device=label.device)
     # The last fit leaves out no row.
     fold = rows % _FOLDS
@@ -35,6 +30,4 @@ def fit_logistic(design: Tensor, label: Tensor, base: Tensor) -> tuple[Tensor, T
     unseen = (free.detach() @ points)[fold, :, rows].double()
     laws = [(share * unseen + base.log()).log_softmax(-1)[rows, label] for share in _SHARES]
     law, share = max(zip(laws, _SHARES, strict=True), key=lambda each: float(each[0].sum()))
-    if not (law - base[label].log()).sum() > _WORTH:
-        return None
     return share * (free.detach()[-1] @ unround).T.double(), law.exp()

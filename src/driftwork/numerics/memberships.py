@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def k_means(x: Tensor, k: int, generator: torch.Generator) -> Tensor:
+def k_means(x: Tensor, k: int, generator: torch.Generator, rounds: int = 5) -> Tensor:
     """Memberships `(k, n)`, from greedy k-means++ and a few rounds of Lloyd's iteration."""
     centres, nearest = [x[0]], (x - x[0]).square().sum(-1)
     for _ in range(k - 1):
@@ -14,7 +14,7 @@ def k_means(x: Tensor, k: int, generator: torch.Generator) -> Tensor:
         centres.append(tried[pick])
         nearest = distances[pick]
     middle = torch.stack(centres)
-    for _ in range(5):
+    for _ in range(rounds):
         owner = torch.cdist(x, middle).argmin(-1)
         share = x.new_zeros(k, len(x)).scatter_(0, owner.unsqueeze(0), 1.0)
         middle = share @ x / share.sum(-1, keepdim=True).clamp_min(1)

@@ -42,7 +42,7 @@ class MPPI(Steering, Recorder):
         if episodes < 2:
             raise InputError("model.episodes must be at least 2, to give the reward an error bar.")
         self.tried, self.count = paths, episodes
-        self.lookahead = lookahead or (24 if system.limit else system.time_steps)
+        self.lookahead = lookahead or (24 if system.limit else _foreseeable(system))
         # Perturbations of the system's own size make the weights those of Feynman and Kac.
         self.natural = not (exploration or system.limit)
         # Otherwise they are held for some steps, since a jitter has little effect on the state.
@@ -147,3 +147,13 @@ class MPPI(Steering, Recorder):
             return torch.cat(controls)
 
         return replace(roll_out(self.system, feedback, n, generator), log_weight=None)
+
+
+def _foreseeable(system: Dynamics) -> int:
+    """All the steps or, if paths part exponentially, as many as a blind plan can hold."""
+    idle = roll_out(system, None, 256, stream(0, "lookahead", device=system.start.device))
+    spread = idle.states[:, 2:].std(0).norm(dim=-1)
+    steps = torch.arange(4, len(spread) // 2, device=spread.device)
+    # Even three integrators in a row spread by less than this when the time doubles.
+    parting = steps[spread[2 * steps] > 6 * spread[steps]]
+    return int(parting[0]) if len(parting) else system.time_steps

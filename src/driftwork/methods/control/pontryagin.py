@@ -47,7 +47,10 @@ class Pontryagin(Steering, Recorder):
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         system = self.system
-        plan = ddp.followed(system, self._random(generator))
+        controls = self._random(generator)
+        # No control of time alone holds an unstable system, so one start is a regulator's.
+        controls[:, 1:2] = ddp.regulated(system).controls
+        plan = ddp.followed(system, controls)
         for step in range(1, self.steps + 1):
             plan = plan.rows(plan.reward(system).argsort(descending=True))
             model, before = ddp.modelled(system, plan), plan.reward(system)

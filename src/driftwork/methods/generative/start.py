@@ -45,10 +45,10 @@ def fit_start(
     ]
     chart = fit_chart(both[0], both[1], generator, len(data.shape) == 1, whiten, data.levels)
     rows, unseen = map(chart.apply, both)
-    mixtures = fit_clusters(rows, unseen, generator, components)
+    mixtures = fit_clusters(rows, unseen, generator, components, chart.root)
     if not guided:
         return Start(chart, mixtures)
     rows, unseen = (
         Sample(chart.forward(each.x, None)[0], each.features[:, data.told :], 0) for each in both
     )
-    return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components))
+    return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components, chart.root))

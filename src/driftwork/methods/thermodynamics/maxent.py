@@ -19,6 +19,10 @@ from driftwork.numerics import weights
 from driftwork.numerics.maxent import Infeasible, Tilt, maxent
 
 _ENOUGH, _FEW = 0.3, 50
+_ESCAPES = (
+    "The tilt outgrows the density's tails, so no law of maximum entropy has these averages, and "
+    "the multipliers depend on the farthest draws. Bound the density, or measure a higher moment."
+)
 
 
 @dataclass(frozen=True)
@@ -97,9 +101,13 @@ class MaxEnt(Recorder):
             final = not self.ensemble.steerable or stage == self.steps
             tilt, share = self._towards(values, prior, here, final)
             monitor.record(stage, {"ess": tilt.ess, "share": share})
-            if share == 1 and (final or tilt.ess > 0.8 or reward):
-                break
+            done = share == 1 and (final or tilt.ess > 0.8 or reward)
             reward = self._reward(tilt.multipliers.nan_to_num(0.0, 0.0, 0.0))
+            if self.ensemble.escapes(reward):
+                tilt, doubts = self._towards(values, prior, here, True)[0], [*doubts, _ESCAPES]
+                break
+            if done:
+                break
         if not tilt.converged:
             doubts = [
                 *doubts,

@@ -1,5 +1,6 @@
 """The default Schrödinger bridge: a mixture potential each way, sized on held-out points."""
 
+import math
 from dataclasses import dataclass, field
 
 import torch
@@ -20,7 +21,7 @@ from driftwork.numerics.transport.potentials import (
 )
 from driftwork.numerics.weights import equalise
 
-_TRIED, _FITTED = 10_000, 50_000
+_TRIED, _FITTED, _PLENTY = 10_000, 50_000, 20
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ class Bridge(Coupler):
         (count, tied), trials = (self.components or 1, False), 1
         if not self.components:
             (count, tied), trials = self._sized(sets, generator, monitor)
+            if count < _PLENTY:
+                # Branches show far more clearly where the points end than where they start.
+                count, tied = max((count, tied), self._sized(sets.reversed(), generator, SILENT)[0])
         monitor.show("fitting", 0.0)
         sets = _split(sets, _FITTED, 0.0, generator)[0] if count > 1 else sets
-        centres = clustered(*paired(sets, self.epsilon, generator), count, generator)
+        centres = clustered(*paired(sets, self.epsilon, generator), count, tied, generator)
         forward = fit_potential(sets, self.epsilon, centres, tied)
         backward = fit_potential(sets.reversed(), self.epsilon, centres.flip(1), tied)
         self.found = Potentials(forward, backward, means, trials)
@@ -98,27 +102,36 @@ class Bridge(Coupler):
         train, held = _split(sets, _TRIED, 0.2, generator)
         rows, dim = min(len(train.x), len(train.y)), sets.x.shape[1]
         # In many dimensions a covariance for each branch costs more than the branches are worth.
-        sizes = [
-            (size, True) for size in (1, 2, 4, 10) if size == 1 or 20 * size <= rows < 20 * dim**2
-        ]
-        sizes += [(size, False) for size in (3, 8, 20, 50, 128) if size <= rows // (dim + 6)]
-        if len(sizes) < 2:
-            return sizes[0], 1
-        pairs, best, kept = paired(train, self.epsilon, generator), sizes[0], None
-        for trial, (size, tied) in enumerate(sizes, 1):
-            monitor.show("choosing the number of components", (trial - 1) / len(sizes))
-            found = fit_potential(train, self.epsilon, clustered(*pairs, size, generator), tied)
-            terms = found.misfit(held.x, held.y)
-            both = [*zip((held.a, held.b), terms, kept or terms, strict=True)]
-            gain = sum(float(w @ (old - new)) for w, new, old in both)
-            noise = sum(
-                float(w.square() @ (old - new - w @ (old - new)).square()) for w, new, old in both
-            )
-            monitor.record(trial, {"components": size, "held_out_gain": gain})
-            if kept is None or gain > noise**0.5:
-                best, kept = (size, tied), terms
-            elif size > 6 * best[0] and not tied:
-                break
+        few = dim > 4 and rows < 20 * dim**2
+        families = {
+            True: [size for size in (2, 8, 24, 60) if few and 12 * size <= rows],
+            False: [size for size in (3, 8, 20, 50, 128) if size <= rows // (dim + 6)],
+        }
+        best, trial = (1, True), 1
+        if not any(families.values()):
+            return best, trial
+        pairs = paired(train, self.epsilon, generator)
+
+        def misfit(size: int, tied: bool) -> tuple[Tensor, Tensor]:
+            centres = clustered(*pairs, size, tied, generator)
+            return fit_potential(train, self.epsilon, centres, tied).misfit(held.x, held.y)
+
+        kept = misfit(*best)
+        monitor.record(trial, {"components": 1, "held_out_gain": 0.0})
+        for tied, sizes in families.items():
+            last = -math.inf
+            for size in sizes:
+                monitor.show("choosing the number of components", trial / 10)
+                terms, trial = misfit(size, tied), trial + 1
+                gains = [*zip((held.a, held.b), map(torch.sub, kept, terms), strict=True)]
+                gain = sum(float(w @ each) for w, each in gains)
+                noise = sum(float(w.square() @ (each - w @ each).square()) for w, each in gains)
+                monitor.record(trial, {"components": size, "held_out_gain": gain})
+                if gain > noise**0.5:
+                    best, kept, gain = (size, tied), terms, -math.inf
+                elif size > (2 if tied else 6 * best[0]) or (gain < last and best[1]):
+                    break
+                last = gain
         return best, trial
 
 

@@ -71,6 +71,13 @@ def improved(system: Dynamics, plan: Plan, model: Model) -> Plan:
     return tried.rows(best * n + torch.arange(n, device=best.device))
 
 
+def regulated(system: Dynamics) -> Plan:
+    """The path under the feedback that would be best if the state stayed near its start."""
+    steps, start = system.time_steps, entered(system, system.start[None])
+    still = Plan(start.expand(steps + 1, 1, -1), start.new_zeros(steps, 1, system.control.shape[1]))
+    return improved(system, still, modelled(system, still))
+
+
 def modelled(system: Dynamics, plan: Plan) -> Model:
     steps, n, m = plan.controls.shape
     dim, cost = len(system.start), system.control_cost * system.dt

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from driftwork.core.random import normal, uniform
 from driftwork.core.snapshots import Snapshots
+from driftwork.numerics.memberships import k_means
 from driftwork.numerics.transport.bures import bridge_matrix, root_of
 from driftwork.numerics.transport.costs import Costs, QuadraticCosts
 from driftwork.numerics.transport.sinkhorn import couple, softmax
@@ -101,18 +102,21 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) 
     return _balanced(found, sets, mass)[0]
 
 
-def clustered(x: Tensor, y: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """The centres `(k, 2, d)` of k-means on pairs, with each side in its own overall unit."""
+def clustered(x: Tensor, y: Tensor, count: int, tied: bool, generator: torch.Generator) -> Tensor:
+    """The centres `(k, 2, d)` of k-means on pairs, with each side in its own overall unit.
+
+    Components of one shape stand for branches, so then only the side that has them has a say.
+    """
     pairs = torch.stack([x, y], 1)
-    z = (pairs / (pairs.var(0).sum(-1, keepdim=True).sqrt().nan_to_num(0.0) + 1e-300)).flatten(1)
-    centres, gaps = z[:1], (z - z[0]).square().sum(-1)
-    while len(centres) < count and gaps.any():
-        centres = torch.cat([centres, z[pick(gaps[None], generator)]])
-        gaps = gaps.minimum((z - centres[-1]).square().sum(-1))
-    for _ in range(10):
-        own = torch.nn.functional.one_hot(torch.cdist(z, centres).argmin(1)).T.to(z)
-        own = (own / own.sum(1, keepdim=True))[own.any(1)]
-        centres = own @ z
+    z = pairs / (pairs.var(0).sum(-1, keepdim=True).sqrt().nan_to_num(0.0) + 1e-300)
+
+    def grouped(points: Tensor) -> tuple[float, Tensor]:
+        own = k_means(points, count, generator, 10)
+        own = own[own.any(1)]
+        return float((own @ points).square().sum(1) @ (1 / own.sum(1))), own / own.sum(1, True)
+
+    sides = (z - z.mean(0)).unbind(1) if tied else [z.flatten(1)]
+    own = max(map(grouped, sides), key=lambda each: each[0])[1]
     return (own @ pairs.flatten(1)).unflatten(1, (2, -1))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from driftwork.core.errors import InputError
 from driftwork.core.text import find_column
 from driftwork.problems.data.codec import Codec, Label, Numeric
-from driftwork.problems.data.numbers import describe, find_derived, with_atom
+from driftwork.problems.data.numbers import describe, find_derived, is_code, with_atom
 from driftwork.problems.data.records import Records
 from driftwork.problems.data.selection import MAX_LEVELS
 from driftwork.problems.data.sources import Wishes
@@ -33,6 +33,10 @@ def fit_codec(
     for i in dict.fromkeys(asked["condition"]):
         seen = np.unique(values[:, i])
         few = len(seen) <= _FEW_FOR_A_CONDITION and not (seen % 1).any()
+        if not (few or names[i] in levels or i in asked["continuous"] + asked["categorical"]):
+            others = [k for k in range(min(body, _MOST_CATEGORIES)) if k not in asked["condition"]]
+            if few := len(seen) <= _MOST_NAMED_LEVELS and is_code(values[:, i], values[:, others]):
+                records.notes.append(f"{names[i]!r} is taken for a label: its order tells nothing.")
         if (
             names[i] in levels
             or i in asked["categorical"]

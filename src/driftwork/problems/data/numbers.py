@@ -67,6 +67,22 @@ def find_derived(
     return found
 
 
+def is_code(values: np.ndarray, others: np.ndarray) -> bool:
+    """Whole numbers that matter to other columns, and no more alike for being next in order."""
+    seen, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if (seen % 1).any() or 2 * len(seen) > len(values):
+        return False
+    # Ranks, so that no wild value decides. Ties share theirs.
+    ranks = np.array([np.sort(each).searchsorted(each) for each in others.T], float)
+    for column in ranks:
+        means = np.bincount(group, column) / counts
+        within = ((column - means[group]) ** 2).sum() / (len(values) - len(seen))
+        noise, rough = within * np.mean(1 / counts), np.mean(np.diff(means) ** 2) / 2
+        if rough > noise * (1.5 + 6 / len(seen) ** 0.5) and rough > 0.7 * means.var():
+            return True
+    return False
+
+
 def _is_edge(ordered: np.ndarray) -> bool:
     """Whether the outermost values lie about as densely as the next ones. A tail thins out."""
     k = max(12, len(ordered) // 50)

@@ -48,6 +48,10 @@ class Posterior(PythonDensity):
         if model.log_prior is None:
             self.notes.append("The prior is flat, so log Z is no evidence to compare models by.")
 
+    def _walls(self, i: int) -> str:
+        # The walls are in the unconstrained coordinates, which would mean nothing to the user.
+        return f"a part of the range of {self.axes[i]}"
+
     def to_user(self, x: Tensor) -> Tensor:
         return self.model.constrain(super().to_user(x))[0]
 

@@ -149,13 +149,13 @@ class PythonDensity(Density):
             self.function, declared, scanned, stream(0, "walls", device=scanned.device)
         )
         changed = (self.box.lower != declared.lower) | (self.box.upper != declared.upper)
-        found = [
-            f"{self.axes[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"
-            for i in changed.nonzero()[:, 0].tolist()
-        ]
+        found = [self._walls(i) for i in changed.nonzero()[:, 0].tolist()]
         if found:
             shown = ", ".join(found[:6]) + (", ..." if len(found) > 6 else "")
             self.notes.append(f"Sampling only where the density was found to be nonzero: {shown}.")
+
+    def _walls(self, i: int) -> str:
+        return f"{self.axes[i]} in ({self.box.lower[i]:g}, {self.box.upper[i]:g})"
 
     def _require_every_coordinate(self, inside: Tensor) -> None:
         """A coordinate that is unbounded and has no effect makes Z infinite."""

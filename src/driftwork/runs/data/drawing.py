@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from driftwork.config.checks import checked
-from driftwork.core.dataset import Batch
+from driftwork.core.dataset import Batch, Context
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
 from driftwork.core.random import normal, stream
@@ -35,6 +35,8 @@ def draw(
     how = Sampling(**own_options(method, Sampling, options))
     wanted, exact = wanted_context(codec, condition, method.like)
     require_memory(n * (24 * len(codec.names) + 16 * method.latent_size * bool(reward)), f"n={n}")
+    if exact and all(n.low <= exact.get(n.column, n.low) <= n.high for n in codec.numbers):
+        _warn_of_gaps(method.found.conditions, wanted)
     if condition and codec.channels is None:
         trial = stream(0, "edges", device=generator.device)
         codec = _without_passed_edges(codec, lambda: method.draw(256, trial, wanted, how))
@@ -73,6 +75,22 @@ def draw(
             stacklevel=2,
         )
     return shaped(codec, rows(found.noise[:n]))
+
+
+def _warn_of_gaps(seen: Context, wanted: Context) -> None:
+    """Each condition may lie within its own range, and no row be near them all."""
+    known, named = ~wanted.numbers[0].isnan(), wanted.labels[0] >= 0
+    rows = seen.numbers[(seen.labels == wanted.labels)[:, named].all(-1)][:, known]
+    distance = (rows - wanted.numbers[:, known]).norm(dim=-1)
+    if len(rows) > 1:
+        usual = torch.cdist(rows[:200], rows).kthvalue(2).values.quantile(0.95)
+        if distance.min() <= max(3 * float(usual), 0.3):
+            return
+    warnings.warn(
+        "No training row has conditions like these together. The draws are an extrapolation; "
+        "do not trust them.",
+        stacklevel=3,
+    )
 
 
 def _without_passed_edges(codec: Codec, trial: Callable[[], Batch]) -> Codec:

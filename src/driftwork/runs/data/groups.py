@@ -29,6 +29,9 @@ def group_doubts(codec: Codec, drawn: np.ndarray, real: np.ndarray) -> list[str]
             f"data's: they have {worst.ratio:.2g} times the spread, and their mean is off by "
             f"{abs(worst.shift):.1f} standard deviations."
         ]
+    for column, value in _common_values(codec, real):
+        x, y = (np.c_[own, rows[:, column] == value] for own, rows in [(x, drawn), (y, real)])
+        names.append(codec.names[column])
     for number in codec.numbers[:_MOST_COLUMNS]:
         a, b = _neighbours([x, y], [drawn[:, number.column], real[:, number.column]])
         every = np.ones(len(a), bool)
@@ -39,6 +42,14 @@ def group_doubts(codec: Codec, drawn: np.ndarray, real: np.ndarray) -> list[str]
                 "much as neighbouring rows. If it has a cycle, add the phase as a condition."
             ]
     return []
+
+
+def _common_values(codec: Codec, real: np.ndarray) -> Iterator[tuple[int, float]]:
+    """The columns whose values get probabilities, each with its commonest."""
+    yield from ((each.column, each.atom) for each in codec.numeric if each.atom is not None)
+    for label in codec.labels[codec.given :][:_MOST_COLUMNS]:
+        values, counts = np.unique(real[:, label.column], return_counts=True)
+        yield label.column, values[counts.argmax()]
 
 
 def _neighbours(sets: list[np.ndarray], places: list[np.ndarray]) -> list[np.ndarray]:

@@ -32,6 +32,7 @@ def of_samples(side: Side, device: torch.device) -> Ensemble:
 
 def of_density(density: Density, device: torch.device, dtype: torch.dtype | None) -> Ensemble:
     base = density.target(device, dtype)
+    latest: list[Tensor] = []
 
     def draw(reward: Reward | None, generator: torch.Generator) -> tuple[Draws, list[str]]:
         def tilted(x: Tensor) -> Tensor:
@@ -42,11 +43,19 @@ def of_density(density: Density, device: torch.device, dtype: torch.dtype | None
         target = Target(tilted, base.dim, dtype=base.dtype, device=device) if reward else base
         found = survey(target, generator)
         x = refine(target, found.reference, found.x.repeat(_DRAWS // len(found.x), 1), 6, generator)
+        latest[:] = [x[:512]]
         x = density.to_user(x)
         return Draws(x, -reward(x).detach() if reward else None), found.doubts
 
+    @torch.no_grad()
+    def escapes(reward: Reward) -> bool:
+        centre = latest[0].median(0).values
+        rays = (centre + 4**k * (latest[0] - centre) for k in range(8))
+        own, *far = (base(x) + reward(density.to_user(x)) for x in rays)
+        return base.colours is None and any((each > own.max() + 20).any() for each in far)
+
     example = density.to_user(base.origin().expand(base.dim + 2, -1))
-    return Ensemble(draw, example, density.names, steerable=base.colours is None)
+    return Ensemble(draw, example, density.names, base.colours is None, escapes)
 
 
 def of_paths(system: Any, device: torch.device, dtype: torch.dtype | None) -> Ensemble:

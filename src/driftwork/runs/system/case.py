@@ -97,6 +97,10 @@ class ControlCase(Probed):
                     doubts.append(
                         f"The {key} differs from the exact one, {figures[f'{key}_exact']:.5g}."
                     )
+        if "value_exact" in figures and "value" not in figures:
+            best, noise = figures["value_exact"], figures["reward_stderr"]
+            if best - figures["reward"] > 3 * noise + (abs(best) + self.given.temperature) / 2:
+                doubts.append(f"The control earns far less than the exact value, {best:.5g}.")
         shown = evenly_weighted(outcome.paths, 200, generator)
 
         def pictures() -> dict[str, "Figure"]:
