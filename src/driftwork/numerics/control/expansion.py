@@ -51,8 +51,9 @@ class Expansion:
             flat = at.flatten(0, -2)
             state, kick = pad(flat[:, : self.dim], (0, 1)), flat[:, self.dim :] * self.system.dt
             after = advance(self.system, k, state, kick).view(*at.shape[:-1], -1)
+            # Summed here, since passing the weights to torch makes it import its symbolic shapes.
             slopes = [
-                torch.autograd.grad(after, at, each.expand_as(after), retain_graph=True)[0]
+                torch.autograd.grad((after * each).sum(), at, retain_graph=True)[0]
                 for each in weights
             ]
         moves = self._differenced(after.detach()[..., :-1])[..., 1:, :]
