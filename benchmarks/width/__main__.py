@@ -2,7 +2,7 @@
 
 python benchmarks/width --peer-python PYTHON [--only smc sample ...]
 
-PYTHON has the packages of benchmarks/width/peers.txt. It needs GNU time, and takes about an hour.
+PYTHON has the packages of benchmarks/width/peers.txt. It needs GNU time, and takes half an hour.
 """
 
 import argparse
