@@ -26,6 +26,10 @@ class Context:
     def __getitem__(self, rows: Tensor | slice) -> "Context":
         return Context(self.labels[rows], self.numbers[rows])
 
+    def labelled_as(self, wanted: "Context") -> "Context":
+        """The rows with the labels of the one row `wanted`, in which -1 stands for any."""
+        return self[((self.labels == wanted.labels) | (wanted.labels < 0)).all(-1)]
+
     def features(self, levels: Sequence[int]) -> Tensor:
         """The numbers, and then an indicator for each level of each label."""
         if not levels:

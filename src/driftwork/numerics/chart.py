@@ -98,30 +98,34 @@ def fit_chart(
     whole = _fit_warp(train.x[:_ROWS, : None if bend else 0].double())
     if len(whole.columns) and train.features.shape[1]:
         whole = _still_needed(whole, train[:_ROWS], levels)
-    options = []
-    for warp in [whole.only(slice(0)), whole][: 1 + bool(len(whole.columns))]:
+    unbent = whole.only(slice(0))
+
+    def charts_with(warp: Warp) -> list[Chart]:
+        """Without a trend and, if the rows show one, with it."""
         plain = Chart(warp, whole.mean.new_zeros(()), None, None, 0.0)
         trend = fit_trend(plain.apply(train), levels) if bend else None
-        charts = [plain, replace(plain, trend=trend)][: 1 + bool(trend)]
-        options.append([_whitened(each, train, held_out, whiten) for each in charts])
-    if sum(map(len, options)) == 1:
-        return options[0][0]
+        charts = [plain, replace(plain, trend=trend)] if trend else [plain]
+        return [_whitened(each, train, held_out, whiten) for each in charts]
 
     def fit(chart: Chart) -> Tensor:
-        rows, unseen = train[:_ROWS], held_out[:_ROWS]
-        mixture = fit_clusters(chart.apply(rows), chart.apply(unseen), generator, 12).best
-        return (
-            mixture.log_density(chart.apply(unseen)) + chart.forward(unseen.x, unseen.features)[1]
-        )
+        unseen = held_out[:_ROWS]
+        z, change = chart.forward(unseen.x, unseen.features)
+        unseen = replace(unseen, x=z)
+        mixture = fit_clusters(chart.apply(train[:_ROWS]), unseen, generator, 12).best
+        return mixture.log_density(unseen) + change
 
-    scored: list[tuple[float, Chart]] = []
-    for charts in options:
-        values = [fit(each) for each in charts]
-        # The training rows have shown the trend. The few others can only speak clearly against it.
-        doubt = (values[-1] - values[0]).std() / math.sqrt(len(values[0]))
-        kept = -int((values[-1] - values[0]).mean() + 1.5 * doubt > 0)
-        scored.append((float(values[kept].mean().nan_to_num(-torch.inf)), charts[kept]))
-    return max(scored, key=lambda each: each[0])[1]
+    def judged(charts: list[Chart]) -> tuple[float, Chart]:
+        values, kept = [*map(fit, charts)], 0
+        if len(charts) > 1:
+            # Training rows have shown the trend. The few others can only speak clearly against it.
+            gain = values[1] - values[0]
+            kept = int(gain.mean() + 1.5 * gain.std() / math.sqrt(len(gain)) > 0)
+        return float(values[kept].mean().nan_to_num(-torch.inf)), charts[kept]
+
+    options = [*map(charts_with, [unbent, whole] if len(whole.columns) else [unbent])]
+    if sum(map(len, options)) == 1:
+        return options[0][0]
+    return max(map(judged, options), key=lambda each: each[0])[1]
 
 
 def _still_needed(warp: Warp, rows: Sample, levels: Sequence[int]) -> Warp:

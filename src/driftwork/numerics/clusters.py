@@ -128,9 +128,8 @@ def fit_clusters(
     slopes[0, :, 0] = axes @ origin
     best = Clusters(best.shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
     fit = _grow(best, rest, unseen, most, generator, colour)
-    best, apart = (
-        _sharpened(replace(each, shift=shift), train, held_out) for each in (fit.best, fit.apart)
-    )
+    best = _sharpened(replace(fit.best, shift=shift), train, held_out)
+    apart = _sharpened(replace(fit.apart, shift=shift), train, held_out) if fit.differ else best
     return Fit(best, apart, fit.differ)
 
 

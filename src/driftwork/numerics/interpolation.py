@@ -7,6 +7,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from driftwork.numerics.grids import Grid
 
@@ -67,3 +68,9 @@ def along_axis(place: Tensor, cells: int, periodic: bool, order: int) -> Stencil
         weights.append(math.prod(gaps[:i] + gaps[i + 1 :], start=torch.full_like(u, 1 / divisor)))
     index = first.long().unsqueeze(-1) + torch.arange(order + 1, device=place.device)
     return index % cells if periodic else index, torch.stack(weights, -1)
+
+
+def hats(x: Tensor, knots: Tensor) -> Tensor:
+    """Weights `(n, k)` that interpolate linearly between sorted knots, which may repeat."""
+    passed = ((x.reshape(-1, 1) - knots[:-1]) / knots.diff()).nan_to_num(0.0).clamp(0, 1)
+    return pad(passed, (1, 0), value=1.0) - pad(passed, (0, 1))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from driftwork.core.dataset import Context
 from driftwork.numerics.gaussians import choose
+from driftwork.numerics.interpolation import hats
 from driftwork.numerics.logistic import fit_logistic
 
 _PARENTS, _RANKED_ON = 5, 4096
@@ -75,12 +76,8 @@ class LabelChain:
         bends = (numbers.unsqueeze(-1) - self.edges[:, 3::4].to(features)).relu().flatten(1) / 3
         parts = [features.new_ones(len(context), 1), features, bends]
         if fine and self.knots is not None:
-            knots, at = self.knots.to(features), numbers.T.contiguous()
-            high = torch.searchsorted(knots, at).clamp(1, knots.shape[1] - 1)
-            low, top = knots.gather(1, high - 1), knots.gather(1, high)
-            place = high - 1 + ((at - low) / (top - low)).nan_to_num(0.0).clamp(0, 1)
-            hats = 1 - (place.T.unsqueeze(-1) - torch.arange(knots.shape[1]).to(place)).abs()
-            parts.append(hats.relu().flatten(1) / 2)
+            knots = self.knots.to(features)
+            parts += [hats(x, own) / 2 for x, own in zip(numbers.T, knots, strict=True)]
         return torch.cat(parts, 1)
 
     def _regressed(self, j: int, before: Context) -> Tensor:
@@ -142,8 +139,8 @@ def fit_labels(context: Context, levels: tuple[int, ...], given: int) -> LabelCh
 
 def _regress(chain: LabelChain, before: Context, label: Tensor, law: Tensor, budget: int) -> Tensor:
     """Give the chain's latest label a regression, if one beats `law`: each row's own chance."""
-    j, hats = len(chain.marginals) - 1, 0 if chain.knots is None else chain.knots.numel()
-    for more in dict.fromkeys([0, hats]):
+    j, knots = len(chain.marginals) - 1, 0 if chain.knots is None else chain.knots.numel()
+    for more in dict.fromkeys([0, knots]):
         terms = chain._terms(before) + more
         rows = budget // (terms + 20)
         if terms == 1 or min(rows, len(label)) < max(_FEWEST_ROWS, terms):

@@ -223,7 +223,7 @@ class Generative(Learner):
         known, named = ~wanted.numbers[0].isnan(), wanted.labels[0] >= 0
         if known.all() and named.all():
             return wanted
-        pool = pool[(pool.labels == wanted.labels)[:, named].all(-1)]
+        pool = pool.labelled_as(wanted)
         if not len(pool):
             raise InputError("No training row has those conditions together. Give all the others.")
         if not known.any():

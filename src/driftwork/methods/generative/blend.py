@@ -2,15 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 KNOTS = 5
-
-
-def hats(angle: Tensor, knots: Tensor) -> Tensor:
-    """Weights `(n, KNOTS)` that interpolate linearly between the knots' angles."""
-    passed = ((angle.view(-1, 1) - knots[:-1]) / knots.diff()).clamp(0, 1)
-    return functional.pad(passed, (1, 0), value=1.0) - functional.pad(passed, (0, 1))
 
 
 def products(target: Tensor, plain: Tensor, learned: Tensor) -> Tensor:

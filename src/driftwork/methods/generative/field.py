@@ -24,6 +24,7 @@ from driftwork.numerics.clusters import Clusters
 from driftwork.numerics.denoising import Solver, denoise
 from driftwork.numerics.gaussians import log_normal
 from driftwork.numerics.interpolants import QUARTER, Field, Interpolant, Prediction, standing_still
+from driftwork.numerics.interpolation import hats
 from driftwork.numerics.pairing import pair
 
 EXACT_UP_TO = 32
@@ -99,14 +100,14 @@ class FieldModel(Generative):
         # The bound sums the error in the noise over log(signal / noise). Pairs have no such bound.
         before, after = (self._angle(q.double() + side).tan().log() for side in (-1e-4, 1e-4))
         weight = ((after - before) / 2e-4 * self._angle(q).sin().square()).squeeze(-1).to(q)
-        sums, hats = (
+        sums, weights = (
             torch.cat(pieces, 1) * (10 if self.paired else weight),
             self._hats(self._angle(q)),
         )
         say = (network or self.network).get_buffer("say")
         if network and self.selection.patience and not self.paired:
-            say.copy_(blend.best_say(sums, hats))
-        errors = torch.stack([blend.squared_error(sums, each) for each in (hats @ say, 1.0)])
+            say.copy_(blend.best_say(sums, weights))
+        errors = torch.stack([blend.squared_error(sums, each) for each in (weights @ say, 1.0)])
         return errors.view(2, repeats, n).mean(1)
 
     def field(self, context: Context, guidance: float = 1.0) -> Field:
@@ -215,7 +216,7 @@ class FieldModel(Generative):
         return self.interpolant.angle(self._time(q))
 
     def _hats(self, angle: Tensor) -> Tensor:
-        return blend.hats(angle, self._knots)
+        return hats(angle, self._knots)
 
     def _examples(
         self, rows: Batch, q: Tensor, generator: torch.Generator, unaware: int = 0

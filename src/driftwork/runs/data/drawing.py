@@ -79,8 +79,8 @@ def draw(
 
 def _warn_of_gaps(seen: Context, wanted: Context) -> None:
     """Each condition may lie within its own range, and no row be near them all."""
-    known, named = ~wanted.numbers[0].isnan(), wanted.labels[0] >= 0
-    rows = seen.numbers[(seen.labels == wanted.labels)[:, named].all(-1)][:, known]
+    known = ~wanted.numbers[0].isnan()
+    rows = seen.labelled_as(wanted).numbers[:, known]
     distance = (rows - wanted.numbers[:, known]).norm(dim=-1)
     if len(rows) > 1:
         usual = torch.cdist(rows[:200], rows).kthvalue(2).values.quantile(0.95)

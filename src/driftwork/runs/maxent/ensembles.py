@@ -49,10 +49,12 @@ def of_density(density: Density, device: torch.device, dtype: torch.dtype | None
 
     @torch.no_grad()
     def escapes(reward: Reward) -> bool:
+        if base.colours is not None:
+            return False
         centre = latest[0].median(0).values
         rays = (centre + 4**k * (latest[0] - centre) for k in range(8))
         own, *far = (base(x) + reward(density.to_user(x)) for x in rays)
-        return base.colours is None and any((each > own.max() + 20).any() for each in far)
+        return any((each > own.max() + 20).any() for each in far)
 
     example = density.to_user(base.origin().expand(base.dim + 2, -1))
     return Ensemble(draw, example, density.names, base.colours is None, escapes)
