@@ -54,7 +54,7 @@ def _analyse(
     if example:
         files = sorted(map(str, (shipped("data") / example).glob("*.txt")))
         forward, reverse, units, temperature = files[::2], files[1::2], "kJ/mol", 300
-    from driftwork.problems.work_files import windows_of
+    from driftwork.io.work_files import windows_of
     from driftwork.runs import free_energy
     from driftwork.runs.sample_files import check_destination
 

@@ -99,7 +99,7 @@ class Driven:
         if file is None:
             return self
         # pandas is slow to import, and most runs do without it.
-        from driftwork.problems.tables import read_table
+        from driftwork.io.tables import read_table
 
         table = read_table(Path(file).expanduser(), None, "t", None, "system")
         table.require_complete(False, "an editor")

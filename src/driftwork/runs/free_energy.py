@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from driftwork.core.errors import InputError
+from driftwork.io.work_files import read_work, thermal_energy, windows_of
 from driftwork.metrics.work import analyse, summed_error
-from driftwork.problems.work_files import read_work, thermal_energy, windows_of
 from driftwork.runs.wording import UNRELIABLE
 
 CONVENTION = (

@@ -135,7 +135,7 @@ def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype
             _restore(loaded[name], load_checkpoint(run.checkpoint))
         elif mark is Input.TABLE:
             # pandas is slow to import, and most runs do without it.
-            from driftwork.problems.tables import read_columns
+            from driftwork.io.tables import read_columns
 
             loaded[name] = read_columns(Path(value).expanduser())
         elif isinstance(value, str):

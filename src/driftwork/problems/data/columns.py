@@ -6,9 +6,9 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.text import find_column
+from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label, Numeric
 from driftwork.problems.data.numbers import describe, find_derived, is_code, with_atom
-from driftwork.problems.data.records import Records
 from driftwork.problems.data.selection import MAX_LEVELS
 from driftwork.problems.data.sources import Wishes
 

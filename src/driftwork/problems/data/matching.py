@@ -12,9 +12,9 @@ from torch import Tensor
 from driftwork.core.dataset import Context
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.text import find_column, fold, level
+from driftwork.io.files import Reading, read_records
+from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label
-from driftwork.problems.data.files import Reading, read_records
-from driftwork.problems.data.records import Records
 
 
 class Matched:

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.text import counted, fold
-from driftwork.problems.data.records import Records
+from driftwork.io.records import Records
 from driftwork.problems.data.sources import Wishes
 
 MAX_LEVELS = 200

@@ -9,9 +9,9 @@ import numpy as np
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Held, Input
 from driftwork.core.text import counted, fold
+from driftwork.io.files import Reading, read_records
+from driftwork.io.records import Records
 from driftwork.problems.data import sources
-from driftwork.problems.data.files import Reading, read_records
-from driftwork.problems.data.records import Records
 from driftwork.problems.data.selection import is_id
 from driftwork.problems.data.sources import Names, RowCount, Source
 

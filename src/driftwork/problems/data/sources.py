@@ -11,8 +11,8 @@ from annotated_types import Interval
 from driftwork.core.errors import InputError
 from driftwork.core.options import Held, Input
 from driftwork.core.shipped import shipped
-from driftwork.problems.data.files import Reading, read_records
-from driftwork.problems.data.records import Records
+from driftwork.io.files import Reading, read_records
+from driftwork.io.records import Records
 
 Names = list[str] | None
 RowCount = Annotated[int, Interval(ge=5, le=10_000_000)]

@@ -13,9 +13,9 @@ from torch.nn import functional
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Positive, TableFile
 from driftwork.core.shipped import shipped
-from driftwork.problems.cells import Table
+from driftwork.io.cells import Table
+from driftwork.io.tables import read_table
 from driftwork.problems.densities.base import Density
-from driftwork.problems.tables import read_table
 
 _MAX_LEVELS = 50
 

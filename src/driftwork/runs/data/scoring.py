@@ -13,9 +13,9 @@ from torch import Tensor
 from driftwork.config.checks import convert
 from driftwork.core.dataset import Batch
 from driftwork.core.errors import InputError
+from driftwork.io.files import Reading
 from driftwork.methods.generative.base import Generative, Scoring
 from driftwork.problems.data.codec import Codec
-from driftwork.problems.data.files import Reading
 from driftwork.problems.data.matching import Matched
 from driftwork.runs.data.drawing import own_options
 

@@ -13,9 +13,9 @@ from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
+from driftwork.io.records import numbered
 from driftwork.methods.thermodynamics.switching import Experiment, Switching
 from driftwork.numerics.weights import equalise
-from driftwork.problems.data.records import numbered
 from driftwork.problems.driven import Driven
 from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points

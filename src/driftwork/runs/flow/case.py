@@ -13,8 +13,8 @@ from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
+from driftwork.io.records import numbered
 from driftwork.methods.flows.base import FlowSolver
-from driftwork.problems.data.records import numbered
 from driftwork.problems.functionals import Functional
 from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points

@@ -11,10 +11,10 @@ from driftwork.core.errors import InputError
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.core.target import Target
+from driftwork.io.records import numbered
 from driftwork.numerics.control.paths import roll_out
 from driftwork.numerics.survey import survey
 from driftwork.numerics.tempering import refine
-from driftwork.problems.data.records import numbered
 from driftwork.problems.data.snapshots import Side
 from driftwork.problems.densities.base import Density
 from driftwork.problems.system import System

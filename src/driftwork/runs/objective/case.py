@@ -11,8 +11,8 @@ from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import stream, uniform
 from driftwork.core.results import Draws
+from driftwork.io.records import numbered
 from driftwork.methods.minimising.search import Search
-from driftwork.problems.data.records import numbered
 from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 

@@ -17,12 +17,12 @@ from driftwork.core.options import NonNegative
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.core.system import Trajectories
+from driftwork.io.records import numbered
 from driftwork.methods.control.base import Steering
 from driftwork.numerics import weights
 from driftwork.numerics.control.paths import kick_times, roll_out
 from driftwork.numerics.control.riccati import riccati
 from driftwork.numerics.transport.points import as_points, as_tensor
-from driftwork.problems.data.records import numbered
 from driftwork.problems.system import System
 from driftwork.runs.case import Findings, Probed, Setup, require_options
 from driftwork.runs.pieces import in_pieces, resampled

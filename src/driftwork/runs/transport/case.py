@@ -16,9 +16,9 @@ from driftwork.core.method import Method
 from driftwork.core.options import Probability
 from driftwork.core.results import Draws
 from driftwork.core.snapshots import Mover, Snapshots
+from driftwork.io.records import numbered
 from driftwork.numerics.weights import equalise
 from driftwork.problems.data import snapshots
-from driftwork.problems.data.records import numbered
 from driftwork.runs.case import Findings, Setup, require_options
 from driftwork.runs.sample_files import ARRAYS, write_points
 from driftwork.runs.transport.evaluation import evaluate

@@ -10,9 +10,9 @@ import numpy as np
 from driftwork.core.errors import InputError
 from driftwork.core.options import Held
 from driftwork.core.text import fold
-from driftwork.problems.data import arrays, sequences
-from driftwork.problems.data.records import Records, numbered
-from driftwork.problems.tables import read_table
+from driftwork.io import arrays, sequences
+from driftwork.io.records import Records, numbered
+from driftwork.io.tables import read_table
 
 _TABLES = (".csv", ".tsv")
 _PLAIN = r"(?i)-?(?:0|[1-9]\d*)(?:\.\d+)?|nan?|"
@@ -54,7 +54,7 @@ def read_records(data: Any, how: Reading) -> Records:
     if isinstance(data, Held):
         records = arrays.from_python(data.value, "The data", how.key)
     elif (path := Path(data).expanduser()).is_dir():
-        from driftwork.problems.data.images import read_images
+        from driftwork.io.images import read_images
 
         records = read_images(path, how.size)
     elif not path.is_file():

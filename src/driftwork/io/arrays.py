@@ -11,7 +11,7 @@ import pandas as pd
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.memory import require_memory
 from driftwork.core.text import level
-from driftwork.problems.data.records import Records, numbered
+from driftwork.io.records import Records, numbered
 
 
 def read_arrays(path: Path, key: str | None) -> Records:

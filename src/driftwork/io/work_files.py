@@ -95,7 +95,7 @@ def _text(path: Path, column: str | None, decimal: str | None, notes: list[str])
             return bare
     except ValueError:
         pass
-    from driftwork.problems.tables import read_table
+    from driftwork.io.tables import read_table
 
     table = read_table(path, decimal, "" if not column or column.isdigit() else column, None, "")
     names = [*table.cells]

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from driftwork import InputError
+from driftwork.io.tables import read_table
 from driftwork.problems.densities.logistic import Logistic
-from driftwork.problems.tables import read_table
 
 CLEAN = """dose,weight,région,label
 1.5,1200.25,north,yes

@@ -14,7 +14,7 @@ import pandas as pd
 
 from driftwork.core.errors import InputError
 from driftwork.core.text import fold, respell
-from driftwork.problems.cells import MISSING, NUMBER, Table
+from driftwork.io.cells import MISSING, NUMBER, Table
 
 MAX_BYTES = 500_000_000
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from driftwork.core.errors import InputError
-from driftwork.problems.data.records import Records, numbered
-from driftwork.problems.tables import read_text
+from driftwork.io.records import Records, numbered
+from driftwork.io.tables import read_text
 
 LENGTH = 128
 

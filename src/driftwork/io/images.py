@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
-from driftwork.problems.data.arrays import attach
-from driftwork.problems.data.records import Records, numbered
+from driftwork.io.arrays import attach
+from driftwork.io.records import Records, numbered
 
 _LARGEST = 128
 

@@ -1,0 +1,1 @@
+"""Reading users' files: tables, arrays, images, text and work values."""
