@@ -6,4 +6,5 @@ label: label     # the column with the two classes
 ignore: null     # columns to leave out, such as [id,date]
 missing: refuse  # or drop, to leave out rows with a missing value
 decimal: null    # "." or ",", needed only if the file is ambiguous
+encoding: null   # of text, such as cp1252, where the detected one is wrong
 prior_std: 1.0

@@ -1,5 +1,6 @@
 """The command that analyses work values."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,11 +24,13 @@ def free_energy(arguments: list[str]) -> None:
     """Estimate a free energy from work values, with an error bar.
 
     usage: driftwork free-energy forward=FILE [reverse=FILE] [key=value ...]
+           driftwork free-energy 'windows=dhdl*.xvg'
 
       forward= reverse=   a column of text, CSV or .npy, in order of time. For several windows,
                           which are summed: [a.txt,b.txt] or a pattern, as in 'forward=w*_f.txt'
+      windows=            GROMACS's dhdl.xvg of every state; those of two may be forward= reverse=
       units=kT            or kJ/mol or kcal/mol, with temperature= in kelvin
-      column= decimal=    of a table, where it leaves them open
+      column= decimal= header= encoding=   of a table, where it leaves them open
       out=FILE.json       the figures; the Crooks plot goes beside it, as FILE_crooks.png
       example=benzene     the shipped example, in place of files
 
@@ -42,38 +45,57 @@ def _analyse(
     *,
     forward: str | list[str] | None = None,
     reverse: str | list[str] | None = None,
-    units: str = "kT",
+    windows: str | list[str] | None = None,
+    units: str | None = None,
     temperature: Positive | None = None,
     column: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
     out: str | None = None,
     example: Literal["benzene"] | None = None,
 ) -> None:
-    if bool(example) == bool(forward) or (example and (reverse or temperature or units != "kT")):
-        raise InputError("This command needs forward=FILE, or else example=benzene. See --help.")
+    if bool(example) == bool(forward or windows) or (example and (reverse or temperature or units)):
+        raise InputError("This command needs forward=, windows= or example=benzene. See --help.")
     if example:
         files = sorted(map(str, (shipped("data") / example).glob("*.txt")))
         forward, reverse, units, temperature = files[::2], files[1::2], "kJ/mol", 300
     from driftwork.io.work_files import windows_of
     from driftwork.runs import free_energy
-    from driftwork.runs.sample_files import check_destination
+    from driftwork.runs.destinations import check_destination
 
     path = Path(out).expanduser() if out else None
     if path:
-        check_destination(path, (".json",), [*windows_of(forward), *windows_of(reverse or forward)])
-    options: dict[str, Any] = {"temperature": temperature, "column": column, "decimal": decimal}
-    found = free_energy.free_energy(forward, reverse, units=units, **options)
+        read = [
+            each for given in (forward, reverse, windows) if given for each in windows_of(given)
+        ]
+        check_destination(path, (".json",), read)
+        check_destination(plot := path.with_name(f"{path.stem}_crooks.png"), (".png",), read)
+    found = free_energy.free_energy(
+        forward,
+        reverse,
+        windows=windows,
+        units=units,
+        temperature=temperature,
+        column=column,
+        decimal=decimal,
+        header=header,
+        encoding=encoding,
+    )
 
     shown = {
         label: keys for label, keys in _COLUMNS.items() if any(keys[0] in w for w in found.windows)
     }
+    folder = os.path.commonpath([Path(each["forward"]).absolute().parent for each in found.windows])
     rows = [["window", *shown]]
     for number, window in enumerate(found.windows):
-        label = Path(window["forward"]).name
+        label = os.path.relpath(window["forward"], folder)
         rows.append(
             [f"{number}  {label}", *(_cell(*map(window.get, keys)) for keys in shown.values())]
         )
-    own = f" = {_cell(found.delta_f, found.stderr)} {units}" * (temperature is not None)
+    own = f" = {_cell(found.delta_f, found.stderr)} {found.units}" * (
+        found.units.lower() != "kt" and found.temperature is not None
+    )
     print(*aligned(rows), sep="\n")
     total = _cell(found.delta_f_kt, found.stderr_kt)
     print(f"\nΔF = {total} kT{own}, by {found.estimator}'s estimator.")
@@ -85,10 +107,7 @@ def _analyse(
         from driftwork.runs.figures import save_figure
 
         content = {key: value for key, value in vars(found).items() if key != "work"}
-        write_json(
-            path, content | {"temperature": temperature, "convention": free_energy.CONVENTION}
-        )
-        plot = path.with_name(f"{path.stem}_crooks.png")
+        write_json(path, content | {"convention": free_energy.CONVENTION})
         save_figure(plot, lambda: crooks_figure(found.work, found.windows))
         print(f"Wrote {path} and {plot}.")
 

@@ -62,23 +62,20 @@ def score(arguments: list[str]) -> None:
 
     usage: driftwork score run=DIR data=FILE out=FILE [key=value ...]
 
-      out=FILE         .csv, .npy or .npz; a row for each row of the data, in their order
+      out=FILE         .csv, .npy or .npz; a row for each row of the data, in their order,
+                       with the columns that the model does not use, such as ids
       likelihood=      exact or hutchinson, for an ODE; default: exact up to 32 dimensions
       probes=2         of Hutchinson's estimate
       seed=0           of whatever is estimated
-      decimal= header= key=   as the options of data=file
+      decimal= header= encoding= key=   as the options of data=file
       trust=true       allow importing the Python file that the run was trained with
     """
-    optional = ["seed", "likelihood", "probes", "decimal", "header", "key"]
+    optional = ["seed", "likelihood", "probes", "decimal", "header", "encoding", "key"]
     run, options = open_run(arguments, required=["data", "out"], optional=optional)
     from driftwork.config.checks import convert
-    from driftwork.runs.sample_files import ARRAYS, write_file
 
     data = Path(convert(options.pop("data"), str, "data")).expanduser()
-    out = run.destination(options.pop("out"), ARRAYS, data)
-    values = run.score(data, **options)
-    arrays = {"log_prob": values.numpy()}
-    write_file(out, arrays, arrays.items)
+    values, out = run.score(data, **options), options["out"]
     finite = values[values.isfinite()]
     mean = f"; the {len(finite):,} finite ones average {finite.mean():.3f}" * bool(len(finite))
     print(f"Wrote log_prob of {len(values):,} rows to {out}{mean}.")
@@ -92,21 +89,19 @@ def transport(arguments: list[str]) -> None:
 
       time=T           from 0, the source, to 1, the data; default: the far end
       backward=true    the points start at 1, and not at 0
-      out=FILE         .csv, .npy or .npz; a row for each row of the input, in their order
+      out=FILE         .csv, .npy or .npz; a row for each row of the input, in their order,
+                       with the columns that are not moved, such as ids
       seed=S           of a bridge's noise; default: a new one, which is printed
-      decimal= header= key=   as the options of source=file
+      decimal= header= encoding= key=   as the options of source=file
       trust=true       allow importing the Python file that the run was trained with
     """
-    optional = ["time", "backward", "seed", "decimal", "header", "key"]
+    optional = ["time", "backward", "seed", "decimal", "header", "encoding", "key"]
     run, options = open_run(arguments, required=["input", "out"], optional=optional)
     from driftwork.config.checks import convert
-    from driftwork.core.results import Draws
-    from driftwork.runs.sample_files import ARRAYS
 
     points = Path(convert(options.pop("input"), str, "input")).expanduser()
-    out = run.destination(options.pop("out"), ARRAYS, points)
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
-    run.case.write(out, Draws(moved := run.transport(points, seed=seed, **options)))
+    moved, out = run.transport(points, seed=seed, **options), options["out"]
     print(f"Wrote {len(moved):,} moved points to {out} (seed={seed}).")
     _repeat_doubts(run)
 

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import polars as pl
 
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.memory import require_memory
-from driftwork.core.text import level
+from driftwork.io.frames import attach, from_frame
+from driftwork.io.reading import Reading
 from driftwork.io.records import Records, numbered
 
 
-def read_arrays(path: Path, key: str | None) -> Records:
+def read_arrays(path: Path, how: Reading) -> Records:
     """An `.npy` file is mapped, never read whole."""
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -29,20 +30,22 @@ def read_arrays(path: Path, key: str | None) -> Records:
         raise InputError(
             f"{path} is damaged, or holds Python objects rather than plain arrays."
         ) from error
-    return from_python(content, str(path), key)
+    return from_python(content, str(path), how)
 
 
-def from_python(data: Any, source: str, key: str | None = None) -> Records:
-    """An array, a tensor, a data frame, or a mapping of names to columns or arrays."""
-    if isinstance(data, pd.DataFrame):
-        if data.columns.astype(str).has_duplicates:
+def from_python(data: Any, source: str, how: Reading) -> Records:
+    """An array, a tensor, a pandas or polars frame, or a mapping of names to columns or arrays."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return from_frame(data.lazy().collect().to_dict(), source, how)
+    if hasattr(data, "columns") and hasattr(data, "items"):
+        if data.columns.map(str).has_duplicates:
             raise InputError(f"{source} has two columns of the same name.")
-        return from_columns({str(name): column for name, column in data.items()}, source)
+        return from_frame({str(name): column for name, column in data.items()}, source, how)
     if isinstance(data, Mapping):
-        return _from_mapping({str(k): _array(v, source) for k, v in data.items()}, source, key)
+        return _from_mapping({str(k): _array(v, source) for k, v in data.items()}, source, how)
     array = _array(data, source)
     if array.dtype.names:
-        return from_python({name: array[name] for name in array.dtype.names}, source)
+        return from_python({name: array[name] for name in array.dtype.names}, source, how)
     if array.dtype.kind not in "biuf" or not array.ndim or not len(array):
         raise InputError(
             f"{source} must hold rows of real numbers, but it holds {array.dtype} of shape "
@@ -52,35 +55,6 @@ def from_python(data: Any, source: str, key: str | None = None) -> Records:
     return Records(source, body, numbered(body[0].size))
 
 
-def from_columns(columns: Mapping[str, Any], source: str) -> Records:
-    """Numbers stay as they are, and anything else is text."""
-    numbered(len(columns))
-    coded, levels, notes = [], {}, []
-    for name, column in columns.items():
-        series = pd.Series(column).infer_objects()
-        if pd.api.types.is_complex_dtype(series):
-            raise InputError(f"Column {name!r} of {source} holds complex numbers.")
-        if pd.api.types.is_numeric_dtype(series):
-            coded.append(series.to_numpy(np.float64, na_value=np.nan))
-        else:
-            codes, levels[name], merged = _code(series)
-            if merged:
-                notes.append(
-                    f"In column {name!r}, {' and '.join(map(repr, merged))} and the like are one."
-                )
-            coded.append(codes)
-    return Records(source, np.stack(coded, 1), list(columns), levels=levels, notes=notes)
-
-
-def attach(records: Records, columns: Mapping[str, Any]) -> Records:
-    """Put columns beside the body."""
-    if columns:
-        beside = from_columns(columns, records.source)
-        records.beside, records.levels = beside.body, beside.levels
-        records.names, records.notes = records.names + beside.names, records.notes + beside.notes
-    return records
-
-
 def _array(data: Any, source: str) -> np.ndarray:
     try:
         return np.asanyarray(data.detach().cpu() if hasattr(data, "detach") else data)
@@ -88,18 +62,19 @@ def _array(data: Any, source: str) -> np.ndarray:
         raise InputError(f"{source} is not an array: {error}") from error
 
 
-def _from_mapping(arrays: dict[str, np.ndarray], source: str, key: str | None) -> Records:
+def _from_mapping(arrays: dict[str, np.ndarray], source: str, how: Reading) -> Records:
+    key, option = how.key, how.option("key")
     if key is not None and key not in arrays:
-        raise InputError(f"data.key: {source} has no array {key!r}. {nearest(key, arrays)}")
+        raise InputError(f"{option}: {source} has no array {key!r}. {nearest(key, arrays)}")
     wide = [name for name, array in arrays.items() if array.ndim > 1]
     shapes = {array.shape for array in arrays.values()}
     if key is None and not wide and len(shapes) == 1 and shapes != {()}:
-        return from_columns(arrays, source)
+        return from_frame(arrays, source, how)
     chosen = [key] if key else [name for name in wide if name.lower() == "x"] or wide
     if len(chosen) != 1:
         held = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-        raise InputError(f"{source} holds {held or 'nothing'}. Choose one with data.key=NAME.")
-    records = from_python(arrays.pop(chosen[0]), source)
+        raise InputError(f"{source} holds {held or 'nothing'}. Choose one with {option}=NAME.")
+    records = from_python(arrays.pop(chosen[0]), source, how)
     if "names" in arrays and arrays["names"].shape == records.body.shape[1:]:
         records.names = [str(name) for name in arrays.pop("names")]
     for name in records.names:
@@ -110,30 +85,5 @@ def _from_mapping(arrays: dict[str, np.ndarray], source: str, key: str | None) -
     }
     if others := [name for name in arrays if name not in columns]:
         records.notes.append(f"Left out the arrays {', '.join(others)}.")
+    records.others = lambda: [(k, v) for k, v in columns.items() if k not in (how.only or [])]
     return attach(records, columns)
-
-
-def _code(text: pd.Series) -> tuple[np.ndarray, list[str], list[str]]:
-    """Codes, the levels in alphabetical order, and an example of spellings that were merged."""
-    written = text.map(lambda v: v.decode() if isinstance(v, bytes) else str(v), na_action="ignore")
-    counts = written.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    spellings: dict[str, list[str]] = {}
-    for spelling in counts.index[counts > 0]:
-        spellings.setdefault(level(spelling), []).append(spelling)
-    groups = [spellings[plain] for plain in sorted(filter(None, spellings))]
-    common = [[s for s in each if counts[s] > counts[each[0]] / 20] for each in groups if each[1:]]
-    if _case_matters(groups, [each for each in common if each[1:]]):
-        groups = [[spelling] for each in groups for spelling in sorted(each)]
-    place = {spelling: code for code, each in enumerate(groups) for spelling in each}
-    codes = written.astype(object).map(place).to_numpy(np.float64, na_value=np.nan)
-    return codes, [each[0] for each in groups], next((each[:2] for each in groups if each[1:]), [])
-
-
-def _case_matters(groups: list[list[str]], rivals: list[list[str]]) -> bool:
-    """Sloppy typing is the usual cause of common rivals, but not in codes like AA, Aa and aa."""
-    spelled = [s.strip() for each in rivals if len({s.strip(" .") for s in each}) > 1 for s in each]
-    odd = any(
-        s not in (s.lower(), s.upper(), s.title(), s.capitalize()) for s in spelled if len(s) < 7
-    )
-    sizes = {len(each[0]) for each in groups}
-    return bool(spelled) and (odd or sizes == {2} or (len(groups) == 1 and max(sizes) < 4))

@@ -1,17 +1,21 @@
 """What a source of data holds, whatever its format."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import find_column
+from driftwork.core.text import find_column, line_numbers
+
+if TYPE_CHECKING:
+    from driftwork.io.packed import Packed
 
 MAX_VALUES = 65_536
-_PIECE = 2**22
+_PIECE = 2**20
 
 
 @dataclass
@@ -28,16 +32,18 @@ class Records:
         levels: For each text column, the text of each code.
         words: The text of each code in the body, if that is a sequence of tokens.
         lines: Where each row is in a text file.
+        others: Reads the columns that were not asked for, such as ids, as they are written.
     """
 
     source: str
-    body: np.ndarray
+    body: "np.ndarray | Packed"
     names: list[str]
     beside: np.ndarray | None = None
     levels: dict[str, list[str]] = field(default_factory=dict)
     words: list[str] | None = None
     lines: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
+    others: Callable[[], list[tuple[str, Any]]] = list
 
     def __len__(self) -> int:
         return len(self.body)
@@ -66,9 +72,20 @@ class Records:
 
     def where(self, rows: np.ndarray) -> str:
         """The first few of these rows, as the user would look them up."""
-        shown = ", ".join(map(str, (rows if self.lines is None else self.lines[rows])[:10]))
-        unit = "index" if self.lines is None else "line" + "s" * (len(rows) > 1)
-        return f"{unit} {shown}{', ...' * (len(rows) > 10)}"
+        if self.lines is None:
+            return f"index {', '.join(map(str, rows[:10]))}{', ...' * (len(rows) > 10)}"
+        return line_numbers(self.lines[rows])
+
+    def require_finite(self, values: np.ndarray, columns: list[int], advice: str = "") -> None:
+        """Of `values`, which are all the flat rows. `advice` is for those that are missing."""
+        if len(bad := np.argwhere(~np.isfinite(values[:, columns]))):
+            row, column = bad[0, :1], columns[bad[0, 1]]
+            gaps = np.isnan(values[:, columns]).any(1).sum()
+            missing = f"is missing (NaN); {gaps} of {len(self)} rows have a gap.{advice}"
+            raise InputError(
+                f"{self.source}, {self.where(row)}, column {self.names[column]!r} "
+                + (missing if np.isnan(values[row, column]) else "is not a finite number.")
+            )
 
 
 def numbered(count: int) -> list[str]:

@@ -1,153 +1,167 @@
-"""The one reader of users' tables: their separator, header and rows."""
+"""Records from delimited text.
 
-import csv
-import io
-import itertools
+The file is read in blocks, so that its text is never held whole. Its first block decides what each
+column is; if the others say otherwise, it is read a second time.
+"""
+
 import re
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-import charset_normalizer
-import clevercsv
-import pandas as pd
+import numpy as np
+import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import fold, respell
-from driftwork.io.cells import MISSING, NUMBER, Table
+from driftwork.core.text import match_columns
+from driftwork.io.cells import Kind, parse
+from driftwork.io.census import Census
+from driftwork.io.layout import find_layout
+from driftwork.io.levels import MAX_SPELLINGS, Spellings
+from driftwork.io.packed import Packed
+from driftwork.io.reading import Reading
+from driftwork.io.records import Records
+from driftwork.io.rows import Rows
+from driftwork.io.text import TextFile
 
-MAX_BYTES = 500_000_000
-
-
-def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB for text.")
-    text = charset_normalizer.from_path(path).best()
-    if text is None:
-        raise InputError(f"{path} is not a text file. Save the table as CSV.")
-    return str(text)
+_PLAIN = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
+_GAPS = ("", "na", "nan")
 
 
-def read_table(
-    path: Path,
-    decimal: str | None = None,
-    header_holds: str = "",
-    headed: bool | None = None,
-    group: str = "target",
-) -> Table:
-    """Read delimited text. `header_holds` names a column, to tell the header from a title.
+def read_table(path: Path, how: Reading) -> Records:
+    """Columns that do not matter are zero. Those without a name are only in `Records.others`."""
+    return Table(path, how).read()
 
-    Unless `headed` says otherwise, a first row like the others is data, in columns x0, x1, ...
-    """
-    rows = _without_comments(_rows(path, read_text(path), decimal))
-    if not rows:
-        raise InputError(f"{path} is empty.")
 
-    first = start = _header_line(rows, header_holds)
-    header = [rows[start][0].removeprefix("# "), *rows[start][1:]]
-    if headed is None:
-        headed = header_holds in filter(None, header) or not _is_data(rows, start)
-    if not headed:
-        if group == "target":
-            raise InputError(
-                f"{path} needs a header: line {start} holds numbers, not column names."
-            )
-        header, start = [f"x{i}" for i in range(len(header))], start - 1
-    body = {line: row for line, row in rows.items() if line > start and row != header}
-    if not body:
-        raise InputError(f"{path} has no rows below its header on line {start}.")
-    for line, row in body.items():
-        if len(row) > len(header):
-            raise InputError(
-                f"{path}, line {line} has {len(row)} cells, but the header has {len(header)}."
-            )
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise InputError(f"{path} has more than one column named {twice[0]!r}.")
+class Table:
+    """A file whose layout is known, and whose rows are still to be read."""
 
-    cells = pd.DataFrame(list(body.values()), index=list(body), dtype="str")
-    cells = cells.reindex(columns=range(len(header))).fillna("").astype("str")
-    named = cells.set_axis(header, axis=1).loc[:, [bool(name) for name in header]]
-    table = Table(path, named, decimal, group)
-    if any(line < first for line in rows):
-        table.notes.append(f"Skipped the text above the table, which starts on line {first}.")
-    if not headed:
-        table.notes.append(
-            f"Line {first} is read as data, so the columns are called x0, x1, ... "
-            f"If it holds their names, add {group}.header=true."
+    def __init__(self, path: Path, how: Reading) -> None:
+        self.how, self.file = how, TextFile(path, how)
+        self.layout = find_layout(self.file, how)
+        self.rows = Rows(self.file, self.layout, how.aligned)
+        self.names = [name for name in self.layout.names if name]
+
+    def read(self, only: list[str] | None = None) -> Records:
+        how, names, path = self.how, self.names, self.file.path
+        if only is None and how.only and self.layout.named_by:
+            only = self._named(how.only, how.skipped)
+        only = only or names
+        ignored = self._named(how.skipped, how.only or [])
+        used = [name for name in only if name not in ignored] or names[:1]
+        known = dict(
+            zip(self._own(list(how.levels or {})), (how.levels or {}).values(), strict=True)
         )
-    for index, name in enumerate(header):
-        if not name and (cells[index] != "").any():
-            table.notes.append(f"Left out column {index + 1}, which has no name.")
-    return table
+        categorical = self._named(how.categorical)
+        text = np.array([name in known or name in categorical for name in used])
+        plan = None
+        while True:
+            scan = _Scan(self, used, text, plan)
+            if np.array_equal(plan := scan.plan(), scan.followed):
+                break
+            del scan
+        notes = [*self.file.notes, *self.layout.notes, *self.rows.notes]
+        notes += scan.census.check(~plan[0])
+        if not how.aligned:
+            notes += [f"Left out column {i + 1}, which has no name." for i in sorted(scan.unnamed)]
+        records = Records(str(path), scan.values, names, lines=scan.lines, notes=notes)
+        records.others = lambda: self._text([n for n in self.layout.names if n not in used])
+        for name, spellings in scan.spellings.items():
+            words = list(spellings.codes)
+            if name in known and len(words) == MAX_SPELLINGS:
+                raise InputError(f"Column {name!r} of {path} has over {len(words):,} categories.")
+            if name in categorical and all(
+                re.fullmatch(_PLAIN, w) or w.lower() in _GAPS for w in words
+            ):
+                table = np.array([np.nan if w.lower() in _GAPS else float(w) for w in words])
+            else:
+                kept = known.get(name, words if name in categorical else None)
+                table, records.levels[name], note = spellings.levels(name, spellings.markers(kept))
+                notes += filter(None, [note])
+            scan.values.recoded[names.index(name)] = table
+        return records
+
+    def _own(self, wanted: list[str]) -> list[str | None]:
+        """The file's spelling of each name. Without a header, a model's columns go by place."""
+        model = self.how.only or []
+        if not self.layout.named_by and len(model) == len(self.names):
+            return [self.names[model.index(name)] if name in model else None for name in wanted]
+        places = match_columns(self.names, wanted, model + self.how.skipped)
+        return [None if i is None else self.names[i] for i in places]
+
+    def _named(self, wanted: list[str], others: list[str] | None = None) -> list[str]:
+        places = match_columns(self.names, wanted, others or [])
+        return [self.names[i] for i in sorted({i for i in places if i is not None})]
+
+    def _text(self, names: list[str]) -> list[tuple[str, pl.Series]]:
+        """These columns as they are written."""
+        width = len(self.layout.names)
+        places = [i for i, name in enumerate(self.layout.names) if name in names]
+        blocks = (
+            [[c.gather_every(width, i) for i in places] for _, c in self.rows] if places else []
+        )
+        columns = zip(places, map(pl.concat, zip(*blocks, strict=True)), strict=True)
+        return [
+            (self.layout.names[i] or "row", cells.replace("", None))
+            for i, cells in columns
+            if self.layout.names[i] or (cells != "").any()
+        ]
 
 
-def read_columns(path: Path) -> dict[str, list[Any]]:
-    """A small table with no gaps, as floats or as text."""
-    table = read_table(path, group="model")
-    table.require_complete(False, "an editor")
-    return {name: table.column(name, False).tolist() for name in table.cells}
+class _Scan:
+    """One pass over the rows.
+
+    A plan has two rows: whether each used column is text, and whether it has decimal commas.
+    """
+
+    def __init__(
+        self, table: Table, used: list[str], text: np.ndarray, plan: np.ndarray | None
+    ) -> None:
+        layout, path, self.text = table.layout, table.file.path, text
+        width, in_file = len(layout.names), {name: i for i, name in enumerate(layout.names)}
+        in_records = {name: i for i, name in enumerate(table.names)}
+        places, slots = [in_file[name] for name in used], [in_records[name] for name in used]
+        self.census = Census(path, used, table.how, layout.delimiter)
+        self.values, lines = Packed(len(table.names)), []
+        self.spellings: dict[str, Spellings] = {}
+        self.unnamed: set[int] = set()
+        unnamed = [i for i, name in enumerate(layout.names) if not name]
+        for numbers, cells in table.rows:
+            self.unnamed |= {i for i in unnamed if (cells.gather_every(width, i) != "").any()}
+            if len(used) < width:
+                cells = cells.gather((width * np.arange(len(numbers))[:, None] + places).ravel())
+            parsed = parse(cells)
+            self.census.add(numbers, cells, parsed)
+            kind, value = (each.reshape(-1, len(used)) for each in (parsed.kind, parsed.value))
+            if plan is None:
+                if table.how.codes and not table.how.aligned:
+                    text |= _codes(cells, kind)
+                plan = self.plan()
+            grouped = kind == np.where(plan[1], Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS)
+            value[grouped] = np.rint(1000 * value[grouped])
+            for i in np.flatnonzero(plan[0]).tolist():
+                spellings = self.spellings.setdefault(used[i], Spellings())
+                value[:, i] = spellings.add(cells.gather_every(len(used), i))
+            if len(used) < len(table.names):
+                value, found = np.zeros((len(value), len(table.names))), value
+                value[:, slots] = found
+            self.values.append(value)
+            lines.append(numbers)
+        if plan is None:
+            raise InputError(f"{path} has no rows below its header on line {layout.start}.")
+        self.followed, self.lines = plan, np.concatenate(lines)
+
+    def plan(self) -> np.ndarray:
+        text = self.text | self.census.textual
+        return np.stack([text, self.census.commas & ~text])
 
 
-def _rows(path: Path, text: str, decimal: str | None) -> dict[int, list[str]]:
-    """The rows that hold anything, by line number, trimmed and without empty cells at the end."""
-    # The detector raises on a NUL, which says nothing in a table.
-    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
-    # Detection is slow, so it sees some lines from the middle, clear of titles and footnotes.
-    filled = [line for line in lines if line.strip()]
-    middle = filled[len(filled) // 2 :][: max(3, 20_000 // (len(filled[-1]) if filled else 1))]
-    dialect = clevercsv.Detector().detect("".join(middle[:50]), delimiters=list(",;\t| "))
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
-    if decimal == "," and all(
-        re.fullmatch(NUMBER[","], line.strip().lower()) for line in middle[:50]
-    ):
-        delimiter = ";"
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = {}
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows[reader.line_num] = cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
-    return rows
-
-
-def _without_comments(rows: dict[int, list[str]]) -> dict[int, list[str]]:
-    """Above plain numbers, lines that start with # or @ are comments; the last may be a header."""
-    marked = [*itertools.takewhile(lambda line: rows[line][0].startswith(("#", "@")), rows)]
-    body = (
-        {line: rows[line] for line in itertools.islice(rows, len(marked), None)} if marked else {}
-    )
-    first = next(iter(body.values()), [""])
-    if not all(re.fullmatch(NUMBER["."], cell.lower()) for cell in first):
-        return rows
-    last = rows[marked[-1]]
-    names = last[1:] if last[0] == "#" and len(last) > len(first) else last
-    return {marked[-1]: names, **body} if len(names) == len(first) and last[0][0] == "#" else body
-
-
-def _header_line(rows: dict[int, list[str]], holds: str) -> int:
-    """The first row as wide as the table, preferring one that names the expected column."""
-    width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    wide = [line for line, row in rows.items() if len(row) >= width][:50]
-    named = (line for line in list(rows)[:50] if holds and fold(holds) in map(fold, rows[line]))
-    return min(named, key=lambda line: (line not in wide, line), default=wide[0])
-
-
-def _is_data(rows: dict[int, list[str]], start: int) -> bool:
-    """Whether a first row holds numbers, and otherwise only text that its columns hold too."""
-    row = rows[start]
-    filled = [cell for cell in row if cell]
-    if len(filled) > 1 and filled == [str(i) for i in range(len(filled))]:
-        return False
-    numeric = [any(re.fullmatch(each, respell(cell)) for each in NUMBER.values()) for cell in row]
-    below = [cells for line, cells in rows.items() if line > start and cells != row]
-    return any(numeric) and all(
-        numeric[i] or cell.lower() in MISSING or any(cells[i : i + 1] == [cell] for cells in below)
-        for i, cell in enumerate(row)
-    )
+def _codes(cells: pl.Series, kind: np.ndarray) -> np.ndarray:
+    """Columns of digits that are no quantity: dates like 20240131, and postcodes like 01234."""
+    lengths = cells.str.len_bytes().to_numpy().reshape(kind.shape)[:1000]
+    digits = (kind[:1000] == Kind.WHOLE) & (lengths == lengths.max(0)) & (lengths >= 4)
+    found = (digits | (lengths == 0)).all(0) & digits.any(0)
+    for i in np.flatnonzero(found).tolist():
+        filled = cells.gather_every(kind.shape[1], i).head(1000).replace("", None).drop_nulls()
+        padded = filled.str.starts_with("0").any() and filled.n_unique() <= 200
+        dates = filled.str.contains(r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d$").all()
+        found[i] = filled.str.contains(r"^\d+$").all() and (padded or dates)
+    return found

@@ -2,16 +2,17 @@
 
 import glob
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import fold
+from driftwork.core.text import find_column, fold
+from driftwork.io.reading import Reading
 
 _GAS_CONSTANT = {"kj/mol": 8.31446261815324e-3, "kcal/mol": 8.31446261815324e-3 / 4.184}
+_CLOCK, _WORK = r"(t|time|step|frame)\b", r"(w|work)\b|\S+\.work$"
 
 
 def thermal_energy(units: str, temperature: float | None) -> float:
@@ -46,20 +47,14 @@ def windows_of(given: Any) -> list[Any]:
     return [given]
 
 
-def read_work(
-    given: Any, name: str, column: str | None, decimal: str | None
-) -> tuple[np.ndarray, list[str]]:
+def read_work(given: Any, name: str, how: Reading) -> tuple[np.ndarray, list[str]]:
     """The values in order, and notes. +inf is allowed: it is a switch that can never happen."""
     notes: list[str] = []
     if isinstance(given, Path):
         name = str(given)
         if not given.is_file():
             raise InputError(f"{given}: no such file.")
-        given = (
-            _array(given)
-            if given.suffix.lower() == ".npy"
-            else _text(given, column, decimal, notes)
-        )
+        given = _array(given) if given.suffix.lower() == ".npy" else _text(given, how, notes)
     try:
         values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
         values = values.astype(float, casting="same_kind", copy=not values.flags.writeable)
@@ -86,39 +81,40 @@ def _array(path: Path) -> Any:
         raise InputError(f"{path} is damaged, or holds Python objects.") from error
 
 
-def _text(path: Path, column: str | None, decimal: str | None, notes: list[str]) -> np.ndarray:
-    # A bare column of numbers is read twenty times as fast as a table.
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            bare = np.loadtxt(path, comments=None, ndmin=2)
-        if bare.shape[1] == 1 and len(bare) and decimal != ",":
-            return bare
-    except ValueError:
-        pass
-    from driftwork.io.tables import read_table
+def _text(path: Path, how: Reading, notes: list[str]) -> np.ndarray:
+    """`how.conditions` holds the column that the user named, if any."""
+    from driftwork.io.tables import Table
 
-    table = read_table(path, decimal, "" if not column or column.isdigit() else column, None, "")
-    names = [*table.cells]
-    likely = (
-        names
-        if len(names) == 1
-        else [each for each in names if re.match(r"(w|work)\b", fold(each))]
-    )
-    if not column and len(likely) != 1:
+    table = Table(path, how)
+    name = _work_column(path, table.names, table.layout.named_by, how.conditions)
+    records = table.read([name])
+    if name in records.levels:
+        raise InputError(f"Column {name!r} of {path} holds no numbers.")
+    place = records.names.index(name)
+    values = np.concatenate([piece[:, place] for piece in records.pieces()])
+    if len(bad := np.flatnonzero(np.isnan(values))):
+        raise InputError(f"{path}, {records.where(bad)}: the work is missing, or NaN.")
+    notes += [f"{path}: {each}" for each in records.notes if "read as data" not in each]
+    return values
+
+
+def _work_column(path: Path, names: list[str], named_by: str, asked: list[str]) -> str:
+    places = [f"x{i}" for i in range(len(names))]
+    if asked:
+        by_place = asked[0] in places and asked[0] not in names
+        return names[find_column(places if by_place else names, asked[0], f"column: {path}")]
+    clocks = [name for name in names if re.match(_CLOCK, fold(name))]
+    if len(names) == 1 and clocks and named_by == "header":
+        raise InputError(
+            f"{path} has only the column {names[0]!r}. If that is the work, add column={names[0]}."
+        )
+    likely = names if len(names) == 1 else [n for n in names if re.match(_WORK, fold(n))]
+    # A comment such as "# work values" may have a word for each column by chance.
+    if len(names) > 1 and named_by == "comment" and names[0] not in clocks:
+        names, likely = places, []
+    if len(likely) != 1:
         raise InputError(
             f"{path} has the columns {', '.join(names)}. Choose one with column=NAME or, if "
             "the commas are decimal marks, add decimal=,"
         )
-    name = table.find(column, "column") if column else likely[0]
-    if not column and re.match(r"(t|time|step|frame)\b", fold(name)):
-        raise InputError(
-            f"{path} has only the column {name!r}. If that is the work, add column={name}."
-        )
-    table.cells = cells = table.cells[[name]]
-    endless = cells[name].str.fullmatch(r"\+?(inf|infinity|∞)", case=False)
-    table.cells = cells[~endless]
-    table.require_complete(False, "an editor")
-    if name not in table.cells or (values := table.values(name)).dtype != float:
-        raise InputError(f"Column {name!r} of {path} holds no numbers.")
-    notes += [f"{path}: {each}" for each in table.notes if "read as data" not in each]
-    return values.reindex(cells.index, fill_value=np.inf).to_numpy()
+    return likely[0]

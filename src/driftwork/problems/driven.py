@@ -15,6 +15,8 @@ from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Positive, TableFile
 from driftwork.core.random import normal, stream
+from driftwork.core.text import find_columns
+from driftwork.io.reading import Reading
 from driftwork.problems.checked import tried
 from driftwork.problems.system import finite_array, require_positive
 
@@ -98,15 +100,15 @@ class Driven:
         """With the protocol in a table: the column t, and one for each knob."""
         if file is None:
             return self
-        # pandas is slow to import, and most runs do without it.
-        from driftwork.io.tables import read_table
+        # polars is slow to import, and most runs do without it.
+        from driftwork.io.files import read_columns
 
-        table = read_table(Path(file).expanduser(), None, "t", None, "system")
-        table.require_complete(False, "an editor")
-        columns = [table.values(table.find(name, "system.protocol")) for name in ["t", *self.knobs]]
+        wanted = ["t", *self.knobs]
+        table = read_columns(Path(file), Reading(group="system", conditions=wanted, codes=False))
+        places = find_columns([*table], wanted, f"system.protocol: {file}")
+        times, *knobs = columns = [np.array([*table.values()][i]) for i in places]
         if any(each.dtype != float for each in columns):
             raise InputError(f"{file} must hold numbers.")
-        times, *knobs = (each.to_numpy() for each in columns)
         if (
             (np.diff(times) < 0).any()
             or times[0] != 0

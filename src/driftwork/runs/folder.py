@@ -87,6 +87,9 @@ class Folder:
             },
             "files": files,
         }
+        self.write_record(record)
+
+    def write_record(self, record: dict[str, Any]) -> None:
         write_json(self.path / "run.json", record)
 
     def record(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from driftwork.config.overrides import assign, require_known
 from driftwork.config.secrets import HIDDEN, hidden_keywords, secret_keywords
 from driftwork.core.errors import InputError
 from driftwork.core.options import Input
+from driftwork.io.suffixes import ARRAYS, COMPRESSED, FEATHER, PARQUET
 from driftwork.problems.user_code import split_reference
 from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import copy_teacher
@@ -59,7 +60,7 @@ def copy_inputs(config: Config, folder: Folder) -> None:
         if mark in _COPIED:
             (folder.path / "inputs").mkdir(exist_ok=True)
             keep = shutil.copyfile if mark is Input.TABLE else copy_teacher
-            keep(Path(value).expanduser(), _copy_path(folder, key, mark))
+            keep(Path(value).expanduser(), _copy_path(folder, key, mark, value))
 
 
 def reconnect(
@@ -100,7 +101,7 @@ def reconnect(
             keeps = " The run uses its own copy of the original." * (mark in _COPIED)
             changes.append(f"{file} has changed since training.{keeps}")
         if mark in _COPIED:
-            kept = _copy_path(folder, key, mark)
+            kept = _copy_path(folder, key, mark, value)
             if _digest(mark, str(kept)) != recorded.get(key, ""):
                 raise InputError(f"{kept}, the run's copy of {key}, is missing or has changed.")
             assign(config, key, str(kept))
@@ -140,8 +141,11 @@ def _copy(config: Config) -> Config:
     return {key: copy.copy(value) for key, value in config.items()}
 
 
-def _copy_path(folder: Folder, key: str, mark: Input) -> Path:
-    return folder.path / "inputs" / (f"{key}.csv" if mark is Input.TABLE else key)
+def _copy_path(folder: Folder, key: str, mark: Input, value: str) -> Path:
+    """A table is kept as it is, under a suffix that tells how to read it."""
+    suffix = Path(value).suffix.lower()
+    suffix = suffix if suffix in (*COMPRESSED, *PARQUET, *FEATHER, *ARRAYS) else ".csv"
+    return folder.path / "inputs" / (key + suffix * (mark is Input.TABLE))
 
 
 def _digest(mark: Input, value: Any) -> str | None:

@@ -13,7 +13,7 @@ from driftwork.config.settings import defining, read_settings
 from driftwork.core.errors import InputError
 from driftwork.core.method import Solver
 from driftwork.core.options import Count, Input
-from driftwork.runs import inputs
+from driftwork.runs import inputs, provenance
 from driftwork.runs.fitting import fit
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts, gpus_for
@@ -56,6 +56,7 @@ def start(config: Config, quiet: bool) -> Run:
                 folder.write_summary(summary_of(folder, parts, "interrupted", []))
                 folder.write_fingerprint(fingerprint)
                 folder.create(stored, files)
+            provenance.remember(folder, config, afresh=not folder.checkpoint.exists())
             fit(folder, parts, ranks, stored, tracker, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
@@ -81,6 +82,7 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
             # The folder says where to upload, and it may be someone else's.
             tracker.may_upload = run.trusted
         with folder.locked():
+            provenance.remember(folder, config, afresh=not folder.checkpoint.exists())
             fit(folder, parts, ranks, stored | {"steps": steps}, tracker, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
@@ -120,11 +122,19 @@ def _require_same(
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
     tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is not Input.CODE]
+    # A few values cannot show every edit, such as a new mode. One that mends a failure is expected.
+    stale = folder.checkpoint.exists() and folder.summary()["status"] != "failed"
+    edited = provenance.edited(folder, parts.config) if stale else []
     if different:
         reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
     elif tables or not parts.case.matches(folder.fingerprint()):
         reason = (
             f"{new[[*changed, *data][0]] if changed or data else 'the problem'} has changed since"
+        )
+    elif edited:
+        raise InputError(
+            f"{folder.path} holds a different run: {edited[0]} has changed since. Choose another "
+            "out=. If the edit changes nothing for this run, `resume` goes on with it."
         )
     else:
         return [

@@ -18,6 +18,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
+from driftwork.io.reading import Reading
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.case import Case, Setup
 from driftwork.runs.folder import Folder
@@ -134,10 +135,10 @@ def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype
             loaded[name] = factory(run.config(), "model")(case.given).to(device, dtype)
             _restore(loaded[name], load_checkpoint(run.checkpoint))
         elif mark is Input.TABLE:
-            # pandas is slow to import, and most runs do without it.
-            from driftwork.io.tables import read_columns
+            # polars is slow to import, and most runs do without it.
+            from driftwork.io.files import read_columns
 
-            loaded[name] = read_columns(Path(value).expanduser())
+            loaded[name] = read_columns(Path(value), Reading(group="model"))
         elif isinstance(value, str):
             loaded[name] = load_callable(value)
     return loaded

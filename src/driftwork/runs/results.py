@@ -7,6 +7,7 @@ from driftwork.config.checks import option_types
 from driftwork.config.secrets import scrubbed
 from driftwork.core.method import Solver
 from driftwork.runs.case import Findings
+from driftwork.runs.destinations import RESULT_TABLES
 from driftwork.runs.folder import FORMAT_VERSION, Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.report import write_report
@@ -53,6 +54,7 @@ def write_results(
     if findings.fingerprint:
         folder.write_fingerprint(findings.fingerprint)
     for name, columns in findings.files.items():
+        assert name in RESULT_TABLES, "out= must know not to replace it"
         write_file(folder.path / name, {}, columns.items)
     folder.write_summary(findings.figures | summary | {"reliable": not doubts})
     return write_pictures(folder, parts, findings)

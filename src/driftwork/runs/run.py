@@ -4,13 +4,13 @@ import secrets
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 from driftwork.config import catalogue
-from driftwork.config.checks import checked, convert
+from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
@@ -19,13 +19,14 @@ from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
-from driftwork.runs import inputs
+from driftwork.runs import inputs, provenance
 from driftwork.runs.case import Case
+from driftwork.runs.destinations import check_destination
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.programs import FORMATS
 from driftwork.runs.results import write_results
-from driftwork.runs.sample_files import check_destination
+from driftwork.runs.sample_files import ARRAYS, write_beside, write_points
 from driftwork.runs.wording import ESTIMATES
 from driftwork.training.checkpoints import load_checkpoint
 
@@ -38,12 +39,6 @@ if TYPE_CHECKING:
     from driftwork.runs.density.case import DensityCase
     from driftwork.runs.system.case import ControlCase
     from driftwork.runs.transport.case import TransportCase
-
-
-def _reading(
-    *, decimal: Literal[".", ","] | None = None, header: bool | None = None, key: str | None = None
-) -> None:
-    """The options with which a file of points is read."""
 
 
 class Run:
@@ -139,12 +134,20 @@ class Run:
 
         return DataFrame(dict(self._data_case("table").columns(self.draw(n, seed, **options))))
 
-    def score(self, data: Any, seed: int = 0, **options: Any) -> Tensor:
-        """The log-density of each row of a file, array or data frame, in the user's units."""
-        parts = self._fitted()
+    def score(self, data: Any, seed: int = 0, out: Any = None, **options: Any) -> Tensor:
+        """The log-density of each row of a file, array or data frame, in the user's units.
+
+        `out` is a file for them, and for the columns that the model does not use, such as ids.
+        """
+        case, parts, data = self._data_case("score"), self._fitted(), held(data)
+        path = out and self.destination(out, ARRAYS, data)
         with parts.threads():
             generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
-            return self._data_case("score").score(parts.method, held(data), generator, options)
+            values, records = case.score(parts.method, data, generator, options)
+        if path:
+            arrays = {"log_prob": values.numpy()}
+            write_beside(path, arrays, [*arrays.items()], records.others())
+        return values
 
     def transport(
         self,
@@ -152,18 +155,23 @@ class Run:
         time: float | None = None,
         backward: bool = False,
         seed: int | None = None,
+        out: Any = None,
         **options: Any,
     ) -> Tensor:
         """Where the rows of a file, array or data frame are at `time`, by default the far end.
 
-        They start at t = 0 or, if `backward`, at t = 1.
+        They start at t = 0 or, if `backward`, at t = 1. `out` is as in `score`.
         """
         case, parts = cast("TransportCase", self._case_for("source", "transport")), self._fitted()
         seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
-        how, backward = checked(_reading, options), convert(backward, bool, "backward")
+        points, backward = held(points), convert(backward, bool, "backward")
+        path = out and self.destination(out, ARRAYS, points)
         with parts.threads():
             generator = stream(seed, "transport", device=parts.device)
-            return case.transport(parts.method, held(points), time, backward, generator, how)
+            x, records = case.transport(parts.method, points, time, backward, generator, options)
+        if path:
+            write_points(path, x.numpy(), case.names, records.others())
+        return x
 
     def control(self, t: float, x: Any) -> Tensor:
         """The control of a run on a system, at one point or at a batch `(n, d)`."""
@@ -200,12 +208,13 @@ class Run:
         export_policy(policy, path := self.destination(out, FORMATS))
         return path
 
-    def destination(self, out: Any, formats: tuple[str, ...], *read: Path) -> Path:
-        """A path to write to, once it is known to harm neither the run nor its inputs."""
-        path = Path(convert(out, str, "out")).expanduser()
-        needed = [inputs.file_of(*entry) for entry in inputs.inputs_of(self.config).values()]
-        own = [self.folder.metrics, self.folder.plots, self.path / ESTIMATES, self.path / "inputs"]
-        check_destination(path, formats, [*own, *read, *filter(None, needed)])
+    def destination(self, out: Any, formats: tuple[str, ...], read: Any = None) -> Path:
+        """A path to write to, once it is known to harm no run, no input and no file `read`."""
+        path, stored = Path(convert(out, str, "out")).expanduser(), self.config
+        needed = provenance.input_files(stored) + provenance.input_files(self._fitted().config)
+        needed += [Path(read).expanduser()] if isinstance(read, str) else []
+        check_destination(path, formats, needed)
+        provenance.require_no_input(self.folder, stored, path)
         return path
 
     @property
@@ -219,6 +228,7 @@ class Run:
         n = parts.settings.eval_draws if n is None else convert(n, EvalDraws, "n")
         seed = parts.settings.seed if seed is None else convert(seed, Seed, "seed")
         with self.folder.locked(), parts.threads():
+            provenance.remember(self.folder, parts.config)
             before = self.summary
             causes = before["warnings"][:1] if before["status"] == "failed" else []
             write_results(self.folder, parts, before["status"], causes + self._notes, n, seed)

@@ -1,31 +1,22 @@
 """Writing results to `.npz`, `.npy` or `.csv`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from driftwork.core.errors import InputError
 from driftwork.core.files import replacing
 
 if TYPE_CHECKING:
+    from polars import Series
+
     from driftwork.core.results import Draws
 
+Columns = Sequence[tuple[str, Any]]
 ARRAYS = (".npz", ".npy", ".csv")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def check_destination(path: Path, formats: tuple[str, ...], protected: Iterable[Path]) -> None:
-    if path.suffix.lower() not in formats:
-        choices = " or ".join(filter(None, [", ".join(formats[:-1]), formats[-1]]))
-        raise InputError(f"out={path} must end in {choices}.")
-    if path.is_dir() or any(path.resolve().is_relative_to(each.resolve()) for each in protected):
-        raise InputError(f"out={path} is a folder, or would change an input or a file of the run.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {path.parent}: {error.strerror}.") from error
+# A spreadsheet would run text that starts like a formula. A sign alone, or a number, is none.
+_FORMULA, _HARMLESS = r"^[=+\-@\t\r]", r"^[+-][0-9.,]*(?:[0-9][eE][+-]?[0-9]+)?$"
 
 
 def write_file(
@@ -48,20 +39,39 @@ def _write_csv(file: IO[bytes], columns: Iterable[tuple[str, Any]]) -> None:
     names: list[str] = []
     cells = []
     for name, values in columns:
-        array = np.asarray(values)
-        column = pl.Series(str(len(names)), array.tolist() if array.dtype == object else array)
-        if column.dtype == pl.String:
-            column = column.replace({each: _inert(each) for each in column.drop_nulls().unique()})
-        names.append(_inert(name))
+        if not isinstance(values, pl.Series):
+            array = np.asarray(values)
+            values = pl.Series(array.tolist() if array.dtype == object else array)
+        column = values.alias(str(len(names)))
+        names.append(name)
+        column = _inert(column) if column.dtype == pl.String else column
         cells.append(column.fill_nan(None) if column.dtype.is_float() else column)
     # The header goes as a row, since two columns may have the same name.
-    header = pl.DataFrame([names], orient="row")
+    header = _inert(pl.Series(names)).to_frame().transpose()
     for rows in (header, *pl.DataFrame(cells).iter_slices(2**21 // len(cells) + 1)):
         file.write(rows.write_csv(include_header=False, null_value="nan").encode())
 
 
-def write_points(path: Path, x: np.ndarray, names: list[str]) -> None:
-    write_file(path, {"x": x, "names": np.array(names)}, lambda: zip(names, x.T, strict=True))
+def write_points(path: Path, x: np.ndarray, names: list[str], others: Columns = ()) -> None:
+    arrays = {"x": x, "names": np.array(names)}
+    write_beside(path, arrays, [*zip(names, x.T, strict=True)], others)
+
+
+def write_beside(path: Path, arrays: dict[str, Any], columns: Columns, others: Columns) -> None:
+    """Results for the rows of an input, followed by its `others` columns, such as ids."""
+    taken, kept = {*arrays, *dict(columns), "file", "allow_pickle"}, []
+    if path.suffix.lower() == ".csv":
+        taken = {*dict(columns)}
+    for name, values in others if path.suffix.lower() != ".npy" else ():
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        kept.append((name, values if isinstance(values, np.ndarray) else values.fill_null("")))
+    if path.suffix.lower() == ".npz":
+        arrays = arrays | {
+            k: v if isinstance(v, np.ndarray) else np.array(v.to_list()) for k, v in kept
+        }
+    write_file(path, arrays, lambda: [*columns, *kept])
 
 
 def write_paths(path: Path, times: np.ndarray, draws: "Draws", names: list[str]) -> None:
@@ -77,6 +87,6 @@ def write_paths(path: Path, times: np.ndarray, draws: "Draws", names: list[str])
     write_file(path, {"x": x, "t": times, "names": np.array(names), **extra}, columns)
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return "'" * text.startswith(_FORMULA_STARTS) + text
+def _inert(text: "Series") -> "Series":
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return text.str.replace("^", "'").zip_with(formula.fill_null(False), text)

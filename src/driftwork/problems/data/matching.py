@@ -11,8 +11,10 @@ from torch import Tensor
 
 from driftwork.core.dataset import Context
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import find_column, fold, level
-from driftwork.io.files import Reading, read_records
+from driftwork.core.text import find_column, find_columns, fold, level
+from driftwork.io.files import read_records
+from driftwork.io.levels import recode
+from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label
 
@@ -21,12 +23,10 @@ class Matched:
     """New rows in the codec's columns. Text that it does not know gets the code -1."""
 
     def __init__(self, data: Any, codec: Codec, how: Reading) -> None:
-        how = replace(
-            how, text=[*codec.levels], categorical=[], skipped=[], only=codec.names, aligned=True
-        )
         length = codec.width if codec.tokens else None
-        self.records, self.codec = read_records(data, replace(how, length=length)), codec
-        self.columns = self._columns(self.records)
+        how = replace(how, only=codec.names, levels=codec.levels, length=length, aligned=True)
+        self.records, self.codec = read_records(data, replace(how, categorical=[])), codec
+        self.columns = self._columns(self.records, how.skipped)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -56,14 +56,14 @@ class Matched:
             values[:, : codec.width] = _recode(values[:, : codec.width], records.words, codec.words)
         return values
 
-    def _columns(self, records: Records) -> list[int]:
+    def _columns(self, records: Records, ignored: list[str]) -> list[int]:
         """By name; an array, or a table with no header, gives its columns in order."""
         codec, owner = self.codec, records.source
         unnamed = records.unnamed
         same = records.body.ndim == 2 or list(records.body.shape[1:]) == codec.shape
         if unnamed and same and records.width in (codec.width, len(codec.names)):
             rest = codec.names[records.width :]
-            return [*range(records.width), *(find_column(records.names, n, owner) for n in rest)]
+            return [*range(records.width), *find_columns(records.names, rest, owner)]
         if unnamed and (
             not same or len(codec.shape) > 1 or not set(codec.names) <= set(records.names)
         ):
@@ -71,7 +71,7 @@ class Matched:
                 f"The rows of {owner} have the shape {records.body.shape[1:]}, but the model's "
                 f"have {tuple(codec.shape)}."
             )
-        return [find_column(records.names, name, owner) for name in codec.names]
+        return find_columns(records.names, codec.names, owner, ignored)
 
 
 def wanted_context(
@@ -82,6 +82,10 @@ def wanted_context(
     names = [codec.names[i] for i in [k.column for k in labels] + [n.column for n in numbers]]
     codes, scaled, exact = [-1] * len(labels), [np.nan] * len(numbers), {}
     for name, value in condition.items():
+        # The command line splits at the first "=", which may be a part of the column's name.
+        while fold(name) not in map(fold, names) and "=" in str(value):
+            more, value = value.split("=", 1)
+            name += f"={more}"
         if fold(name) not in map(fold, names):
             advice = f"Its conditions are: {', '.join(names)}." if names else "It has none."
             raise InputError(
@@ -133,5 +137,4 @@ def _recode(
 ) -> np.ndarray:
     """By the text as it is written or, failing that, by its `plain` spelling."""
     exact, loose = ({spell(text): code for code, text in enumerate(ours)} for spell in (str, plain))
-    table = np.array([*(exact.get(text, loose.get(plain(text), -1)) for text in theirs), np.nan])
-    return table[np.nan_to_num(codes, nan=len(theirs)).astype(int)]
+    return recode(codes, np.array([exact.get(t, loose.get(plain(t), -1)) for t in theirs], float))

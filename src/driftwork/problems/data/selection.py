@@ -8,6 +8,7 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.text import counted, fold
+from driftwork.io.levels import MAX_SPELLINGS
 from driftwork.io.records import Records
 from driftwork.problems.data.sources import Wishes
 
@@ -138,8 +139,8 @@ def _columns(records: Records, wishes: Wishes) -> list[int]:
             records.notes.append(f"Left out column {name!r}: {missing[i]:.0%} of it is missing.")
         elif count > min(MAX_LEVELS, max(len(records) / 2, 3)) and not named:
             records.notes.append(
-                f"Left out column {name!r}: it is text with {count:,} different values, such as "
-                f"{records.levels[name][0][:40]!r}."
+                f"Left out column {name!r}: it is text with {'over ' * (count >= MAX_SPELLINGS)}"
+                f"{count:,} different values, such as {records.levels[name][0][:40]!r}."
             )
         elif table and not named and i not in asked["continuous"] and is_id(records, i):
             records.notes.append(

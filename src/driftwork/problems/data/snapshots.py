@@ -8,8 +8,9 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Held, Input
-from driftwork.core.text import counted, fold
-from driftwork.io.files import Reading, read_records
+from driftwork.core.text import counted, find_columns, fold, match_columns
+from driftwork.io.files import read_records
+from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.problems.data import sources
 from driftwork.problems.data.selection import is_id
@@ -28,10 +29,12 @@ class File(sources.File):
         standardise: bool = False,
         decimal: Literal[".", ","] | None = None,
         header: bool | None = None,
+        encoding: str | None = None,
         key: str | None = None,
     ) -> None:
-        super().__init__(
-            path=path, weight=weight, ignore=ignore, decimal=decimal, header=header, key=key
+        super().__init__(path=path, weight=weight, ignore=ignore)
+        self.format = Reading(
+            group="source", decimal=decimal, header=header, encoding=encoding, key=key
         )
         self.standardise = standardise
 
@@ -68,14 +71,14 @@ class Side:
     def ordered_as(self, names: list[str] | None, dim: int, owner: str) -> "Side":
         """With its columns matched to `names`: by name if both sides have any, or else by place."""
         if names and self.names:
-            own = [fold(each) for each in self.names]
-            if odd := sorted({*own} ^ {*map(fold, names)}):
+            order = match_columns(self.names, names)
+            odd = [name for name, place in zip(names, order, strict=True) if place is None]
+            if odd := odd + [name for i, name in enumerate(self.names) if i not in order]:
                 raise InputError(
                     f"{self.source} and {owner} must have the same columns, but only one has "
                     f"{odd[0]!r}. Rename it, or leave it out with source.ignore or data.ignore."
                 )
-            order = [self.names.index(n) if n in self.names else own.index(fold(n)) for n in names]
-            return replace(self, values=self.values[:, order], names=names)
+            return replace(self, values=self.values[:, np.array(order)], names=names)
         if self.values.shape[1] != dim:
             raise InputError(
                 f"{self.source} has {self.values.shape[1]} columns, and {owner} {dim}."
@@ -91,17 +94,21 @@ def read_sides(start: Source, end: Source) -> tuple[Side, Side]:
     return first, second.ordered_as(first.names, first.values.shape[1], first.source)
 
 
-def read_points(data: Any, names: list[str], named: bool, how: Reading) -> np.ndarray:
-    """Points to be moved, a row for each of the file's. Other columns are passed over."""
-    records = read_records(data, replace(how, only=names if named else None, aligned=True))
-    by_name = named and not records.unnamed
-    kept = [records.find(name, "input") for name in names] if by_name else [*range(records.width)]
+def read_points(
+    data: Any, names: list[str], named: bool, how: Reading
+) -> tuple[np.ndarray, Records]:
+    """Points to be moved, a row for each of the file's, and the records that they come from."""
+    how = replace(how, only=names if named else None, aligned=True)
+    records = read_records(data, how)
+    kept = [*range(records.width)]
+    if named and not records.unnamed:
+        kept = find_columns(records.names, names, f"input: {records.source}", how.skipped)
     if len(kept) != len(names):
         raise InputError(f"{records.source} has {len(kept)} columns, and the run has {len(names)}.")
     values = _numbers(records, kept, "")
-    if (bad := np.flatnonzero(~np.isfinite(values).all(1))).size:
-        raise InputError(f"{records.source} has a missing or infinite value: {records.where(bad)}.")
-    return values
+    if (bad := np.flatnonzero(np.isinf(values).any(1))).size:
+        raise InputError(f"{records.source} has an infinite value: {records.where(bad)}.")
+    return values, records
 
 
 def digest_of(*sides: Side) -> str:

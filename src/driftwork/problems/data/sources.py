@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +11,8 @@ from annotated_types import Interval
 from driftwork.core.errors import InputError
 from driftwork.core.options import Held, Input
 from driftwork.core.shipped import shipped
-from driftwork.io.files import Reading, read_records
+from driftwork.io.files import read_records
+from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 
 Names = list[str] | None
@@ -61,6 +62,7 @@ class File(Source):
         group: bool = True,
         decimal: Literal[".", ","] | None = None,
         header: bool | None = None,
+        encoding: str | None = None,
         key: str | None = None,
         size: Annotated[int, Interval(ge=4, le=128)] | None = None,
         tokens: Literal["characters", "words"] = "characters",
@@ -73,12 +75,19 @@ class File(Source):
             path,
             Wishes(lists[0], lists[1], lists[2], lists[3], held_out, group, weight),
         )
-        self.format, self.tokens, self.length = (key, decimal, header, size), tokens, length
+        self.tokens = tokens
+        self.format = Reading(
+            key=key, decimal=decimal, header=header, encoding=encoding, size=size, length=length
+        )
 
     def reading(self, tokens: bool) -> Reading:
-        wishes, unit = self.wishes, self.tokens if tokens else None
-        columns = wishes.condition, wishes.categorical, wishes.ignore
-        return Reading(*self.format, unit, self.length, *columns)
+        return replace(
+            self.format,
+            tokens=self.tokens if tokens else None,
+            conditions=self.wishes.condition,
+            categorical=self.wishes.categorical,
+            skipped=self.wishes.ignore,
+        )
 
     def read(self, tokens: bool) -> Records:
         return read_records(self.path, self.reading(tokens))

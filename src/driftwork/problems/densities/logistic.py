@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,8 +12,10 @@ from torch.nn import functional
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Positive, TableFile
 from driftwork.core.shipped import shipped
-from driftwork.io.cells import Table
-from driftwork.io.tables import read_table
+from driftwork.core.text import counted, level
+from driftwork.io.files import read_records
+from driftwork.io.reading import Reading
+from driftwork.io.records import Records
 from driftwork.problems.densities.base import Density
 
 _MAX_LEVELS = 50
@@ -36,27 +37,31 @@ class Logistic(Density):
         ignore: list[str] | None = None,
         missing: Literal["refuse", "drop"] = "refuse",
         decimal: Literal[".", ","] | None = None,
+        encoding: str | None = None,
         prior_std: Positive = 1.0,
     ) -> None:
         source = shipped("data") / "breast_cancer.csv" if path is None else Path(path)
-        table = read_table(source, decimal, header_holds=label)
-        outcome = table.find(label, "target.label")
-        table.leave_out([table.find(name, "target.ignore") for name in ignore or []])
-        table.require_complete(drop=missing == "drop", option="target.missing=drop")
-        if outcome not in table.cells:
-            raise InputError(f"The label column {outcome!r} is empty, or listed in target.ignore.")
-
-        sign = _signs(table, outcome)
+        how = Reading(
+            group="target",
+            decimal=decimal,
+            encoding=encoding,
+            conditions=[label],
+            skipped=ignore or [],
+            codes=False,
+        )
+        records = read_records(source, how)
+        table, outcome, features = _complete(records, how, drop=missing == "drop")
+        sign = _signs(records, outcome, table[:, outcome])
         columns = {"intercept": np.ones(len(sign))}
-        for name in table.cells.columns.drop(outcome):
-            for feature, values in _features(table, name).items():
+        for i in features:
+            for feature, values in _features(records, records.names[i], table[:, i]).items():
                 centred = values - values.mean() if np.ptp(values) else np.zeros(len(values))
                 columns[feature + "_" * (feature in columns)] = centred / (centred.std() or 1)
         if len(columns) > MAX_DIM:
             raise InputError(f"{source} gives {len(columns)} coefficients; the limit is {MAX_DIM}.")
 
         super().__init__(len(columns), list(columns))
-        self.notes = table.notes
+        self.notes = records.notes
         self.prior_std = prior_std
         self.register_buffer("signed", torch.from_numpy(np.stack([*columns.values()], 1) * sign))
         self.batch = max(32, 2**19 // len(sign))
@@ -77,35 +82,65 @@ class Logistic(Density):
         return -x.square().sum(-1) / (2 * self.prior_std**2) - constant
 
 
-def _signs(table: Table, name: str) -> np.ndarray:
-    """+1 for the class that sorts last (1, true, yes) and -1 for the other, as a column."""
-    values = table.values(name)
-    classes = sorted(values.unique().tolist())
+def _complete(records: Records, how: Reading, drop: bool) -> tuple[np.ndarray, int, list[int]]:
+    """The rows with no gaps, the place of the label, and those of the features."""
+    if records.unnamed and how.conditions[0] not in records.names:
+        raise InputError(f"{records.source} needs a header that names its columns.")
+    outcome = records.find(how.conditions[0], "target.label")
+    ignored = [records.find(name, "target.ignore") for name in how.skipped]
+    values = records.values(slice(None))
+    empty = np.flatnonzero(np.isnan(values).all(0)).tolist()
+    if outcome in ignored + empty:
+        name = records.names[outcome]
+        raise InputError(f"The label column {name!r} is empty, or listed in target.ignore.")
+    records.notes += [f"Left out column {records.names[i]!r}, which is empty." for i in empty]
+    kept = [i for i in range(len(records.names)) if i not in ignored + empty]
+    gaps = np.isnan(values[:, kept]).any(1)
+    if drop and 0 < gaps.sum() < len(gaps):
+        where = records.where(np.flatnonzero(gaps))
+        records.notes.append(
+            f"Left out {counted(int(gaps.sum()), 'row')} with missing values ({where})."
+        )
+        values[gaps] = 0
+    advice = " Fill them in, or leave those rows out with target.missing=drop."
+    records.require_finite(values, kept, advice)
+    return values[~gaps], outcome, [i for i in kept if i != outcome]
+
+
+def _signs(records: Records, column: int, values: np.ndarray) -> np.ndarray:
+    """+1 for the class that sorts last (1, true, yes, +) and -1 for the other, as a column."""
+    name, seen = records.names[column], np.unique(values).tolist()
+    levels = records.levels.get(name)
+    classes = [level(levels[int(each)]) for each in seen] if levels else seen
     if len(classes) != 2:
         shown = ", ".join(map(repr, classes[:5])) + (", ..." if len(classes) > 5 else "")
         raise InputError(
-            f"The label column {name!r} of {table.path} must hold two classes, "
+            f"The label column {name!r} of {records.source} must hold two classes, "
             f"but it holds {len(classes)}: {shown}."
         )
+    if classes == ["+", "-"]:
+        classes, seen = classes[::-1], seen[::-1]
     if classes != [0, 1]:
-        table.notes.append(f"The model predicts {name} = {classes[1]!r} against {classes[0]!r}.")
-    return np.where(values == classes[1], 1.0, -1.0)[:, None]
+        records.notes.append(f"The model predicts {name} = {classes[1]!r} against {classes[0]!r}.")
+    return np.where(values == seen[1], 1.0, -1.0)[:, None]
 
 
-def _features(table: Table, name: str) -> dict[str, np.ndarray]:
+def _features(records: Records, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
     """A numeric column as it is; a text column as indicators of all its levels but the first."""
-    values = table.values(name)
-    if pd.api.types.is_numeric_dtype(values):
+    if name not in records.levels:
         if values.min() == values.max():
-            table.notes.append(f"Column {name!r} is constant: its coefficient keeps its prior.")
-        return {name: values.to_numpy(float)}
-    first, *levels = sorted(values.unique())
-    if len(levels) >= min(_MAX_LEVELS, max(2, len(values) // 2)):
+            records.notes.append(f"Column {name!r} is constant: its coefficient keeps its prior.")
+        return {name: values}
+    codes, counts = np.unique(values, return_counts=True)
+    first, *others = levels = [records.levels[name][int(code)] for code in codes]
+    if len(others) >= min(_MAX_LEVELS, max(2, len(values) // 2)):
         raise InputError(
-            f"Column {name!r} of {table.path} is text with {len(levels) + 1} different values, "
+            f"Column {name!r} of {records.source} is text with {len(levels)} different values, "
             f"such as {first!r}: too many for a category. Leave it out with target.ignore=[{name}]."
         )
-    counts = ", ".join(f"{level!r} ({n})" for level, n in values.value_counts().items())
-    table.notes.append(f"Column {name!r} is text, with the levels {counts}; the base is {first!r}.")
-    written = table.cells[name].groupby(values).first()
-    return {f"{name}={written[level]}": (values == level).to_numpy(float) for level in levels}
+    shown = ", ".join(f"{text!r} ({n})" for text, n in zip(levels, counts, strict=True))
+    records.notes.append(
+        f"Column {name!r} is text, with the levels {shown}; the base is {first!r}."
+    )
+    pairs = zip(others, codes[1:], strict=True)
+    return {f"{name}={text}": (values == code).astype(float) for text, code in pairs}

@@ -1,7 +1,6 @@
 """Data as a run sees it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
 from driftwork.core.results import Draws, from_plain, to_plain
+from driftwork.io.records import Records
 from driftwork.methods.generative.base import Generative
 from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.prepared import Prepared
@@ -84,9 +84,9 @@ class DataCase:
 
     def score(
         self, method: Method, data: Any, generator: torch.Generator, options: Mapping[str, Any]
-    ) -> Tensor:
+    ) -> tuple[Tensor, Records]:
         assert isinstance(method, Generative)
-        reading = replace(self.source.reading(self.tokens), header=None)
+        reading = self.source.reading(self.tokens)
         return scoring.score(method, self.codec, data, reading, generator, options)
 
     def columns(self, draws: Draws) -> list[tuple[str, np.ndarray]]:

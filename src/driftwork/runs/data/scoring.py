@@ -3,23 +3,22 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from driftwork.config.checks import convert
 from driftwork.core.dataset import Batch
 from driftwork.core.errors import InputError
-from driftwork.io.files import Reading
+from driftwork.io.reading import Reading
+from driftwork.io.records import Records
 from driftwork.methods.generative.base import Generative, Scoring
 from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.matching import Matched
 from driftwork.runs.data.drawing import own_options
+from driftwork.runs.reading import OPTIONS, later_reading
 
-_READING = {"decimal": Literal[".", ","], "header": bool, "key": str}
 # In spreads of a column. Farther out float32 overflows, and the density is zero in effect.
 _FARTHEST = 1e8
 
@@ -31,14 +30,14 @@ def score(
     reading: Reading,
     generator: torch.Generator,
     options: Mapping[str, Any],
-) -> Tensor:
+) -> tuple[Tensor, Records]:
     """NaN for a row that lacks a value or has an unknown condition; -inf for an impossible one."""
     if method.exact is None:
         raise InputError("A one-step model has no density. Score with the run of its teacher.")
-    told = {key: convert(options[key], _READING[key], key) for key in options.keys() & _READING}
+    told = {key: options[key] for key in options.keys() & OPTIONS}
     rest = {key: value for key, value in options.items() if key not in told}
     how = Scoring(**own_options(method, Scoring, rest))
-    rows = Matched(data, codec, replace(reading, **told))
+    rows = Matched(data, codec, later_reading(reading, told))
     result = np.full(len(rows), np.nan)
     for start in range(0, len(rows), size := 4 * method.chunk):
         values, part = rows.values(slice(start, start + size)), result[start : start + size]
@@ -66,7 +65,7 @@ def score(
             warnings.warn(f"{found.sum():,} rows ({where}) get {text}.", stacklevel=2)
     for note in [*rows.records.notes, *density_notes(method, codec, how)]:
         warnings.warn(note, stacklevel=2)
-    return torch.from_numpy(result)
+    return torch.from_numpy(result), rows.records
 
 
 def in_user_units(

@@ -1,5 +1,6 @@
 """Two sets of points, as a run sees them."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +17,11 @@ from driftwork.core.method import Method
 from driftwork.core.options import Probability
 from driftwork.core.results import Draws
 from driftwork.core.snapshots import Mover, Snapshots
-from driftwork.io.records import numbered
+from driftwork.io.records import Records, numbered
 from driftwork.numerics.weights import equalise
 from driftwork.problems.data import snapshots
 from driftwork.runs.case import Findings, Setup, require_options
+from driftwork.runs.reading import later_reading
 from driftwork.runs.sample_files import ARRAYS, write_points
 from driftwork.runs.transport.evaluation import evaluate
 
@@ -105,12 +107,23 @@ class TransportCase:
         backward: bool,
         generator: torch.Generator,
         options: Mapping[str, Any],
-    ) -> Tensor:
+    ) -> tuple[Tensor, Records]:
+        """A row with a missing value stays in its place, as NaN."""
         assert isinstance(method, Mover)
-        how = replace(self.reading, **{"header": None, "key": None, **options})
-        rows = snapshots.read_points(data, self.names, self.layout["named"], how)
-        x = (torch.from_numpy(rows) / self.scale).to(self.given.x)
-        return self._moved(method, x, time, backward, generator)
+        how = later_reading(replace(self.reading, key=None), options)
+        rows, records = snapshots.read_points(data, self.names, self.layout["named"], how)
+        whole = ~np.isnan(rows).any(1)
+        if not whole.any():
+            raise InputError(f"Every row of {records.source} has a missing value.")
+        if not whole.all():
+            where = records.where(np.flatnonzero(~whole))
+            records.notes.append(f"Rows with a missing value ({where}) get nan.")
+        for note in records.notes:
+            warnings.warn(note, stacklevel=2)
+        x = (torch.from_numpy(rows[whole]) / self.scale).to(self.given.x)
+        moved = torch.full(rows.shape, torch.nan, dtype=self.scale.dtype)
+        moved[torch.from_numpy(whole)] = self._moved(method, x, time, backward, generator)
+        return moved, records
 
     def write(self, path: Path, draws: Draws) -> None:
         write_points(path, draws.x.numpy(), self.names)

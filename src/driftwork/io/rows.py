@@ -1,0 +1,168 @@
+"""Splitting delimited text into rows and cells, a block at a time."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from driftwork.core.errors import InputError
+from driftwork.core.memory import require_memory
+from driftwork.core.text import line_numbers
+from driftwork.io.text import TextFile
+
+# Two delimiters that are no one character: any run of spaces and tabs, and none at all.
+BLANKS, NONE = "blanks", "\n"
+COMMENT_MARKS = ("#", "@")
+_EXCEL_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+_BLOCK = 2**19
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table is in its file.
+
+    Attributes:
+        names: Of every column; "" for one that has none.
+        start: The number of lines above the first row.
+        header: The cells of a row that only repeats the header, as where files were joined.
+        comments: Whether a line that starts with # or @ is a comment, and not a row.
+        named_by: "header", "comment", or "" if the names are made up.
+    """
+
+    delimiter: str
+    names: list[str]
+    start: int
+    header: list[str] | None
+    comments: bool
+    named_by: str
+    notes: list[str]
+
+
+def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
+    """Each row's cells. A quote counts only at the start of a cell, as in a spreadsheet."""
+    if delimiter == BLANKS:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    mark = {BLANKS: " ", NONE: "\N{INFORMATION SEPARATOR ONE}"}.get(delimiter, delimiter)
+    return csv.reader(lines, delimiter=mark, skipinitialspace=delimiter != " ", strict=strict)
+
+
+class Rows:
+    """Iterating gives the line of each row of a block, and their cells row after row.
+
+    After that, `notes` name every line that was not a row by itself.
+    """
+
+    def __init__(self, file: TextFile, layout: Layout, keep_empty: bool) -> None:
+        self.file, self.layout, self.keep_empty = file, layout, keep_empty
+        self._named: dict[str, list[int]] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return [text.format(line_numbers(lines)) for text, lines in self._named.items() if lines]
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, pl.Series]]:
+        self._named, done = {}, self.layout.start
+        with self.file.open() as file:
+            next(itertools.islice(file, done, done), None)
+            while block := _next_block(file):
+                lines, counts, cells = self._split(block, file, done)
+                done += len(block)
+                lines, cells = self._rectangle(lines, counts, cells.str.strip_chars())
+                if len(lines):
+                    yield lines.astype(np.uint32), cells
+
+    def _split(
+        self, block: list[str], file: IO[str], done: int
+    ) -> tuple[np.ndarray, np.ndarray, pl.Series]:
+        """Each row's line and count of cells, and the cells. A quoted cell may extend the block."""
+        text, delimiter = "".join(block), self.layout.delimiter
+        if "\0" in text:
+            block[:] = [line.replace("\0", "") for line in block]
+        if '"' not in text:
+            rows = pl.Series(block).str.strip_chars(None if delimiter == BLANKS else "\n")
+            if delimiter == BLANKS:
+                rows, delimiter = rows.str.replace_all(r"[ \t]+", " "), " "
+            rows = rows.str.split(delimiter)
+            return done + 1 + np.arange(len(rows)), rows.list.len().to_numpy(), rows.explode()
+
+        def extended() -> Iterator[str]:
+            for line in file:
+                block.append(line)
+                yield line
+
+        lines, counts, cells, taken = [], [], [], 0
+        reader = split(itertools.chain(block[:], extended()), delimiter)
+        try:
+            while taken < len(block):
+                row, first, end = next(reader) or [""], done + taken + 1, reader.line_num  # type: ignore[attr-defined]
+                if end > taken + 1 or row[-1].endswith("\n"):
+                    # Only well-formed quotes may join lines: a stray one would swallow rows.
+                    next(split(block[taken:end], delimiter, strict=True))
+                    self._name("A cell in quotes runs over {}.", range(first, done + end + 1))
+                lines.append(first)
+                counts.append(len(row))
+                cells += row
+                taken = end
+        except csv.Error as error:
+            raise InputError(
+                f"{self.file.path}, line {done + taken + 1} opens a quote that does not close at "
+                "the end of its cell."
+            ) from error
+        return np.array(lines), np.array(counts), pl.Series(cells)
+
+    def _rectangle(
+        self, lines: np.ndarray, counts: np.ndarray, cells: pl.Series
+    ) -> tuple[np.ndarray, pl.Series]:
+        """Without the lines that are no rows, and with short rows filled up."""
+        layout, width, counts = self.layout, len(self.layout.names), counts.astype(int)
+        starts = np.cumsum(counts) - counts
+        ends = np.maximum.reduceat((cells != "").to_numpy() * np.arange(1, len(cells) + 1), starts)
+        extent, first = (ends - starts).clip(0), cells.gather(starts)
+        # An empty line is a row only where there is one column.
+        kept = (extent > 0) | (self.keep_empty & ((counts > 1) | (width == 1)))
+        if self.keep_empty:
+            self._name("Skipped empty lines ({}).", lines[~kept])
+        if layout.comments:
+            marked = (
+                first.str.head(1).is_in(COMMENT_MARKS) & ~first.is_in(_EXCEL_ERRORS)
+            ).to_numpy()
+            self._name("Skipped comments ({}).", lines[marked])
+            kept &= ~marked
+        if header := layout.header:
+            last = cells.gather(starts + np.minimum(len(header), counts) - 1)
+            for i in np.flatnonzero(
+                (last == header[-1]).to_numpy() & kept & (extent == len(header))
+            ):
+                if cells.slice(starts[i], len(header)).to_list() == header:
+                    self._name("Skipped repeats of the header ({}).", lines[i : i + 1])
+                    kept[i] = False
+        # Between blanks an empty cell leaves no trace, so a short row may be shifted.
+        wrong = (extent > width) | ((extent > 0) & (extent < width) & (layout.delimiter == BLANKS))
+        if len(bad := np.flatnonzero(wrong & kept)):
+            raise InputError(
+                f"{self.file.path}, line {lines[bad[0]]} has {extent[bad[0]]} cells, but the "
+                f"table has {width} columns."
+            )
+        if kept.all() and (counts == width).all():
+            return lines, cells
+        require_memory(64 * int(kept.sum()) * width, f"The rows of {self.file.path}")
+        place = np.arange(width)
+        index = np.where(place < counts[kept, None], starts[kept, None] + place, len(cells))
+        return lines[kept], cells.extend_constant("", 1).gather(index.ravel())
+
+    def _name(self, note: str, lines: Iterable[int]) -> None:
+        self._named.setdefault(note, []).extend(lines)
+
+
+def _next_block(file: IO[str]) -> list[str]:
+    """Lines that end in one that is not empty, so that those at the end of a file are left out."""
+    block = file.readlines(_BLOCK)
+    while block and block[-1] == "\n":
+        if not (more := file.readlines(2**10)):
+            return block[: max((i + 1 for i, line in enumerate(block) if line != "\n"), default=0)]
+        block += more
+    return block

@@ -1,0 +1,136 @@
+"""What a run was made from: `inputs` and `code` in `run.json`, which show a move or an edit."""
+
+import ast
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from driftwork.config.compose import Config
+from driftwork.core.errors import InputError
+from driftwork.core.options import Input
+from driftwork.problems.opened_files import is_users
+from driftwork.problems.user_code import files_read
+from driftwork.runs.folder import Folder
+from driftwork.runs.inputs import file_of, inputs_of
+
+# A file is known by its size and by so many of its first bytes.
+_HASHED = 2**26
+
+
+def input_files(config: Config) -> list[Path]:
+    """What the options name, and the files that the user's code read as it was imported."""
+    named = [file for entry in inputs_of(config).values() if (file := file_of(*entry))]
+    return [*named, *(each for file in named for each in files_read.get(file.resolve(), []))]
+
+
+def remember(folder: Folder, config: Config, afresh: bool = False) -> None:
+    """Add this config's inputs to the record; `afresh`, its code is what the run is fitted to."""
+    record = folder.record()
+    known = record.get("inputs", [])
+    found = [_entry(each) for each in input_files(config) if each.exists()]
+    found = [each for each in found if not Path(each["path"]).is_relative_to(folder.path.resolve())]
+    new = record | {"inputs": known + [each for each in found if each not in known]}
+    if afresh:
+        new["code"] = _code(config)
+    if new != {"inputs": []} | record:
+        folder.write_record(new)
+
+
+def require_no_input(folder: Folder, config: Config, out: Path) -> None:
+    """Refuse to replace a file with an input's content, or with the name of one that has gone."""
+    if not out.is_file():
+        return
+    known = folder.record().get("inputs", []) + [{"path": str(f)} for f in input_files(config)]
+    size = out.stat().st_size
+    for entry in known:
+        was = Path(entry["path"])
+        names = [each.name for each in out.resolve().parents] if entry.get("folder") else [out.name]
+        if (was.name in names and not was.exists()) or (
+            was.resolve() == out.resolve()
+            or (entry.get("size") == size and entry.get("digest") == _digest(out))
+        ):
+            raise InputError(f"out={out} would replace the run's input, once at {was}.")
+
+
+def edited(folder: Folder, config: Config) -> list[str]:
+    """The user's code that is not what the run was fitted to. Comments and layout do not count."""
+    record, now = folder.record(), _code(config)
+    if "code" not in record:
+        # Of such a run, only the bytes of each named file are known.
+        files = {k: file_of(*e) for k, e in inputs_of(config).items() if e[0] is Input.CODE}
+        return [str(f) for k, f in files.items() if f and _digest(f) != record["files"].get(k)]
+    return [
+        f"the function given as {key}" if not file else os.path.normpath(file / part)
+        for key, parts in now.items()
+        for file in [file_of(*inputs_of(config)[key])]
+        for part, digest in parts.items()
+        if record["code"].get(key, {}).get(part, digest) != digest
+    ]
+
+
+def _code(config: Config) -> dict[str, dict[str, str]]:
+    """By option: digests of its function, or of its file and what that read, by path from it."""
+    found = {}
+    for key, (mark, value) in inputs_of(config).items():
+        if mark is Input.CODE and (file := file_of(mark, value)):
+            read = files_read.get(file := file.resolve(), [])
+            found[key] = {os.path.relpath(each, file): _meaning(each) for each in [file, *read]}
+        elif mark is Input.CODE:
+            text = repr([*_instructions(value, set())])
+            found[key] = {"": hashlib.sha256(text.encode()).hexdigest()}
+    return found
+
+
+def _meaning(file: Path) -> str:
+    if file.suffix != ".py":
+        return _digest(file)
+    try:
+        return hashlib.sha256(ast.unparse(ast.parse(file.read_bytes())).encode()).hexdigest()
+    except (SyntaxError, ValueError):
+        return _digest(file)
+
+
+def _instructions(thing: Any, seen: set[int]) -> Iterator[Any]:
+    """The bytecode and constants of the user's own functions that an object holds or calls."""
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    parts: list[Any] = []
+    if isinstance(thing, CodeType):
+        yield thing.co_code, thing.co_names
+        yield [each for each in thing.co_consts if isinstance(each, int | float | tuple)]
+        parts = [each for each in thing.co_consts if isinstance(each, CodeType)]
+    elif inspect.isfunction(thing):
+        if is_users(thing.__code__.co_filename):
+            used = inspect.getclosurevars(thing)
+            parts = [thing.__code__, *used.nonlocals.values(), *used.globals.values()]
+    elif inspect.ismethod(thing):
+        parts = [thing.__func__, thing.__self__]
+    elif inspect.isclass(thing):
+        parts = [each for each in vars(thing).values() if inspect.isfunction(each)]
+    elif callable(thing):
+        parts = [
+            type(thing),
+            getattr(thing, "func", None),
+            *getattr(thing, "__dict__", {}).values(),
+        ]
+    for part in parts:
+        yield from _instructions(part, seen)
+
+
+def _entry(file: Path) -> dict[str, Any]:
+    found = (
+        {"folder": True}
+        if file.is_dir()
+        else {"size": file.stat().st_size, "digest": _digest(file)}
+    )
+    return {"path": str(file.resolve()), **found}
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.sha256(content.read(_HASHED)).hexdigest()
