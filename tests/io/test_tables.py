@@ -142,8 +142,7 @@ WRITERS = {
     "Excel, German": lambda f: f.to_csv(index=False, sep=";", decimal=","),
     "Excel, Unicode": lambda f: f.to_csv(index=False, sep="\t").encode("utf-16"),
     "Excel, with a title": lambda f: (
-        "Trial 7,,,,,\n,,,,,\n"
-        + f.to_csv(index=False, lineterminator="," * (6 - f.shape[1]) + "\n")
+        "Trial 7,,,,,\n,,,,,\n" + f.to_csv(index=False).replace("\n", "," * (6 - f.shape[1]) + "\n")
     ),
     "savetxt": savetxt,
     "savetxt, commas": lambda f: savetxt(f, ",", delimiter=","),
@@ -163,7 +162,7 @@ def test_a_header_is_never_shifted_against_its_rows(writer, kinds, seed, named_r
         "i": lambda: random.randint(500, size=n),
         "w": lambda: random.choice(["red", "green"], n),
     }
-    frame = pd.DataFrame({"abcd"[i]: make[kind]() for i, kind in enumerate(kinds)}).round(5)
+    frame = pd.DataFrame({"abcde"[i]: make[kind]() for i, kind in enumerate(kinds)}).round(5)
     frame.index = [f"car{i}" for i in range(n)] if named_rows and {*kinds} != {"w"} else frame.index
     assert columns(read(WRITERS[writer](frame))) == frame.to_dict("list")
 
@@ -207,6 +206,8 @@ def test_numbers_survive_a_round_trip(table, delimiter):
         ("a,b\n1,2\n,\n\n3,4\n\n", {"aligned": True}, {"a": [1, None, 3], "b": [2, None, 4]}),
         ('a\n1\n\n3\n""\n\n', {"aligned": True}, {"a": [1, None, 3, None]}),
         ("a,b\n1,2\n#N/A,3\n4,5\n", {}, {"a": [1, None, 4], "b": [2, 3, 5]}),
+        ("k,x\na,1\na,2\na,2\nSumme,5\n", {}, {"k": ["a", "a", "a"], "x": [1, 2, 2]}),
+        ("k,x\na,1\na,2\nb,3\n", {}, {"k": ["a", "a", "b"], "x": [1, 2, 3]}),
         ("name,x\na\0b,1\nc,2\n", {}, {"name": ["ab", "c"], "x": [1, 2]}),
     ],
 )  # fmt: skip

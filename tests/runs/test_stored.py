@@ -49,3 +49,10 @@ def test_a_stored_run_opens_whole(name, figure, tolerance, cli, monkeypatch):
         # It has gone on from its weights, and has not begun again.
         pairs = zip(before, run.model.parameters(), strict=True)
         assert 0 < max(torch.dist(a, b.cpu(), torch.inf) for a, b in pairs) < 0.1
+
+
+def test_a_stored_run_reads_its_table_as_it_did_in_training(monkeypatch):
+    monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+    run = driftwork.load(shutil.copytree(STORED / "regions", "run"), data=STORED / "regions.csv")
+    then = run.summary["test_log_prob"]
+    assert run.evaluate()["test_log_prob"] == pytest.approx(then, abs=1e-3)

@@ -8,6 +8,12 @@ class InputError(ValueError):
     """Something the user gave is wrong; the message names the cause."""
 
 
+class AmbiguousDecimal(InputError):
+    """A table needs its `group`'s option `decimal`. Its other columns have the mark `shown`."""
+
+    group, shown = "", "."
+
+
 class EnvironmentFault(InputError):
     """The user's environment failed. What an agent has learned so far is still sound."""
 

@@ -44,13 +44,12 @@ class Cells:
 
 def parse(text: pl.Series) -> Cells:
     """Of cells without spaces at their ends."""
-    value = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    kind = text.str.contains(".", literal=True).cast(pl.UInt8).to_numpy(writable=True)
-    kind[text.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").to_numpy()] = (
-        Kind.POINT_OR_THOUSANDS
-    )
-    kind[np.isinf(value)] = Kind.INFINITE
+    kind, value = _parse_plain(text)
     signed = np.zeros(len(text), bool)
+    others = np.flatnonzero(np.isnan(value))
+    if len(others := others[text.gather(others).str.contains(",", literal=True).to_numpy()]):
+        marks, value[others] = _parse_plain(text.gather(others).str.replace(",", ".", literal=True))
+        kind[others] = np.where(marks == Kind.POINT, Kind.COMMA, Kind.COMMA_OR_THOUSANDS)
     if len(others := np.flatnonzero(np.isnan(value))):
         cells = text.gather(others).to_frame("cell")
         found = cells.join(_parse_spelled(cells.unique()), "cell", "left", maintain_order="left")
@@ -58,6 +57,20 @@ def parse(text: pl.Series) -> Cells:
             found[name].to_numpy() for name in ("kind", "value", "signed")
         )
     return Cells(kind, value, signed)
+
+
+def _parse_plain(text: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Kinds and values of numbers as a program writes them. Other cells get NaN."""
+    cell = pl.col("cell")
+    found = text.to_frame("cell").select(
+        value=cell.cast(pl.Float64, strict=False),
+        point=cell.str.contains(".", literal=True),
+        either=cell.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"),
+    )
+    value, point, either = (column.to_numpy(writable=True) for column in found)
+    kind = np.where(point, np.uint8(Kind.POINT), np.uint8(Kind.WHOLE))
+    kind[either], kind[np.isinf(value)] = Kind.POINT_OR_THOUSANDS, Kind.INFINITE
+    return kind, value
 
 
 def _parse_spelled(cells: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from driftwork.core.errors import InputError
+from driftwork.core.errors import AmbiguousDecimal, InputError
 from driftwork.io.cells import Cells, Kind
 from driftwork.io.reading import Reading
 
@@ -60,7 +60,7 @@ class Census:
         Other columns never change what 1.250 or 1,250 means. They only show whether to ask.
         """
         commas, counts, notes = self.commas, self.counts * numeric[:, None], []
-        shown = {False: counts[:, Kind.POINT].any(), True: counts[:, Kind.COMMA].any()}
+        shown = {False: bool(counts[:, Kind.POINT].any()), True: bool(counts[:, Kind.COMMA].any())}
         option = self.how.option("decimal")
         for column in np.flatnonzero(numeric).tolist():
             comma, own = bool(commas[column]), counts[column]
@@ -80,9 +80,9 @@ class Census:
                 if either and (
                     shown[not comma] or not shown[comma] or own[Kind.POINT_OR_THOUSANDS]
                 ):
-                    raise self._ambiguous(column, either)
+                    raise self._ambiguous(column, either, shown[True])
                 if own[Kind.POINT_OR_THOUSANDS] and shown[True]:
-                    raise self._ambiguous(column, Kind.POINT_OR_THOUSANDS)
+                    raise self._ambiguous(column, Kind.POINT_OR_THOUSANDS, True)
             if 0 < self.signed[column] < own[: Kind.INFINITE].sum():
                 raise self._error(column, "signed", "has a sign that others in its column lack.")
             if self.signed[column]:
@@ -90,14 +90,12 @@ class Census:
                 notes.append(f"Column {self.names[column]!r} is read without the sign in {cell!r}.")
         return notes
 
-    def _ambiguous(self, column: int, kind: Kind) -> InputError:
+    def _ambiguous(self, column: int, kind: Kind, commas: bool) -> InputError:
         option = self.how.option("decimal")
-        return self._error(
-            column,
-            kind,
-            "could be a decimal or a number in the thousands. Name the decimal mark with "
-            f"{option}=. or {option}=,",
-        )
+        text = "could be a decimal or a number in the thousands. Name the decimal mark with "
+        error = AmbiguousDecimal(*self._error(column, kind, f"{text}{option}=. or {option}=,").args)
+        error.group, error.shown = self.how.group, ".,"[commas]
+        return error
 
     def _error(self, column: int, kind: int | str, text: str) -> InputError:
         line, cell = self._first[column, kind]

@@ -11,12 +11,13 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.io.reading import Reading
+from driftwork.io.records import numbered
 from driftwork.io.suffixes import suffix_of
 from driftwork.io.text import TextFile
 
 Lambdas = tuple[float, ...]
 _VALUES = r'(\([-+\d., ]+\)|[-+\d.]+) *"'
-_HOW = Reading(group="", decimal=".", header=False, codes=False)
+_HOW = Reading(group="", decimal=".", encoding="latin-1", codes=False)
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,14 @@ class Dhdl:
     """What the header of a file says.
 
     Attributes:
-        state: The number of its own state; old versions do not write it.
+        start, width: Its count of lines, and the count of columns below it.
+        state: The number of its own state; it is not written under replica exchange.
         foreign: By column, the λ at which it holds ΔH, in kJ/mol.
     """
 
     path: Path
+    start: int
+    width: int
     kelvin: float
     state: int | None
     lambdas: Lambdas
@@ -45,12 +49,12 @@ class Dhdl:
 
     def work_to(self, others: list["Dhdl"]) -> list[np.ndarray]:
         """H(other) - H(own) of each frame, for each of the other states."""
+        from driftwork.io.rows import BLANKS, Layout
         from driftwork.io.tables import Table
 
         names = [f"x{self._column(each)}" for each in others]
-        if len((table := Table(self.path, _HOW)).names) <= max(self.foreign):
-            raise InputError(f"{self.path} has fewer columns than its legends name.")
-        records = table.read([*dict.fromkeys(names)])
+        layout = Layout(BLANKS, numbered(self.width), self.start, None, True, "", [])
+        records = Table(self.path, _HOW, layout).read([*dict.fromkeys(names)])
         places = [records.names.index(name) for name in names]
         values = np.concatenate([piece[:, places] for piece in records.pieces()])
         if len(bad := np.flatnonzero(np.isnan(values).any(1))):
@@ -65,8 +69,8 @@ class Dhdl:
                 "between them, or run with calc-lambda-neighbors = -1."
             )
         # λ is printed to four decimals, so two states may look alike.
-        numbered = min(self.foreign) + (other.state or 0)
-        return numbered if numbered in found else found[0]
+        by_state = min(self.foreign) + (other.state or 0)
+        return by_state if by_state in found else found[0]
 
 
 def paired(firsts: list[Any], seconds: list[Any], leg: bool) -> list[tuple[Dhdl, Dhdl]]:
@@ -89,7 +93,16 @@ def paired(firsts: list[Any], seconds: list[Any], leg: bool) -> list[tuple[Dhdl,
             "or those of all the states as windows=."
         )
     if leg:
-        pairs = [*itertools.pairwise(sorted(files, key=lambda each: each.place))]
+        # A schedule may list one λ several times, and no work lies between such states.
+        pairs = [
+            (a, b)
+            for a, b in itertools.pairwise(sorted(files, key=lambda each: each.place))
+            if not (
+                a.state is None
+                and a.place == b.place
+                and [*a.foreign.values()].count(a.lambdas) > 1
+            )
+        ] or [(files[0], files[1])]
     else:
         pairs = [*zip(files, files[len(firsts) :], strict=False)]
     for first, second in pairs:
@@ -134,18 +147,21 @@ def _read_header(path: object) -> Dhdl | None:
     legends = re.findall(rf'(?m)^@ *s(\d+) +legend +"\\(?:xD\\f\{{\}}|8D\\4)H.* {_VALUES}', top)
     if not legends:
         return None
-    subtitle = re.search(rf'(?m)^@ *subtitle +"T = ([\d.]+) \(K\)(.*)= {_VALUES}', top)
-    if not subtitle:
+    subtitle = re.search(rf'(?m)^@ *subtitle +"T = ([\d.]+) \(K\)(?:(.*)= {_VALUES})?', top)
+    slopes = re.findall(rf'(?m)^@ *s\d+ +legend +"dH/d.* {_VALUES}', top)
+    if not subtitle or not (subtitle[3] or slopes) or "Thermodynamic state" in top:
         raise InputError(
-            f"{path} names no temperature and λ state of its own, as with an expanded ensemble. "
+            f"{path} is not of one temperature and one λ state, as with an expanded ensemble. "
             "Give a file for each state."
         )
-    state = re.search(r"state (\d+)", subtitle[2])
+    state = re.search(r"state (\d+)", subtitle[2] or "")
     return Dhdl(
         path,
+        top.count("\n"),
+        1 + len(re.findall(r"(?m)^@ *s\d+ +legend", top)),
         float(subtitle[1]),
         int(state[1]) if state else None,
-        _lambdas(subtitle[3]),
+        _lambdas(subtitle[3] or ",".join(slopes)),
         {int(number) + 1: _lambdas(values) for number, values in legends},
     )
 

@@ -21,7 +21,7 @@ from driftwork.io.text import TextFile
 # The first of two that fit equally well is taken.
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, " ")
 # So many lines are looked at, or fewer if they hold so many characters.
-_LINES, _CHARACTERS, _LEAST_LINES = 600, 200_000, 8
+_LINES, _CHARACTERS, _LEAST_LINES = 600, 50_000, 8
 _PLUMED = "#! FIELDS"
 
 
@@ -86,19 +86,23 @@ class _Sample:
         top = [row for row in self.rows if not row.marked][:1]
         if self.delimiter not in (BLANKS, " ") or any(len(row.numbers) for row in self.even):
             top += [row for row in self.rows if not len(row.numbers)]
-        steps = np.diff([row.values[0] for row in self.even])
-        return any(len(row.cells) == self.width for row in top) or {*steps} == {1}
+        steps = np.diff([row.values[0] for row in self.even if row.kinds[0] == Kind.WHOLE])
+        return any(len(row.cells) == self.width for row in top) or (
+            len(steps) > 1 and {*steps} == {1}
+        )
 
     @cached_property
     def score(self) -> float:
         """Under the right delimiter rows are equally wide, and cells are numbers or plain text."""
         worth = 0.0
         for row in self.even:
-            texts = [row.cells[i] for i in np.flatnonzero(row.kinds == Kind.TEXT)]
+            # Between single spaces, an empty cell is more often padding.
+            empty = (row.kinds == Kind.EMPTY) & (self.delimiter == " ")
+            texts = [row.cells[i] for i in np.flatnonzero((row.kinds == Kind.TEXT) | empty)]
             plain = sum(not re.search(r'[\t;|,"\n]', text) for text in texts)
             worth += (self.width - len(texts) + plain / 4) / self.width
         # The constant lets the widths decide where no cell is plain.
-        return (worth + len(self.even) / 100) / len(self.typical) / (2 - self.splits_the_top)
+        return (worth + len(self.even) / 100) / len(self.typical)
 
     @cached_property
     def numeric(self) -> np.ndarray:
@@ -177,7 +181,7 @@ def _top(file: TextFile) -> list[str]:
             if line.strip() and not line.startswith(COMMENT_MARKS):
                 filled += 1
             size += len(line)
-            if filled >= _LINES or size > _CHARACTERS * (1 if filled >= _LEAST_LINES else 100):
+            if filled >= _LINES or size > _CHARACTERS * (1 if filled >= _LEAST_LINES else 400):
                 break
     return lines
 
@@ -194,10 +198,10 @@ def _best_sample(file: TextFile, lines: list[str], how: Reading) -> _Sample:
                 continue
     if not samples:
         raise InputError(f"{file.path} has a quote that never closes, or is no table.")
-    best = max(samples, key=lambda each: (each.width > 1) * each.score)
+    best = max(samples, key=lambda each: (each.width > 1) * each.score * (1 + each.splits_the_top))
     if (single := samples[-1]).delimiter != NONE:
         return best
-    if best.width == 1 or (not best.splits_the_top and single.score > best.score):
+    if best.width == 1 or (not best.splits_the_top and single.score >= best.score):
         return best if best.delimiter == "," and how.decimal == "." else single
     commas = best.delimiter == "," and all(len(row.numbers) for row in single.typical)
     return single if commas and _are_decimals(file, best, how) else best

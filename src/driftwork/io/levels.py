@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.text import level
+from driftwork.io.cells import MISSING
 
 # No model takes so many categories, so further ones are not told apart.
 MAX_SPELLINGS = 50_000
+# Among words, only as programs spell them: Na is sodium.
 _MISSING = {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "?", "-"}
 # "NA" or "-" in this share of the rows is a value. If it is not, little is lost by modelling it.
 _COMMON = 0.2
@@ -38,9 +40,9 @@ class Spellings:
 
     def markers(self, known: Collection[str] | None) -> set[str]:
         """The texts that stand for a missing value, by the column's others or a model's `known`."""
-        markers = _MISSING & self.codes.keys()
         if known is not None:
-            return markers - {*known}
+            return {text for text in self.codes if text.lower() in MISSING} - {*known}
+        markers = _MISSING & self.codes.keys()
         others = [text for text in self.codes if text and text not in _MISSING]
         if others:
             common = {

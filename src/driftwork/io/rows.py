@@ -18,7 +18,7 @@ from driftwork.io.text import TextFile
 BLANKS, NONE = "blanks", "\n"
 COMMENT_MARKS = ("#", "@")
 _EXCEL_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
-_BLOCK = 2**19
+_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,13 @@ class Rows:
         return [text.format(line_numbers(lines)) for text, lines in self._named.items() if lines]
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, pl.Series]]:
-        self._named, done = {}, self.layout.start
+        self._named, done, size = {}, self.layout.start, 0
         with self.file.open() as file:
             next(itertools.islice(file, done, done), None)
             while block := _next_block(file):
                 lines, counts, cells = self._split(block, file, done)
                 done += len(block)
+                self.file.require_small(size := size + sum(map(len, block)))
                 lines, cells = self._rectangle(lines, counts, cells.str.strip_chars())
                 if len(lines):
                     yield lines.astype(np.uint32), cells
@@ -79,14 +80,10 @@ class Rows:
         self, block: list[str], file: IO[str], done: int
     ) -> tuple[np.ndarray, np.ndarray, pl.Series]:
         """Each row's line and count of cells, and the cells. A quoted cell may extend the block."""
-        text, delimiter = "".join(block), self.layout.delimiter
-        if "\0" in text:
+        if "\0" in (text := "".join(block)):
             block[:] = [line.replace("\0", "") for line in block]
-        if '"' not in text:
-            rows = pl.Series(block).str.strip_chars(None if delimiter == BLANKS else "\n")
-            if delimiter == BLANKS:
-                rows, delimiter = rows.str.replace_all(r"[ \t]+", " "), " "
-            rows = rows.str.split(delimiter)
+        delimiter = self.layout.delimiter
+        if (rows := _split_simple(pl.Series(block), delimiter, '"' in text)) is not None:
             return done + 1 + np.arange(len(rows)), rows.list.len().to_numpy(), rows.explode()
 
         def extended() -> Iterator[str]:
@@ -156,6 +153,20 @@ class Rows:
 
     def _name(self, note: str, lines: Iterable[int]) -> None:
         self._named.setdefault(note, []).extend(lines)
+
+
+def _split_simple(lines: pl.Series, delimiter: str, quoted: bool) -> pl.Series | None:
+    """As `split`, and several times as fast, unless some quotes do more than enclose a cell."""
+    lines = lines.str.strip_chars(None if delimiter == BLANKS else "\n")
+    if delimiter == BLANKS:
+        lines, delimiter = lines.str.replace_all(r"[ \t]+", " "), " "
+    if quoted:
+        mark = f"\\x{ord(delimiter):02x}"
+        cell = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
+        if not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
+            return None
+        lines = lines.str.replace_all('"', "", literal=True)
+    return lines.str.split(delimiter)
 
 
 def _next_block(file: IO[str]) -> list[str]:

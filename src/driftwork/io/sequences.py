@@ -9,7 +9,7 @@ import numpy as np
 from driftwork.core.errors import InputError
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records, numbered
-from driftwork.io.text import TextFile
+from driftwork.io.text import MAX_BYTES, TextFile
 
 LENGTH = 128
 
@@ -22,7 +22,8 @@ def read_lines(path: Path, how: Reading) -> Records:
     """
     file = TextFile(path, how)
     with file.open() as text:
-        lines = enumerate(text.read().rstrip("\n").split("\n"), 1)
+        file.require_small(len(whole := text.read(MAX_BYTES + 1)))
+    lines = enumerate(whole.rstrip("\n").split("\n"), 1)
     rows = {
         number: line.split() if how.tokens == "words" or not line.strip() else line
         for number, line in lines

@@ -46,7 +46,7 @@ class TextFile:
             raise InputError(f"{path}: no such file.")
         self.path, self.notes = path, list[str]()
         self._advice = f"Name its encoding with {how.option('encoding')}=, such as cp1252."
-        self._require_small(path.stat().st_size)
+        self.require_small(path.stat().st_size)
         self.encoding = how.encoding or self._detected()
 
     @contextlib.contextmanager
@@ -75,17 +75,17 @@ class TextFile:
             raise InputError(f"{self.path} cannot be read: {error}.") from error
 
     def _detected(self) -> str:
-        sample = b""
         with self._bytes() as file:
             while block := file.read(2**17) + file.readline(2**17):
-                self._require_small(file.tell())
-                sample = sample or block * (not block.isascii())
-        if not sample:
-            return "utf-8"
+                self.require_small(file.tell())
+                if not block.isascii():
+                    break
+            else:
+                return "utf-8"
         import chardet
 
         # Digits and repeats would drown the few letters that tell one code page from another.
-        words = b" ".join(dict.fromkeys(re.findall(rb"[^\d,;\t\r\n]+", sample)))
+        words = b" ".join(dict.fromkeys(re.findall(rb"[^\d,;\t\r\n]+", block)))
         found = chardet.detect(words, max_bytes=len(words), include_encodings=_ENCODINGS)
         if not (encoding := found["encoding"]):
             raise InputError(f"{self.path} is not a text file. Save the table as CSV or Parquet.")
@@ -93,7 +93,7 @@ class TextFile:
             self.notes.append(f"Read as {encoding}. Are letters wrong? {self._advice}")
         return encoding
 
-    def _require_small(self, size: int) -> None:
+    def require_small(self, size: int) -> None:
         if size > MAX_BYTES:
             raise InputError(
                 f"{self.path} is larger than the limit of {MAX_BYTES // 10**9} GB for text. Save "

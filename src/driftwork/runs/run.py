@@ -14,7 +14,7 @@ from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
-from driftwork.core.errors import InputError
+from driftwork.core.errors import AmbiguousDecimal, InputError
 from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
@@ -251,7 +251,14 @@ class Run:
     ) -> Parts:
         """Unfitted objects, from what `reconnected` gives."""
         stored = self.folder.fingerprint()
-        parts = Parts.build(config, stored, whole, place)
+        try:
+            parts = Parts.build(config, stored, whole, place)
+        except AmbiguousDecimal as error:
+            # A run may have taken the mark from other columns. Its fingerprint shows if it did.
+            if config.get(error.group, {}).get("decimal", "") is not None:
+                raise
+            config[error.group]["decimal"] = error.shown
+            return self.rebuild(config, notes, whole, place)
         if not parts.case.matches(stored):
             advice = "The problem's values have changed since training. Restore it, or train again."
             raise InputError(" ".join([*notes, advice]))

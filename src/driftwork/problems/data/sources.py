@@ -33,7 +33,10 @@ class Wishes:
 
 
 class Source(ABC):
+    """`levels` are the categories of the stored run that these data are read for, if any."""
+
     wishes = Wishes()
+    levels: dict[str, list[str]] | None = None
 
     def reading(self, tokens: bool) -> Reading:
         return Reading(
@@ -86,6 +89,7 @@ class File(Source):
             tokens=self.tokens if tokens else None,
             conditions=self.wishes.condition,
             categorical=self.wishes.categorical,
+            levels=self.levels,
             skipped=self.wishes.ignore,
         )
 

@@ -39,6 +39,7 @@ class DataCase:
         self.facts: dict[str, Any] = {}
         stored = _codec(setup.stored) if setup.stored else None
         if self.whole:
+            self.source.levels = stored.levels if stored else None
             self.data = data = Prepared(self.source, self.tokens, stored)
             like = torch.zeros((), dtype=setup.dtype or torch.float32, device=setup.device)
             self.codec = data.codec
