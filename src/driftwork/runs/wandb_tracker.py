@@ -1,7 +1,6 @@
 """Weights & Biases: it never prompts, and no fault of the network stops a run."""
 
 import contextlib
-import netrc
 import os
 import re
 import uuid
@@ -15,7 +14,9 @@ from driftwork.core.errors import InputError
 from driftwork.core.files import write_text
 from driftwork.runs.folder import Folder
 
-_SECONDS_TO_CONNECT = 30
+# wandb's own limits are 90 s to connect, and none to finish.
+_SECONDS_TO_CONNECT, _SECONDS_TO_FINISH = 30, 60
+_LOCAL_MODES = ("disabled", "offline", "dryrun")
 
 
 class Wandb:
@@ -31,18 +32,14 @@ class Wandb:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        mode = os.environ.get("WANDB_MODE", "online")
-        if mode == "online" and not _logged_in():
-            mode = "offline"
-        if mode == "online" and not self.may_upload:
-            warnings.warn(
-                "Logging offline: add trust=true to upload where the run says.", stacklevel=2
-            )
-            mode = "offline"
+        mode, self.limits = _users_settings()
         try:
+            if mode not in _LOCAL_MODES and (obstacle := self._obstacle()):
+                warnings.warn(f"Logging offline: {obstacle}", stacklevel=2)
+                mode = "offline"
             self._start(folder, config, mode)
         except wandb.Error as error:
-            if mode != "online":
+            if mode in _LOCAL_MODES:
                 raise
             # Compute nodes often have the user's key but no way out.
             warnings.warn(f"Logging offline: wandb failed to connect. {error}", stacklevel=2)
@@ -71,7 +68,27 @@ class Wandb:
                 # So a wandb sweep hands it out again, rather than counting it as done.
                 self.run.mark_preempting()
         with self._forgiving():
-            self.run.finish(exit_code=int(summary["status"] != "finished"))
+            try:
+                self.run.finish(exit_code=int(summary["status"] != "finished"))
+            except TimeoutError:
+                warnings.warn(
+                    f"wandb had not uploaded everything after {self.limits['finish_timeout']:g} s. "
+                    f"`wandb sync {self.run.settings.sync_dir}` sends the rest.",
+                    stacklevel=2,
+                )
+
+    def _obstacle(self) -> str | None:
+        """Why this run cannot upload, if that is known without a connection."""
+        from wandb.sdk import wandb_setup
+        from wandb.sdk.lib import wbauth
+
+        if not self.may_upload:
+            return "add trust=true to upload where the run says."
+        # The search that `wandb.init` makes. `wandb.login` would also call the server.
+        host = wandb_setup.singleton().settings.base_url
+        if not wbauth.authenticate_session(host=host, source="driftwork", prompt=False):
+            return f"not logged in to {host}. Run `wandb login`, or `wandb offline` to stay so."
+        return None
 
     @contextlib.contextmanager
     def _forgiving(self) -> Iterator[None]:
@@ -102,7 +119,8 @@ class Wandb:
             settings=wandb.Settings(
                 silent=True,
                 console="off",
-                init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _SECONDS_TO_CONNECT)),
+                **self.limits,
+                finish_timeout_raises=True,
                 host="driftwork",
                 disable_git=True,
                 x_save_requirements=False,
@@ -124,12 +142,20 @@ def _identity(folder: Folder) -> str:
     return identity
 
 
-def _logged_in() -> bool:
-    """Whether wandb will find a key. Without one it would prompt."""
-    if os.environ.get("WANDB_API_KEY"):
-        return True
-    host = os.environ.get("WANDB_BASE_URL", "api.wandb.ai").split("//")[-1].rstrip("/")
-    try:
-        return host in netrc.netrc(os.environ.get("NETRC")).hosts
-    except (OSError, netrc.NetrcParseError):
-        return False
+def _users_settings() -> tuple[str, dict[str, Any]]:
+    """The mode and time limits, from wandb's settings files, its variables and `wandb.setup`."""
+    import wandb
+    from wandb.sdk import wandb_setup
+
+    session = wandb_setup.singleton().settings
+    # wandb reads them once in a process, and would miss a `wandb offline` between two runs.
+    now = wandb.Settings(
+        settings_system=session.settings_system,
+        silent=True,
+        init_timeout=_SECONDS_TO_CONNECT,
+        finish_timeout=session.finish_timeout or _SECONDS_TO_FINISH,
+    )
+    now.update_from_system_settings()
+    now.update_from_env_vars(dict(os.environ))
+    limits = {"init_timeout": now.init_timeout, "finish_timeout": now.finish_timeout}
+    return now.mode if now.mode in _LOCAL_MODES else session.mode, limits
