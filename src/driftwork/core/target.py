@@ -1,20 +1,26 @@
 """A density as a method sees it: values and scores on all of R^d, and nothing else."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from driftwork.core.errors import InputError
 from driftwork.core.particles import Particles
 
 LogDensity = Callable[[Tensor], Tensor]
 WithScore = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+# A formula for the score and autograd agree to rounding; a part that autograd misses is far larger.
+_SAME_SCORE = 1e-3
 
 
 class Target:
     """An unnormalised log-density, `(n, d) -> (n,)`, that counts its evaluations.
 
     NaN and +inf are counted and returned as -inf, which is zero weight; the score is zero there.
+    `target(x)` is differentiable in `x`, with the score as its gradient.
 
     Args:
         with_score: Values and gradients together, where that beats autograd or replaces it.
@@ -59,10 +65,13 @@ class Target:
         """The zero vector, which also carries the target's dtype and device."""
         return torch.zeros(self.dim, dtype=self.dtype, device=self.device)
 
-    @torch.no_grad()
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
-        return self._tally(x, torch.cat([self._log_density(part) for part in x.split(self._batch)]))
+        if x.requires_grad and torch.is_grad_enabled():
+            return _WithScore.apply(x, self)
+        with torch.no_grad():
+            values = [self._log_density(part) for part in x.split(self._batch)]
+            return self._tally(x, torch.cat(values))
 
     @torch.no_grad()
     def with_score(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,6 +94,19 @@ class Target:
             (score,) = torch.autograd.grad(value.sum(), x)
         return value.detach(), score
 
+    def _score_with_graph(self, x: Tensor, score: Tensor) -> Tensor:
+        """`score` again, as a function of `x`, for second derivatives."""
+        value, again = self._log_density(x), torch.zeros_like(x)
+        self._evaluations += len(x)
+        if value.requires_grad:
+            (again,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+        if not (again - score).norm() <= _SAME_SCORE * (1 + score.norm()):
+            raise InputError(
+                "create_graph=True needs a target that is finite at these points, and that "
+                "autograd can differentiate. This one has first derivatives only."
+            )
+        return again
+
     def _tally(self, x: Tensor, value: Tensor) -> Tensor:
         # A trajectory that blew up is the sampler's doing, so it is not held against the density.
         sane = x.square().sum(-1) < 1e30
@@ -92,3 +114,21 @@ class Target:
         self._evaluations += len(x)
         self._undefined += (sane & ~defined).sum()
         return torch.where(sane & defined, value, -torch.inf)
+
+
+class _WithScore(torch.autograd.Function):
+    """Autograd alone would give NaN outside the support, and miss a function written in NumPy."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, target: Target) -> Tensor:
+        value, score = target.with_score(x.detach())
+        context.save_for_backward(x, score)
+        context.target = target
+        return value
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        x, score = context.saved_tensors
+        if torch.is_grad_enabled():
+            score = context.target._score_with_graph(x, score)
+        return gradient.unsqueeze(-1) * score, None
