@@ -2,11 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.random import stream
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ class Rows:
     size: int
     take: Callable[[Tensor, torch.Generator], Batch]
 
+    @staticmethod
+    def of(x: Tensor) -> "Rows":
+        whole = Batch(x.flatten(1), Context.empty(x))
+        return Rows(len(x), lambda index, _: whole[index])
+
     def draw(self, n: int, generator: torch.Generator) -> Batch:
         index = torch.randint(self.size, (n,), generator=generator, device=generator.device)
         return self.take(index, generator)
@@ -105,13 +114,40 @@ class Dataset:
     @staticmethod
     def of(train: Tensor, validation: Tensor) -> "Dataset":
         """Plain tensors `(n, ...)` in random order, of about unit scale and with no context."""
-
-        def rows(x: Tensor) -> Rows:
-            whole = Batch(x.flatten(1), Context.empty(x))
-            return Rows(len(x), lambda index, _: whole[index])
-
         tokens = 0 if train.is_floating_point() else int(max(train.max(), validation.max())) + 1
-        return Dataset(tuple(train.shape[1:]), rows(train), rows(validation), vocabulary=tokens)
+        shape = tuple(train.shape[1:])
+        return Dataset(shape, Rows.of(train), Rows.of(validation), vocabulary=tokens)
+
+    def batch_of(self, loaded: Any, like: Tensor) -> Batch:
+        """What a `DataLoader` gave: a tensor `(n, *shape)`, or a sequence of just that tensor."""
+        x = loaded[0] if isinstance(loaded, list | tuple) and len(loaded) == 1 else loaded
+        if self.features:
+            raise InputError("A DataLoader cannot feed a model that has conditions or labels.")
+        if not isinstance(x, Tensor):
+            raise InputError(
+                f"A batch must be one tensor of rows, and the DataLoader gave a {type(x).__name__}."
+                " To drop labels, pick the tensor in a collate_fn or in on_before_batch_transfer."
+            )
+        if x.shape[1:] not in (self.shape, (self.dim,)):
+            raise InputError(
+                f"The DataLoader gave a batch of shape {tuple(x.shape)}, but the model was made "
+                f"for rows of shape {self.shape}."
+            )
+        if self.vocabulary and x.is_floating_point():
+            raise InputError(f"Tokens are integers, and the DataLoader gave {x.dtype}.")
+        x = x.flatten(1).to(like.device, torch.long if self.vocabulary else like.dtype)
+        return Batch(x, Context.empty(x))
+
+    def rows_of(self, loader: Iterable[Any], most: int, like: Tensor) -> Rows:
+        """The rows of its first batches, up to about `most`, shuffled."""
+        parts, count = [], 0
+        for loaded in loader:
+            parts.append(self.batch_of(loaded, like).x)
+            if (count := count + len(parts[-1])) >= most:
+                break
+        if not count:
+            raise InputError("The DataLoader gave no rows.")
+        return Rows.of(torch.cat(parts)[torch.randperm(count, generator=stream(0, "rows"))])
 
     @property
     def dim(self) -> int:

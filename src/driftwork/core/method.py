@@ -1,15 +1,18 @@
 """What a method must offer to be trained, stored and evaluated."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
 
+from driftwork.core.errors import InputError
 from driftwork.core.graphs import EAGER, Launcher
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.team import ALONE, Team
+from driftwork.core.updates import follow_optimisers
 
 
 class Monitor:
@@ -81,9 +84,26 @@ class Recorder(Solver):
 
 
 class Learner(Method):
-    """A method trained by gradient descent on one loss. It draws its own batches."""
+    """A method trained by gradient descent on one loss. It draws its own batches.
+
+    After `prepare`, any loop that steps a torch optimiser on `loss` trains it.
+
+    Attributes:
+        updates: The number of optimiser steps so far. It is not in the state dict.
+        automatic: Whether each step of an optimiser on its weights calls `after_step`.
+    """
 
     lr: float
+    updates = 0
+    automatic = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        follow_optimisers(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        follow_optimisers(self)
 
     @property
     def converged(self) -> bool:
@@ -91,7 +111,7 @@ class Learner(Method):
         return False
 
     def optimiser(self) -> torch.optim.Optimizer:
-        """With one group of weights. The trainer warms its learning rate up, and then lowers it."""
+        """The trainer warms up the learning rate of each group of weights, and then lowers it."""
         trained = [each for each in self.parameters() if each.requires_grad]
         return torch.optim.Adam(trained, self.lr, betas=(0.9, 0.99), fused=True)
 
@@ -102,8 +122,36 @@ class Learner(Method):
         Both are averaged over ranks. What is no mean over the batch takes `team.join` of it.
         """
 
+    def loss_on(self, batch: Any, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        """`loss`, on a batch from a `DataLoader`. Only a model of data has one."""
+        raise InputError(
+            f"{type(self).__name__} draws its own batches, and has no use for a DataLoader. Leave "
+            "it out; the Trainer's limit_train_batches sets the length of an epoch."
+        )
+
+    def reading(
+        self, train: Iterable[Any] | None, validation: Iterable[Any] | None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, a model of data prepares and checks itself on rows from these batches."""
+        return contextlib.nullcontext()
+
+    def on_step(self, step: int) -> None:
+        """Called once after update number `step`, counted from 1: the place to average weights."""
+
     def after_step(self, step: int) -> None:
-        """Called after update number `step`, counted from 1: the place to average weights."""
+        """Say that update number `step` is done, as a torch optimiser does by itself."""
+        if step != self.updates:
+            self.updates = step
+            self.on_step(step)
+
+    @contextlib.contextmanager
+    def manual(self) -> Iterator[None]:
+        """Meanwhile, an optimiser's step does not call `after_step`."""
+        before, self.automatic = self.automatic, False
+        try:
+            yield
+        finally:
+            self.automatic = before
 
 
 class Agent(Method):
@@ -113,12 +161,14 @@ class Agent(Method):
         steps: Taken in the environment so far.
         round: The steps in which each copy of the environment takes one.
         best: The policy as it was at `best_step`, when it scored highest; 0 is before any score.
+        decaying: The optimisers whose learning rate the agent itself lowers.
     """
 
     steps: int
     round: int
     best: nn.Module
     best_step: int
+    decaying: Sequence[torch.optim.Optimizer] = ()
 
     @property
     def optimisers(self) -> list[torch.optim.Optimizer]:

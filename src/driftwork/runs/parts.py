@@ -149,6 +149,8 @@ def _restore(method: Method, checkpoint: dict[str, Any]) -> None:
         method.load_state_dict(state)
     except (RuntimeError, TypeError, KeyError) as error:
         raise InputError("The run's checkpoint does not fit its config.yaml.") from error
+    if isinstance(method, Learner):
+        method.updates = checkpoint["global_step"]
 
 
 def gpus_for(hardware: Hardware) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.random import stream
 from driftwork.training.module import MethodModule
@@ -16,6 +17,8 @@ _SECONDS_A_CALL = 0.1
 
 class AgentModule(MethodModule[Agent]):
     """Trains an `Agent`. `max_steps` and `global_step` count the environment's.
+
+    An epoch ends each time that the policy is scored. A scheduler steps with its optimiser.
 
     Args:
         pauses: Callbacks are run at every multiple of each of these, and at times in between.
@@ -41,9 +44,30 @@ class AgentModule(MethodModule[Agent]):
     def configure_optimizers(self) -> list[torch.optim.Optimizer] | None:
         return self.method.optimisers or None
 
+    def on_fit_start(self) -> None:
+        trainer, agent = self.trainer, self.method
+        if trainer.fit_loop._data_source.instance is not self:
+            raise InputError("An agent gathers its own data, and has no use for a DataLoader.")
+        if agent.optimisers and trainer.optimizers != agent.optimisers:
+            raise InputError(
+                "An agent steps its own optimisers, so configure_optimizers must return "
+                "self.method.optimisers. To use others, assign them to it first."
+            )
+        for config in trainer.lr_scheduler_configs:
+            self._follow(config.scheduler)
+        # A step that no call ends at would be missed by whoever waits for it.
+        saves = [getattr(each, "_every_n_train_steps", 0) for each in trainer.checkpoint_callbacks]
+        wanted = [] if self.managed else [trainer.log_every_n_steps, *saves]  # type: ignore[attr-defined]
+        self._pauses = [*self.pauses, *filter(None, wanted)]
+        super().on_fit_start()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> int | None:
+        scored, self.noteworthy = self.noteworthy, False
+        return -1 if scored and not self.managed else None
+
     def training_step(self, batch: int, batch_idx: int) -> None:
         agent, started = self.method, time.monotonic()
-        end = min((agent.steps // each + 1) * each for each in self.pauses)
+        end = min((agent.steps // each + 1) * each for each in self._pauses)
         end = min(end, self.trainer.max_steps) if self.trainer.max_steps > 0 else end
         try:
             while True:
@@ -59,6 +83,11 @@ class AgentModule(MethodModule[Agent]):
             # Lightning would count the steps of every optimiser, and stand still in the warm-up.
             loop = self.trainer.fit_loop.epoch_loop.manual_optimization
             loop.optim_step_progress.total.completed = agent.steps
+        if not self.managed:
+            curves = self.curves()
+            values = agent.team.mean(torch.tensor([*curves.values()], dtype=torch.float64))
+            logged = self.noteworthy or self.is_log_step(agent.steps)
+            self.publish(dict(zip(curves, values, strict=True)), agent.steps, logged)
 
     def curves(self) -> dict[str, float]:
         return self.method.curves()
@@ -70,3 +99,13 @@ class AgentModule(MethodModule[Agent]):
         agent = self.method
         content = {"state_dict": agent.best.state_dict(), "global_step": agent.best_step}
         return content if agent.best_step else None
+
+    def _follow(self, scheduler: Any) -> None:
+        """Under manual optimisation Lightning leaves schedulers to the module."""
+        if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+            raise InputError("An agent's scheduler steps with each update, and can watch no curve.")
+        agent, optimiser = self.method, scheduler.optimizer
+        agent.decaying = [each for each in agent.decaying if each is not optimiser]
+        self._fitting.callback(
+            optimiser.register_step_post_hook(lambda *_: scheduler.step()).remove
+        )

@@ -36,6 +36,8 @@ def fit(job: "Job") -> None:
     else:
         assert isinstance(job.method, Learner)
         module = LearnerModule(job.method, job.seed, job.monitor, job.optimiser)
+    # The keeper logs, saves and stops by steps.
+    module.managed = True
     if job.compile:
         _compile(job)
     team = job.method.team

@@ -114,7 +114,9 @@ class OffPolicy(Explorer):
 
     @functools.cached_property
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adam(each.tensors(), self.lr, fused=True) for each in self._trained]
+        """The critics' and then the actor's. Others may be assigned, and keep their own rates."""
+        self.decaying = [torch.optim.Adam(n.tensors(), self.lr, fused=True) for n in self._trained]
+        return [*self.decaying]
 
     @property
     def temperature(self) -> float:
@@ -182,7 +184,7 @@ class OffPolicy(Explorer):
 
     def descend(self, loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
         """Step on the gradient for this optimiser's weights, and compute no other."""
-        weights = optimiser.param_groups[0]["params"]
+        weights = [each for group in optimiser.param_groups for each in group["params"]]
         for each, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
             each.grad = gradient
         optimiser.step()
@@ -227,7 +229,8 @@ class OffPolicy(Explorer):
         self.require_sound()
         slowing = (1 + self.updated / self.lr_decay) ** 0.5 if self.lr_decay else 1
         for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = self.lr / slowing
+            if optimiser in self.decaying:
+                optimiser.param_groups[0]["lr"] = self.lr / slowing
         if self.normalise:
             self.features.observe(self.replay.latest(self.steps - self._refreshed).observation)
             before, self.unit = self.unit, self.scale.value

@@ -115,7 +115,7 @@ class PISC(Steering, Learner):
         reward = self.system.temperature * weights.finite_mean(log_weight)
         return {"reward": reward} | ({} if self.system.limit else {"ess": weights.ess(log_weight)})
 
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         update_average(self.average, self.network, step)
 
     @torch.no_grad()
@@ -143,7 +143,8 @@ class PISC(Steering, Learner):
             with torch.enable_grad():
                 u = control.field(control.table[:, None], states[:-1], None)
                 (u * (variance * u / 2 - kicks)).sum(0).mean().backward()
-            optimiser.step()
+            with self.manual():
+                optimiser.step()
             optimiser.zero_grad()
         self.average.load_state_dict(self.network.state_dict())
 

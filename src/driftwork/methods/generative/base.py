@@ -1,7 +1,9 @@
 """What all generative models share: p(row) = p(conditions) p(labels | conditions) p(x | both)."""
 
+import contextlib
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -65,6 +67,7 @@ class Generative(Learner):
     noise_size: int
     found: Groundwork
     like: Tensor
+    _given: Batch | None = None
 
     def __init__(
         self,
@@ -136,9 +139,10 @@ class Generative(Learner):
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         data = self.data
-        assert data.train and data.validation
+        if not (data.train and data.validation):
+            raise InputError("Training needs training rows, and held-out rows for validation.")
         monitor.show("fitting a starting point", 0.0)
-        most = min(_FITTED_ROWS, _FITTED_VALUES // (data.dim + data.features))
+        most = self._fitted_rows
         train, held_out = data.train.first(most, generator), data.validation.first(most, generator)
         context = train.context[: len(train) if data.conditional else 1]
         conditions = Context(context.labels[:, : data.given].clone(), context.numbers.clone())
@@ -148,13 +152,38 @@ class Generative(Learner):
         self.selection.begin(self.check(None))
 
     def batch(self, generator: torch.Generator) -> Batch:
+        if self._given is not None:
+            return self._given
         assert self.data.train
         return self.data.train.draw(self.batch_size, generator)
+
+    def loss_on(self, batch: Any, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        # Through `batch`, so that a subclass need override nothing but `loss`.
+        self._given = self.data.batch_of(batch, self.like)
+        try:
+            return self.loss(generator)
+        finally:
+            self._given = None
+
+    @contextlib.contextmanager
+    def reading(
+        self, train: Iterable[Any] | None, validation: Iterable[Any] | None
+    ) -> Iterator[None]:
+        data = self.data
+        rows = [
+            own if loader is None else data.rows_of(loader, self._fitted_rows, self.like)
+            for loader, own in ((train, data.train), (validation, data.validation))
+        ]
+        self.data = replace(data, train=rows[0], validation=rows[1])
+        try:
+            yield
+        finally:
+            self.data = data
 
     def curves(self) -> dict[str, Tensor]:
         return {"held_out_loss": self.like.new_full((), self.selection.record.latest)}
 
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         self.selection.update(self.network, step, self.check)
 
     def held_out(self, generator: torch.Generator) -> Batch:
@@ -214,6 +243,10 @@ class Generative(Learner):
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
         if state:
             self.found = from_plain(Groundwork, state, self.like.device)
+
+    @property
+    def _fitted_rows(self) -> int:
+        return min(_FITTED_ROWS, _FITTED_VALUES // (self.data.dim + self.data.features))
 
     def _conditions(self, wanted: Context | None) -> Context:
         """Conditions to draw from: those of the training rows that are most like `wanted`."""

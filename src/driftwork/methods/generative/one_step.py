@@ -73,6 +73,9 @@ class Student(Generative):
         # Nearly the distance itself: its square would blur the map's jumps between modes.
         return (error + 1e-4).sqrt().mean(), self.curves()
 
+    def loss_on(self, batch: Any, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
+        raise InputError(f"{type(self).__name__} learns from its teacher, not from a DataLoader.")
+
     def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
         """The distance from the teacher's end point: on a log scale, while it can be seen."""
         states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)

@@ -68,8 +68,8 @@ class FAB(FlowSampler):
         correction = (buffer.log_ratio[picks] - now.detach()).clamp_max(2).exp()
         return -(correction * now).mean(), buffer.curves
 
-    def after_step(self, step: int) -> None:
-        super().after_step(step)
+    def on_step(self, step: int) -> None:
+        super().on_step(step)
         if step % _REFRESH == 0:
             self._anneal(self.buffer.seed, step, self.buffer.step_size)
 

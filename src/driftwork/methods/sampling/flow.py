@@ -73,7 +73,7 @@ class FlowSampler(Learner):
             loss = loss - replayed.sum() / self.drawn
         return loss, curves
 
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         update_average(self.average, self.network, step)
 
     @torch.no_grad()

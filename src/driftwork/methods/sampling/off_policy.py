@@ -51,8 +51,8 @@ class OffPolicyLogVariance(PIS):
         )
         return variance(torch.cat(log_weights), torch.cat(ratios)), weight_curves(log_weights[0])
 
-    def after_step(self, step: int) -> None:
-        super().after_step(step)
+    def on_step(self, step: int) -> None:
+        super().on_step(step)
         if step % _REFRESH == 0:
             generator = stream(self.seed, "search", step, device=self.target.device)
             draws = self.draw(_NEW, generator)

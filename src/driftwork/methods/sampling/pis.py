@@ -128,7 +128,7 @@ class PIS(Learner):
             loss = loss + 2 * (weights.finite_mean(reverse) - survey.evidence.log_z)
         return loss, weight_curves(log_weight)
 
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         update_average(self.average, self.network, step)
 
     @torch.no_grad()

@@ -72,8 +72,8 @@ class TrustRegion(PIS):
         aim = self.team.join(self.stage.aim[picks])
         return variance(aim + log_ratio, log_ratio), self.stage.curves
 
-    def after_step(self, step: int) -> None:
-        super().after_step(step)
+    def on_step(self, step: int) -> None:
+        super().on_step(step)
         if step % self.stage_steps == 0:
             self._begin_stage(self.stage.seed, step)
 

@@ -112,7 +112,7 @@ class BridgeMatching(Keeper, Learner):
         return (losses[0] + losses[1]) / 2, {}
 
     @torch.no_grad()
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         update_average(self.averages, self.networks, step)
         if step % _ROUND:
             return

@@ -86,7 +86,7 @@ class Distill(Learner):
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         return self.pupil.loss(generator), self.pupil.lesson.curves
 
-    def after_step(self, step: int) -> None:
+    def on_step(self, step: int) -> None:
         self.pupil.after_step(step, self.progress.seed)
         if step % REFRESH == 0:
             self.progress.history.append(float(self.pupil.lesson.curves["divergence"]))
