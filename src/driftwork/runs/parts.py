@@ -1,7 +1,7 @@
 """The objects of a run, built from its config."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
+from driftwork.core.threads import cpu_threads
 from driftwork.io.reading import Reading
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.case import Case, Setup
@@ -115,14 +116,8 @@ class Parts:
             factory(self.config, "optimizer") if "optimizer" in self.config else None,
         )  # fmt: skip
 
-    @contextlib.contextmanager
-    def threads(self) -> Iterator[None]:
-        before = torch.get_num_threads()
-        torch.set_num_threads(self.hardware.threads or before)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    def threads(self) -> contextlib.AbstractContextManager[None]:
+        return cpu_threads(self.hardware.threads, self.place.devices)
 
 
 def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
