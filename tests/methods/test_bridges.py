@@ -12,6 +12,7 @@ from driftwork.core.snapshots import Snapshots
 from driftwork.methods.transport.bridge import Bridge
 from driftwork.methods.transport.bridge_matching import BridgeMatching
 from driftwork.methods.transport.grid_bridge import GridBridge
+from driftwork.runs.transport.evaluation import evaluate
 
 
 def normal(n):
@@ -180,3 +181,30 @@ def test_a_narrow_column_is_not_swamped_between_the_ends_unless_that_is_said(wid
     run = train(source=x, data=y)
     assert run.summary["reliable"] == sound
     assert (run.transport(x, 0.5, seed=0)[:, 0].std() < 1.3) == sound
+
+
+def test_the_chance_shares_of_two_clusters_raise_no_alarm(generator):
+    def clusters(n, left=0.5):
+        side = torch.rand(n, 1, generator=generator) < left
+        return torch.randn(n, 2, generator=generator).double() + 8 - 16 * side
+
+    class Sampler:
+        """Draws of the other set's own law, but for the share of its left cluster."""
+
+        plans, even = False, torch.full((20_000,), 1 / 20_000).double()
+        snapshots = Snapshots(clusters(20_000), clusters(20_000), even, even)
+
+        def __init__(self, left):
+            self.left = left
+
+        def assess(self):
+            return {"cost": 0.0}, []
+
+        def move(self, x, *_):
+            return clusters(len(x), self.left)
+
+    found = [evaluate(Sampler(0.5), torch.ones(2), ["a", "b"], 100, seed) for seed in range(12)]
+    floors = [each.figures["sliced_w2_floor"] for each in found]
+    assert max(floors) < 1.7 * min(floors)
+    assert not any(each.doubts for each in found)
+    assert "miss the data" in evaluate(Sampler(0.4), torch.ones(2), ["a", "b"], 100, 0).doubts[0]

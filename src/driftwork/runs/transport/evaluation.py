@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COMPARED, _LEAST, _SHOWN = 2000, 20, 1000
+# Where a set has clusters, W2 between two samples of it swings fivefold with their chance shares.
+# So each distance is a root mean square over several splits, which share out the directions.
+_SPLITS, _SLICES = 16, 8
 
 
 def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -> Findings:
@@ -82,10 +85,16 @@ def _landing(
     spread = y.std(0).maximum(0.01 * x.std(0))
     spread = spread.where(spread > 1e-9 * y.abs().amax(0), sets.variance() ** 0.5)
     moved = (mover.move(x, float(not backward), backward, generator) - y.mean(0)) / spread
-    first, second = ((y - y.mean(0)) / spread).chunk(2)
+    squares = torch.zeros(2, dtype=torch.float64)
+    for split in range(_SPLITS):
+        drawn = equalise(sets.y, sets.b.log(), 2 * size, generator)
+        first, second = ((drawn - y.mean(0)) / spread).chunk(2)
+        for i, other in enumerate([moved, second]):
+            directions = stream(split, device=y.device)
+            squares[i] += sliced_wasserstein(first, other, directions, _SLICES) ** 2 / _SPLITS
     found = {}
-    for suffix, other in [("", moved), ("_floor", second)]:
-        found[f"sliced_w2{suffix}"] = sliced_wasserstein(first, other, stream(0, device=y.device))
+    for suffix, other, square in zip(["", "_floor"], [moved, second], squares, strict=True):
+        found[f"sliced_w2{suffix}"] = float(square.sqrt())
         if not backward and other.isfinite().all():
             with warnings.catch_warnings(action="ignore"):
                 options = {
