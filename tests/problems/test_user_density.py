@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftwork import InputError
+from driftwork.numerics.survey import survey
 from driftwork.problems.densities.box import Box
 from driftwork.problems.densities.python import PythonDensity
 from driftwork.problems.user_code import load_callable
@@ -201,3 +202,31 @@ def test_a_function_of_much_data_gets_small_batches():
 
     PythonDensity(dim=1, log_density=log_density).target().with_score(torch.zeros(500, 1))
     assert max(seen) <= 32
+
+
+def within_a_range(x, outside):
+    inside = (x[:, 0] > 5) & (x[:, 0] < 6)
+    return (-(x - 5.5).square().sum(-1) / 0.02).where(inside, outside)
+
+
+SENTINELS = {
+    "-1e30": {"log_density": lambda x: within_a_range(x, -1e30)},
+    "-9999": {"log_density": lambda x: within_a_range(x, -9999.0)},
+    "array": {"log_density": lambda x: within_a_range(x, -1e300).detach().numpy()},
+    "energy": {"energy": lambda x: -3 * within_a_range(x, -1e10), "temperature": 3.0},
+}
+
+
+@pytest.mark.parametrize("form", SENTINELS)
+def test_a_constant_that_stands_for_minus_infinity_is_zero_density(form, generator):
+    density = PythonDensity(dim=2, **SENTINELS[form])
+    found = survey(density.target(), generator)
+    assert found.evidence.log_z == pytest.approx(math.log(0.02 * math.pi), abs=0.02)
+    assert "zero density" in density.notes[0]
+
+
+def test_a_plateau_with_mass_and_a_low_edge_are_no_sentinels():
+    for function in (lambda x: -5.0 * (x[:, 0] > 0.1), lambda x: -1e4 * (x[:, 0] - 0.5) ** 2):
+        density = PythonDensity(dim=1, log_density=function, lower=0.0, upper=1.0)
+        density.target()
+        assert not any("zero density" in note for note in density.notes)

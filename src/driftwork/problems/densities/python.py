@@ -1,5 +1,6 @@
 """The user's own log-density or energy."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from driftwork.core.target import Target
 from driftwork.numerics.scan import scan_points
 from driftwork.problems.densities.base import Density, per_coordinate
 from driftwork.problems.densities.box import Box
+from driftwork.problems.densities.sentinel import find_sentinel
 from driftwork.problems.densities.support import find_walls, leaks
 from driftwork.problems.densities.user_function import UserFunction
 from driftwork.problems.user_code import load_callable
@@ -114,7 +116,9 @@ class PythonDensity(Density):
         self.resolution, self.batch = self.function.resolution(test), self.function.batch
         try:
             self.function.check(test)
-            self._find_support(self._boxed(scan_points(origin, generator)))
+            scanned = self._boxed(scan_points(origin, generator))
+            self._read_sentinel(scanned)
+            self._find_support(scanned)
             scanned = scan_points(origin, generator)
             inside = scanned[self(scanned).isfinite()][:16]
         except RunError as error:
@@ -140,6 +144,14 @@ class PythonDensity(Density):
     def _boxed(self, x: Tensor) -> Tensor:
         """The function's own argument."""
         return self.box(x)[0]
+
+    def _read_sentinel(self, scanned: Tensor) -> None:
+        if (level := find_sentinel(self.function, scanned)) is not None:
+            self.function = dataclasses.replace(self.function, sentinel=level)
+            self.notes.append(
+                f"{self.label} gives {level / self.factor:.4g} over a whole region, which is "
+                "taken to mean zero density."
+            )
 
     def _find_support(self, scanned: Tensor) -> None:
         declared = self.declared
@@ -169,7 +181,9 @@ class PythonDensity(Density):
             if torch.equal(self.function(moved), values.repeat(2)):
                 raise InputError(
                     f"{self.label} does not depend on coordinate {axis} ({self.axes[axis]}), so it "
-                    f"has no finite integral. Check that it has {self.dim}, or bound that one."
+                    f"has no finite integral. Check that it has {self.dim}, or bound that one. "
+                    "If it gives a constant where the density is zero, say where it lies with "
+                    "target.lower and target.upper."
                 )
 
     def _require_decay(self, x: Tensor) -> None:

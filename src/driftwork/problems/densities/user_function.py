@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from driftwork.core.errors import InputError, RunError
+from driftwork.problems.densities.sentinel import zeroed
 from driftwork.problems.user_code import describe
 
 # What a model raises at a point where it is undefined, as when a scale underflows to zero.
@@ -26,6 +27,7 @@ class UserFunction:
     factor: float
     dtype: torch.dtype
     numpy: bool = False
+    sentinel: float | None = None
     batch: int = 1024
 
     @staticmethod
@@ -128,7 +130,8 @@ class UserFunction:
         )
 
     def _call(self, x: Tensor) -> Tensor:
-        return self._result(x).to(x) * self.factor
+        values = self._result(x).to(x) * self.factor
+        return values if self.sentinel is None else zeroed(values, self.sentinel)
 
     def _result(self, x: Tensor) -> Tensor:
         # A copy, so that a function that writes to its argument cannot move the particles.
