@@ -8,6 +8,7 @@ from driftwork.numerics.climb import climb
 from driftwork.numerics.modes import find_modes
 from driftwork.numerics.survey import survey
 from driftwork.problems.densities.gaussians import GaussianMixture
+from driftwork.problems.densities.python import PythonDensity
 
 
 def test_climbing_solves_rosenbrock_from_many_starts(generator):
@@ -49,3 +50,44 @@ def test_narrow_modes_among_wide_ones(generator):
 def test_an_improper_density_is_doubted(generator):
     target = Target(lambda x: -(x[:, 0] - x[:, 1]).square(), 2, dtype=torch.float64)
     assert "improper" in survey(target, generator).doubts[0]
+
+
+def normal(x, mean, std):
+    z = (x - x.new_tensor(mean)) / std
+    return -z.square().sum(-1) / 2 - x.shape[1] * math.log(std * math.tau**0.5)
+
+
+def flat_top(x):
+    return (0 * x[:, 0] - 2 * math.log(0.04)).where((x - 1.2).abs().amax(-1) < 0.02, -math.inf)
+
+
+# Each is the dimension, two normalised densities, and any bounds.
+SPIKES = {
+    "line": (1, lambda x: normal(x, 0, 1), lambda x: normal(x, -0.7, 3e-5), {}),
+    "beside the peak": (2, lambda x: normal(x, 0, 1), lambda x: normal(x, [0.3, -0.4], 2e-3), {}),
+    "on the peak": (2, lambda x: normal(x, 0, 1), lambda x: normal(x, 0, 2e-3), {}),
+    "scaled": (2, lambda x: normal(x, 300, 50), lambda x: normal(x, [180, 370], 0.1), {}),
+    "space": (3, lambda x: normal(x, 0, 1), lambda x: normal(x, [1, -1, 1.2], 0.02), {}),
+    "flat top": (2, lambda x: normal(x, 0, 1), flat_top, {}),
+    "box": (
+        2, lambda x: 0 * x[:, 0], lambda x: normal(x, [0.31, 0.77], 1e-3), {"lower": 0, "upper": 1}
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SPIKES)
+def test_in_few_dimensions_a_spike_with_half_of_the_mass_is_found(name, generator):
+    dim, wide, spike, bounds = SPIKES[name]
+    density = PythonDensity(dim=dim, log_density=lambda x: wide(x).logaddexp(spike(x)), **bounds)
+    found = survey(density.target(), generator)
+    assert found.evidence.log_z == pytest.approx(math.log(2), abs=0.05)
+
+
+@pytest.mark.parametrize("model", ["smc", "distill"])
+def test_samplers_weigh_a_spike_rightly(model, train):
+    def spiked(x):
+        return normal(x, 0, 1).logaddexp(normal(x, [-1.7, 0.9], 2e-3))
+
+    summary = train(model=model, target=spiked, dim=2).summary
+    assert summary["log_z"] == pytest.approx(math.log(2), abs=0.02)
+    assert summary["reliable"]

@@ -18,16 +18,22 @@ _ROUNDS = 12
 
 @dataclass(frozen=True)
 class Mode:
-    """A Laplace approximation: where, how wide, and the log of the mass it implies."""
+    """A Laplace approximation: where, how wide, the log of the mass it implies, and how high."""
 
     mean: Tensor
     scale: Tensor
     log_mass: float
+    height: float
 
-    def holds(self, x: Tensor) -> Tensor:
-        """Which of the points sit on this peak."""
+    @staticmethod
+    def at(mean: Tensor, scale: Tensor, height: float) -> "Mode":
+        volume = float(scale.diagonal().log().sum()) + len(mean) / 2 * math.log(math.tau)
+        return Mode(mean, scale, height + volume, height)
+
+    def holds(self, x: Tensor, heights: Tensor | float) -> Tensor:
+        """Which of the points sit on this peak, and not on a higher spike that stands upon it."""
         z = torch.linalg.solve_triangular(self.scale, (x - self.mean).T, upper=False)
-        return z.square().sum(0) < 1
+        return (z.square().sum(0) < 1) & (heights < self.height + 1)
 
 
 def find_modes(
@@ -56,20 +62,20 @@ def catalogue(
     target: Target, modes: list[Mode], peaks: Tensor, heights: Tensor, scale: Tensor
 ) -> bool:
     """Add the peaks that are new to `modes`, highest first. False if there are too many."""
-    peaks = peaks[heights.argsort(descending=True)[: int(heights.isfinite().sum())]]
+    rows = heights.argsort(descending=True)[: int(heights.isfinite().sum())]
     for mode in modes:
-        peaks = peaks[~mode.holds(peaks)]
+        rows = rows[~mode.holds(peaks[rows], heights[rows])]
     # Each fit costs d³, so in many dimensions fewer modes count as many.
     room = min(MAX_MODES, max(8, int(2e9 / target.dim**3)))
     wasted = 0
-    while len(peaks) and wasted < 12:
-        found = _laplace(target, peaks[0], scale)
-        peaks = peaks[1:]
-        if found is None or any(mode.holds(found.mean[None]) for mode in modes):
+    while len(rows) and wasted < 12:
+        found = _laplace(target, peaks[rows[0]], scale)
+        rows = rows[1:]
+        if found is None or any(mode.holds(found.mean[None], found.height) for mode in modes):
             wasted += 1
             continue
         modes.append(found)
-        peaks = peaks[~found.holds(peaks)]
+        rows = rows[~found.holds(peaks[rows], heights[rows])]
         if len(modes) > room:
             return False
     return True
@@ -82,21 +88,25 @@ def _laplace(target: Target, x: Tensor, scale: Tensor) -> Mode | None:
     """
     d = target.dim
     axes = scale.double() / 30
-    for _ in range(10):
+    for _ in range(14):
         values, scores = target.with_score(torch.cat([x + axes.T / 2, x - axes.T / 2, x[None]]))
-        if not values.isfinite().all():
-            axes = axes / 10
-            continue
         scores = scores.double() @ axes
         curvature = scores[d:-1] - scores[:d]
+        # A Gaussian falls by an eighth of its curvature here. Far more, and these points have
+        # stepped off a spike, so their scores are those of whatever it stands upon.
+        fall = values[-1] - (values[:d] + values[d:-1]) / 2
+        finite = values.isfinite().all() & curvature.square().isfinite().all()
+        if not (finite and (fall < 1 + curvature.diagonal().abs()).all()):
+            axes = axes / 10
+            continue
         eigenvalues, vectors = torch.linalg.eigh((curvature + curvature.T) / 2)
         rescale = vectors * eigenvalues.abs().clamp(1e-3, 1e12).rsqrt()
         newton = scores[-1] @ rescale
         axes = axes @ rescale
-        if eigenvalues[0] > 0.5 and eigenvalues[-1] < 2 and newton.norm() < 0.5:
-            factor = cholesky_of_rows(axes.T)
-            volume = float(factor.diagonal().log().sum()) + d / 2 * math.log(2 * math.pi)
-            return Mode(x, factor, float(values[-1]) + volume)
+        # At a cusp the score never vanishes, but those on either side cancel.
+        offset = min(newton.norm(), (scores[:-1].mean(0) @ rescale).norm())
+        if eigenvalues[0] > 0.5 and eigenvalues[-1] < 2 and offset < 0.5:
+            return Mode.at(x, cholesky_of_rows(axes.T), float(values[-1]))
         if target((x + axes @ newton)[None]) > values[-1]:
             x = x + axes @ newton
     return None

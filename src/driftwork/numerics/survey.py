@@ -19,6 +19,7 @@ from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Population, anneal
 from driftwork.numerics.climb import climb
 from driftwork.numerics.fitting import extended, fit_one, improve, span
+from driftwork.numerics.grid_search import NODES, add_spikes, grid_maxima
 from driftwork.numerics.kernels import Kernel
 from driftwork.numerics.mixture import Coins, Mixture, floored
 from driftwork.numerics.modes import NEGLIGIBLE, Mode, find_modes
@@ -49,9 +50,16 @@ class Survey:
 
 
 def survey(
-    target: Target, generator: torch.Generator, monitor: Monitor = SILENT, persistence: int = 0
+    target: Target,
+    generator: torch.Generator,
+    monitor: Monitor = SILENT,
+    persistence: int = 0,
+    earlier: Survey | None = None,
 ) -> Survey:
-    """While it has found few modes, it screens for another up to `persistence` more times."""
+    """While it has found few modes, it screens for another up to `persistence` more times.
+
+    The grid search of few dimensions is not repeated after an `earlier` survey of the target.
+    """
 
     def run(reference: Mixture, plan: Plan, phase: str) -> Population:
         return anneal(
@@ -78,6 +86,9 @@ def survey(
     modes, listed = find_modes(
         target, torch.cat([peaks, pilot.x[::4]]), overall.scale[0], generator
     )
+    if listed and target.dim in NODES:
+        starts = earlier.reference.mean if earlier else grid_maxima(target, overall)
+        listed = add_spikes(target, modes, starts, overall, pilot.x)
     late = 0.0
     if listed and modes:
         listed, late = screen_for_modes(target, modes, overall.scale[0], generator)

@@ -69,7 +69,8 @@ class Distill(Learner):
         )
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        first, second = (survey(self.target, generator, monitor, n) for n in (0, _PERSISTENCE))
+        first = survey(self.target, generator, monitor)
+        second = survey(self.target, generator, monitor, _PERSISTENCE, first)
         # The one that saw more mass has missed less.
         if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
             first, second = second, first
