@@ -1,5 +1,5 @@
 # @package _global_
-# Particles that follow the score, less that of their own smoothed density.
+# Particles that follow the score, less that of their own density.
 steps: 500
 model:
   name: kernel_flow
@@ -7,5 +7,5 @@ model:
   _problem_: target
   _demo_: mixture
   particles: 256
-  bandwidth: null  # h of exp(-distance² / h), in whitened coordinates; null: particles^(-2 / (dim + 4))
+  bandwidth: null  # h of exp(-distance² / h), in whitened coordinates; null: twice the median distance², with the smoothing undone
   lr: 0.1

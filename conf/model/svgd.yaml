@@ -1,5 +1,5 @@
 # @package _global_
-# Stein variational gradient descent. It loses variance in many dimensions.
+# Stein variational gradient descent.
 steps: 500
 model:
   name: svgd
@@ -7,5 +7,5 @@ model:
   _problem_: target
   _demo_: mixture
   particles: 256
-  bandwidth: null  # h of exp(-distance² / h), in whitened coordinates; null: the median rule
+  bandwidth: null  # h of exp(-distance² / h), in whitened coordinates; null: twice the median distance²
   lr: 0.1

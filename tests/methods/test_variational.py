@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -64,5 +66,32 @@ def test_kernel_flows_come_to_rest_where_theory_says():
     # The smoothed flow falls short by the variance of its kernel, which is h / 2.
     found = assessed(SmoothedFlow, lambda x: -x.square().sum(-1) / 2, 1, bandwidth=0.6)[1]
     assert float(found.draws.x.var()) == pytest.approx(0.7, abs=0.04)
-    crowded = assessed(SVGD, lambda x: -x.square().sum(-1) / 2, 20, particles=64)[1]
-    assert "of the variance" in crowded.doubts[-1]
+
+
+@pytest.mark.parametrize("kind", [SVGD, SmoothedFlow])
+@pytest.mark.parametrize(
+    ("log_density", "dim", "std"),
+    [
+        (lambda x: -x.square().sum(-1) / 8, 20, 2.0),
+        (lambda x: (x - x.exp()).sum(-1), 5, math.pi / 6**0.5),
+    ],
+    ids=["normal", "gumbel"],
+)
+def test_kernel_flows_keep_the_spread_in_several_dimensions(kind, log_density, dim, std):
+    found = assessed(kind, log_density, dim)[1]
+    assert found.draws.x.std(0).tolist() == pytest.approx([std] * dim, rel=0.04)
+    assert found.reliable
+
+
+def test_a_tenth_of_the_spread_gone_is_doubted_overall_and_within_modes():
+    found = assessed(SVGD, lambda x: -x.square().sum(-1) / 2, 5, bandwidth=1.4)[1]
+    assert float(found.draws.x.std(0).mean()) == pytest.approx(0.9, abs=0.02)
+    assert "of the variance" in found.doubts[-1]
+
+    def apart(x):
+        return -(x.abs() - 20).square().sum(-1) / 2
+
+    found = assessed(SmoothedFlow, apart, 1, bandwidth=0.002, lr=0.01)[1]
+    assert found.figures["variance_ratio"] == pytest.approx(1, abs=0.02)
+    assert float(found.draws.x.abs().std()) < 0.9
+    assert "of the variance" in found.doubts[-1]

@@ -1,10 +1,11 @@
 """Particles that descend the KL from the target, held apart by a kernel.
 
 Both flows run in the coordinates that the survey whitens, with the kernel exp(-|z - z'|² / h).
-Their particles are biased, so they are compared with the survey's, which are not.
+A kernel narrower than the cloud lets it collapse, since in several dimensions a particle then feels
+no other, so h is by default twice the median squared distance. Some bias is left,
+so the particles are compared with the survey's, which have none.
 """
 
-import math
 from abc import abstractmethod
 from typing import Annotated
 
@@ -25,7 +26,10 @@ from driftwork.numerics.fitting import fit_one
 from driftwork.numerics.survey import Survey
 from driftwork.numerics.whitening import Whitened
 
-_MAX_MOVE, _MAX_SHIFT, _MAX_RATIO = 0.05, 0.25, 1.25
+# In standard deviations. `_MAX_SPREAD` is the error allowed in one, beyond that of the survey's.
+_MAX_MOVE, _MAX_SHIFT, _MAX_SPREAD = 0.05, 0.25, 0.05
+# For each particle. It keeps the kernel's matrix well conditioned in float32.
+_RIDGE = 1e-3
 
 
 class KernelFlow(ParticleSolver):
@@ -47,17 +51,23 @@ class KernelFlow(ParticleSolver):
     @abstractmethod
     def velocity(self, z: Tensor, score: Tensor) -> Tensor: ...
 
-    def gaps(self, z: Tensor) -> Tensor:
-        """The squared distance between each two particles."""
+    def kernel(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The matrix K between the particles, and the repulsion Σⱼ ∇ⱼ k(zᵢ, zⱼ) on each."""
         squares = z.square().sum(-1)
-        return torch.addmm(squares + squares[:, None], z, z.T, alpha=-2).clamp_min_(0)
+        gaps = torch.addmm(squares + squares[:, None], z, z.T, alpha=-2).clamp_min_(0)
+        # The median of a few rows is as good as that of all, which would be most of the cost.
+        width = self.bandwidth or 2 * gaps[:: -(-len(z) // 16)].median().clamp_min(1e-12)
+        kernel = gaps.div_(-width).clamp_min_(-40).exp_()
+        return kernel, 2 / width * (kernel.sum(1, keepdim=True) * z - kernel @ z)
 
     def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
         space = Whitened(self.target, fit_one(found.x))
         z = normal((self.particles, self.target.dim), space.mean, generator)
         known = space.from_target(found.x)
         # Started at the survey's draws, they are in every mode, in the right numbers.
-        z = known[torch.arange(len(z)) % len(known)] + 1e-3 * z
+        order = found.reference.log_shares(found.x.double()).argmax(0).argsort(stable=True)
+        picks = (2 * torch.arange(len(z), device=z.device) + 1) * len(known) // (2 * len(z))
+        z = known[order[picks]] + 1e-3 * z
         mean, square, earlier = torch.zeros_like(z), torch.zeros_like(z), z
         for step in range(1, self.steps + 1):
             height, score = self.target.with_score(space.to_target(z))
@@ -75,7 +85,9 @@ class KernelFlow(ParticleSolver):
         if not x.isfinite().all():
             raise RunError("The particles flew apart. Try a lower model.lr.")
         figures, doubts = _judged(z, earlier, known)
-        if lost := int((~self.target(x).isfinite()).sum()):
+        heights = self.target(x)
+        doubts += _spread_doubts([(z, known), (x, found.x)], heights, self.target(found.x))
+        if lost := int((~heights.isfinite()).sum()):
             doubts.append(f"{lost} particles lie where the density is zero.")
         assessment = Assessment(Draws(x), figures, doubts)
         return Solution(assessment, found.reference, "hmc", x.new_zeros(0), self.steps)
@@ -90,23 +102,25 @@ class SVGD(KernelFlow):
     """Stein variational gradient descent (Liu and Wang, 2016): it smooths the velocity."""
 
     def velocity(self, z: Tensor, score: Tensor) -> Tensor:
-        gaps = self.gaps(z)
-        # The median of a few rows is as good as that of all, which would be most of the cost.
-        width = self.bandwidth or gaps[:16].median().clamp_min(1e-12) / math.log(len(z) + 1)
-        kernel = gaps.div_(-width).clamp_min_(-40).exp_()
-        return (
-            kernel @ (score - 2 / width * z) + 2 / width * kernel.sum(1, keepdim=True) * z
-        ) / len(z)
+        kernel, repulsion = self.kernel(z)
+        return torch.addmm(repulsion, kernel, score) / len(z)
 
 
 class SmoothedFlow(KernelFlow):
-    """ż = ∇ log ρ - ∇ log (k ⋆ particles). At rest, k ⋆ particles is ρ."""
+    """ż = ∇ log ρ - ∇ log q, where q is the particles' own density.
+
+    With a `bandwidth`, q is k ⋆ particles, so at rest they lack the kernel's variance, h / 2. By
+    default the smoothing is undone: ∇ log q is -K⁻¹ ∇K, by Stein's identity (Li and Turner, 2018).
+    """
 
     def velocity(self, z: Tensor, score: Tensor) -> Tensor:
-        # Scott's rule, halved: the particles' variance falls short by the kernel's own.
-        width = self.bandwidth or len(z) ** (-2 / (z.shape[1] + 4))
-        kernel = self.gaps(z).div_(-width).clamp_min_(-40).exp_()
-        return score + 2 / width * (z - kernel @ z / kernel.sum(1, keepdim=True))
+        kernel, repulsion = self.kernel(z)
+        if self.bandwidth:
+            return score + repulsion / kernel.sum(1, keepdim=True)
+        # The ridge damps both scores alike. On the particles' own alone, it would shrink each mode.
+        both = torch.addmm(repulsion, kernel, score)
+        kernel.diagonal().add_(_RIDGE * len(z))
+        return torch.cholesky_solve(both, torch.linalg.cholesky_ex(kernel).L)
 
 
 def _judged(z: Tensor, earlier: Tensor, known: Tensor) -> tuple[dict[str, float], list[str]]:
@@ -114,10 +128,31 @@ def _judged(z: Tensor, earlier: Tensor, known: Tensor) -> tuple[dict[str, float]
     shift = float((z.mean(0) - known.mean(0)).abs().max())
     moved = max(float((f(z, 0) - f(earlier, 0)).abs().max()) for f in (torch.mean, torch.std))
     doubts = [] if moved < _MAX_MOVE else ["The particles have not come to rest. Raise steps."]
-    if not (1 / _MAX_RATIO < ratio < _MAX_RATIO and shift < _MAX_SHIFT):
+    if not shift < _MAX_SHIFT:
         doubts.append(
-            f"The particles have {ratio:.0%} of the variance that annealing finds, and a mean is "
-            f"off by {shift:.2f} standard deviations. Kernel flows lose variance in many "
-            "dimensions: use model=gaussian_vi or model=distill."
+            f"A mean is {shift:.2f} standard deviations from the one that annealing finds."
         )
     return {"variance_ratio": ratio, "converged": moved < _MAX_MOVE}, doubts
+
+
+def _spread_doubts(pairs: list[tuple[Tensor, Tensor]], heights: Tensor, known: Tensor) -> list[str]:
+    """`pairs` are the particles and the survey's draws in some coordinates; then log ρ at each."""
+    gaps, errors = [], []
+    for ours, theirs in pairs:
+        gap = (ours.std(0) / theirs.std(0)).log()
+        error = ((theirs - theirs.mean(0)) / theirs.std(0)).square().std(0) / 2 / len(theirs) ** 0.5
+        gaps += [gap, gap.mean()[None]]
+        errors += [error, error.norm()[None] / len(error)]
+    # Modes that each shrink leave the overall spread as it was, but raise the mean of log ρ by the
+    # dimension for each unit of the log of their width.
+    dim = len(gaps[0])
+    gaps.append((known.mean() - weights.finite_mean(heights))[None] / dim)
+    errors.append(known.std()[None] / len(known) ** 0.5 / dim)
+    excess = torch.cat(gaps).abs() - 3 * torch.cat(errors)
+    if excess.max() < _MAX_SPREAD:
+        return []
+    ratio = float((2 * torch.cat(gaps)[excess.argmax()]).exp())
+    return [
+        f"Along an axis, or within a mode, the particles have {ratio:.0%} of the variance that "
+        "annealing finds. Raise model.particles, or use model=distill."
+    ]
