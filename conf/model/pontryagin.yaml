@@ -5,4 +5,4 @@ model:
   name: pontryagin
   _target_: driftwork.methods.control.pontryagin.Pontryagin
   _problem_: system
-  starts: 48  # random controls, which are all refined
+  starts: 48  # random controls, which are all refined, with 16 from a global search

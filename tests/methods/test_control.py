@@ -278,3 +278,56 @@ def test_both_routes_to_an_event_are_kept_however_it_is_scaled():
         < 1e-5
     )
     assert not found.doubts
+
+
+def prizes(far, height=30):
+    """A small prize beside the start, and a large one at `far`."""
+
+    def reward(x):
+        near, goal = (x - 0.3).square().sum(-1), (x - x.new_tensor(far)).square().sum(-1)
+        return (-near / 0.5).exp() + height * (-goal / 0.18).exp()
+
+    return reward
+
+
+# To go a distance r in unit time costs r² / 2, or r² / (1 - e⁻²) against the drift -x.
+FAR = System(terminal=prizes([-4]), start=[0], noise=0.1, time_steps=20)
+SPACE = replace(FAR, terminal=prizes([-2, 3, -2]), start=[0, 0, 0], noise=0.03)
+# Energy is conserved, so a path that comes to rest on a running reward's peak loses ∫ speed dx.
+WAY = torch.linspace(-4, 0, 2001)[:, None].double()
+ACTION = 4 * float((2 * (60 - prizes([-4], 60)(WAY))).clamp_min(0).sqrt().mean())
+GOALS = {
+    "line": (FAR, 22),
+    "little noise": (replace(FAR, terminal=prizes([9], 60), noise=1e-4), 19.5),
+    "space": (SPACE, 21.5),
+    "limit": (replace(SPACE, limit=4), 21.5),
+    "drift": (replace(FAR, terminal=prizes([-3]), drift=lambda x: -x), 30 - 9 / -math.expm1(-2)),
+    "running": (replace(FAR, terminal=None, running=prizes([-4], 60), time_steps=50), 60 - ACTION),
+}
+
+
+@pytest.mark.parametrize("name", GOALS)
+def test_pontryagin_and_mppi_reach_a_far_goal(name):
+    system, best = GOALS[name]
+    found = fitted(Pontryagin, system, starts=4).assess(0, stream(0))
+    assert found.figures["reward"] == pytest.approx(best, abs=0.2)
+    episodes = fitted(MPPI, system, paths=400).assess(0, stream(0))
+    assert episodes.figures["reward"] > 0.8 * best
+    assert not episodes.doubts
+
+
+def test_a_far_goal_is_kept_in_the_run_and_doubted_if_it_is_not_reached():
+    stored = MPPI(FAR.dynamics(torch.zeros(())))
+    stored.load_state_dict(fitted(MPPI, FAR).state_dict())
+    assert float(stored.feedback(0.0, torch.zeros(1, 1))) == pytest.approx(-4, abs=0.7)
+    assert "never take" in fitted(MPPI, FAR, lookahead=2).assess(0, stream(0)).doubts[-1]
+    assert "never take" in fitted(FeynmanKac, SPACE, paths=2000).assess(2000, stream(0)).doubts[-1]
+
+
+def test_the_search_keeps_to_states_that_the_users_function_takes():
+    def terminal(x):
+        if x.abs().max() > 30:
+            raise IndexError("off the map")
+        return FAR.terminal(x)
+
+    assert fitted(MPPI, replace(FAR, terminal=terminal)).found.reward.mean() > 18

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -17,8 +18,11 @@ from driftwork.metrics.evidence import pareto_k, weight_doubts
 from driftwork.numerics import weights
 from driftwork.numerics.control.paths import Feedback, log_weights, roll_out
 from driftwork.numerics.control.probing import probe
+from driftwork.numerics.control.search import Route, best_route
 
 _MAX_BIAS, _LEAST_PATHS, _ASSESSED_BYTES = 0.05, 2000, 2e9
+# Of what a route gains over no control. A control's mean reward is always a little under its value.
+_MAX_SHORTFALL = 0.25
 
 
 class Steering(Method):
@@ -47,6 +51,9 @@ class Steering(Method):
                 "With no control, some paths blow up or earn NaN. If the system itself is sound, "
                 "its time step is too long: raise system.time_steps."
             )
+        self._idle_reward = float(
+            weights.finite_mean(idle.reward.nan_to_num(-torch.inf, neginf=-torch.inf))
+        )
         self.system = system.conditioned() if self.conditions else system
 
     @abstractmethod
@@ -72,9 +79,10 @@ class Steering(Method):
         system, paths = self.system, self.paths(n, generator)
         figures, doubts = {} if self.conditions else mean_figures("reward", paths.reward), []
         if paths.log_weight is None:
-            return Outcome(paths, figures, self.idle_doubts(figures, generator))
+            doubts = self.idle_doubts(figures, generator) + self.route_doubts(figures, "reward")
+            return Outcome(paths, figures, doubts)
         found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
-        doubts += self._missed(found.log_z, n, generator)
+        doubts += (missed := self._missed(found.log_z, n, generator))
         finer = replace(system, time_steps=2 * system.time_steps)
         other = weights.evidence(log_weights(finer, self._steering, n, generator))
         # The scheme is of second order, so halving the step takes off three quarters of the bias.
@@ -99,6 +107,7 @@ class Steering(Method):
             figures |= {"value": system.temperature * found.log_z}
             figures |= {"value_stderr": system.temperature * found.stderr}
             doubts += self._short_of(figures, generator) if self.steers else []
+            doubts += [] if missed else self.route_doubts(figures, "value")
         figures["time_step_bias"] = system.temperature * bias
         figures["time_step_bias_stderr"] = system.temperature * noise
         return Outcome(paths, figures, doubts)
@@ -114,6 +123,24 @@ class Steering(Method):
         ):
             return []
         return [f"Pushed paths find a route that these never take, with {share:.0%} of the weight."]
+
+    @cached_property
+    def route(self) -> Route:
+        """The best plan that a global search finds."""
+        return best_route(self.system, stream(0, "route", device=self.system.start.device))
+
+    def falls_short(self, figures: dict[str, float], key: str, goal: float) -> bool:
+        """Whether the figure `key` is below `goal` by more than its error and the method's own."""
+        gap = goal - figures[key] - 3 * figures[f"{key}_stderr"]
+        return gap > _MAX_SHORTFALL * abs(goal - self._idle_reward) + 0.1 * self.system.temperature
+
+    def route_doubts(self, figures: dict[str, float], key: str) -> list[str]:
+        if not self.falls_short(figures, key, self.route.value):
+            return []
+        return [
+            f"A search finds a route that these paths never take. It is worth at least "
+            f"{self.route.value:.4g}, and their {key} is {figures[key]:.4g}."
+        ]
 
     def _short_of(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
         """The weights can make the value right while the control itself is poor."""

@@ -1,10 +1,12 @@
 """Model-predictive path-integral control (Williams et al., 2017).
 
 At each step it perturbs its plan, simulates the perturbations, moves the plan to their mean under
-the weights exp(reward / λ), and takes the plan's first control.
+the weights exp(reward / λ), and takes the plan's first control. That is a local search, so if
+its episodes fall short of the route that a global one finds, it runs them again from that route.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,9 +19,17 @@ from driftwork.core.random import normal, stream
 from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import mean_figures
+from driftwork.numerics.control import ddp
 from driftwork.numerics.control.paths import roll_out
 
 _FROM_SCRATCH, _TOGETHER, _AT_ONCE = 10, 8, 2**17
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guided(Trajectories):
+    """Episodes whose first plan was `guide (steps, m)`."""
+
+    guide: Tensor
 
 
 class MPPI(Steering, Recorder):
@@ -42,18 +52,33 @@ class MPPI(Steering, Recorder):
         if episodes < 2:
             raise InputError("model.episodes must be at least 2, to give the reward an error bar.")
         self.tried, self.count = paths, episodes
-        self.lookahead = lookahead or (24 if system.limit else _foreseeable(system))
-        # Perturbations of the system's own size make the weights those of Feynman and Kac.
-        self.natural = not (exploration or system.limit)
-        # Otherwise they are held for some steps, since a jitter has little effect on the state.
-        self.hold = 1 if self.natural else -(-self.lookahead // 4)
-        self.spread = exploration or system.limit or (system.noise / system.dt) ** 0.5
-        size = 32 * _TOGETHER * paths * self.lookahead * sum(system.control.shape)
-        require_memory(size, "model.paths × lookahead")
+        self._chosen = lookahead, exploration
+        self._start_from(None)
         require_memory(
             32 * episodes * system.time_steps * sum(system.control.shape), "model.episodes"
         )
         self._calls = 0
+
+    def _start_from(self, guide: Tensor | None) -> None:
+        """Along a `guide` it must see the end of the route, and needs no wide exploration."""
+        system, (lookahead, exploration) = self.system, self._chosen
+        if guide is not None:
+            lookahead = lookahead or system.time_steps
+        elif system.limit:
+            lookahead, exploration = lookahead or 24, exploration or system.limit
+        self.guide, self.lookahead = guide, lookahead or _foreseeable(system)
+        # Perturbations of the system's own size make the weights those of Feynman and Kac.
+        self.natural = not exploration
+        # Otherwise they are held for some steps, since a jitter has little effect on the state.
+        self.hold = 1 if self.natural else -(-self.lookahead // 4)
+        self.spread = exploration or (system.noise / system.dt) ** 0.5
+        size = 32 * _TOGETHER * self.tried * self.lookahead * sum(system.control.shape)
+        require_memory(size, "model.paths × lookahead")
+
+    def set_extra_state(self, state: dict[str, Any] | None) -> None:
+        super().set_extra_state(state)
+        if state:
+            self._start_from(self.found.guide if isinstance(self.found, Guided) else None)
 
     @property
     def steps_taken(self) -> int:
@@ -61,6 +86,16 @@ class MPPI(Steering, Recorder):
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         self.found = self._closed_loop(self.count, generator, monitor)
+        system = self.system
+        # Under a limit the route's `value` is that of following it blindly, which a feedback beats.
+        goal = self.route.reward if system.limit else self.route.value
+        if self.falls_short(mean_figures("reward", self.found.reward), "reward", goal):
+            self._start_from(guide := ddp.polished(system, self.route.controls))
+            again = self._closed_loop(self.count, generator, monitor)
+            if again.reward.mean() > self.found.reward.mean():
+                self.found = Guided(**vars(again), guide=guide)
+            else:
+                self._start_from(None)
         monitor.record(1, {"reward": float(self.found.reward.mean())})
 
     @torch.inference_mode()
@@ -68,7 +103,10 @@ class MPPI(Steering, Recorder):
         """A better plan `(steps, e, m)` for each of the states `x (e, d)`, from an earlier one."""
         system, (episodes, dim) = self.system, x.shape
         steps = max(1, min(self.lookahead, round((system.horizon - t) / system.dt + 0.25)))
-        if plan is None:
+        if plan is None and self.guide is not None:
+            step = min(int(t / system.dt), system.time_steps - 1)
+            plan = self.guide[step:, None].to(x).expand(-1, episodes, -1)
+        elif plan is None:
             plan = x.new_zeros(1, episodes, system.control.shape[1])
         if len(plan) != steps:
             plan = torch.cat([plan, plan[-1:].expand(max(0, steps - len(plan)), -1, -1)])[:steps]
@@ -77,8 +115,9 @@ class MPPI(Steering, Recorder):
         shape = -(-steps // self.hold), *mean.shape[1:3], (self.tried + 1) // 2
         half = normal(shape, x, generator).mul_(self.spread)
         tried = torch.cat([half, -half], -1).repeat_interleave(self.hold, 0)[:steps].add_(mean)
-        if system.limit:
-            tried.clamp_(-system.limit, system.limit)
+        # The noise's own are averaged as they were drawn: clipped, they would shrink the plan.
+        applied = system.limited(tried)
+        tried = tried if self.natural else applied
         count = tried.shape[-1]
         now, before = x.T.repeat_interleave(count, 1).T, None
         reward, push = now.new_zeros(len(now)), system.control * system.dt
@@ -86,7 +125,7 @@ class MPPI(Steering, Recorder):
         length = max(1, _AT_ONCE // now.numel()) if system.autonomous else 1
         for first in range(0, steps, length):
             u, centre = tried[first : first + length], mean[first : first + length]
-            states = push @ u.flatten(2)
+            states = push @ applied[first : first + length].flatten(2)
             for k, state in enumerate(states.mT, first):
                 now = state.add_(now)
                 if system.drift:
@@ -109,7 +148,7 @@ class MPPI(Steering, Recorder):
         best = top.amax(1, keepdim=True)
         level = ((best - top.amin(1, keepdim=True)) / 2).clamp_min(system.temperature)
         weight = ((reward - best) / level).clamp_min_(-60).softmax(1)
-        return (
+        return system.limited(
             (tried.flatten(0, 1).transpose(0, 1) @ weight.unsqueeze(-1))
             .view(episodes, steps, -1)
             .transpose(0, 1)
@@ -129,7 +168,8 @@ class MPPI(Steering, Recorder):
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         figures = mean_figures("reward", self.found.reward)
-        return Outcome(self.found, figures, self.idle_doubts(figures, generator))
+        doubts = self.idle_doubts(figures, generator) + self.route_doubts(figures, "reward")
+        return Outcome(self.found, figures, doubts)
 
     def _closed_loop(
         self, n: int, generator: torch.Generator, monitor: Monitor = SILENT

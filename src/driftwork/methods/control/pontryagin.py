@@ -1,7 +1,8 @@
 """Deterministic optimal control. The noise is left out, and the controls are a function of time.
 
-It refines several random controls by differential dynamic programming, whose gradient of the value
-is the costate p. At an optimum Pontryagin's condition u = Bᵀ p / cost holds; its error is reported.
+It refines several random controls, and those of a global search, by differential dynamic
+programming, whose gradient of the value is the costate p. At an optimum Pontryagin's condition
+u = Bᵀ p / cost holds; its error is reported.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.methods.control.base import Steering
 from driftwork.numerics.control import ddp
 from driftwork.numerics.control import paths as loop
+from driftwork.numerics.control.search import POPULATIONS, search
 from driftwork.numerics.derivatives import gradient
 
 _PATIENCE, _MAX_RESIDUAL = 15, 0.01
@@ -42,7 +44,7 @@ class Pontryagin(Steering, Recorder):
     def __init__(self, system: Dynamics, *, steps: Count = 200, starts: Count = 48) -> None:
         super().__init__(system.to(system.start.double()))
         size = sum(system.control.shape)
-        require_memory(100 * starts * system.time_steps * size**2, "model.starts")
+        require_memory(100 * (starts + POPULATIONS) * system.time_steps * size**2, "model.starts")
         self.steps, self.starts = steps, starts
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
@@ -50,7 +52,7 @@ class Pontryagin(Steering, Recorder):
         controls = self._random(generator)
         # No control of time alone holds an unstable system, so one start is a regulator's.
         controls[:, 1:2] = ddp.regulated(system).controls
-        plan = ddp.followed(system, controls)
+        plan = ddp.followed(system, torch.cat([controls, search(system, generator)], 1))
         for step in range(1, self.steps + 1):
             plan = plan.rows(plan.reward(system).argsort(descending=True))
             model, before = ddp.modelled(system, plan), plan.reward(system)

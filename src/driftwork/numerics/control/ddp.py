@@ -71,6 +71,15 @@ def improved(system: Dynamics, plan: Plan, model: Model) -> Plan:
     return tried.rows(best * n + torch.arange(n, device=best.device))
 
 
+def polished(system: Dynamics, controls: Tensor, iterations: int = 20) -> Tensor:
+    """`controls (steps, m)`, moved towards the nearest optimum."""
+    system = system.to(system.start.double())
+    plan = followed(system, controls.double()[:, None])
+    for _ in range(iterations):
+        plan = improved(system, plan, modelled(system, plan))
+    return plan.controls[:, 0].to(controls)
+
+
 def regulated(system: Dynamics) -> Plan:
     """The path under the feedback that would be best if the state stayed near its start."""
     steps, start = system.time_steps, entered(system, system.start[None])
