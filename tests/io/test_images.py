@@ -56,6 +56,15 @@ def test_each_page_of_a_stack_is_a_row(compression):
     np.testing.assert_array_equal(read_records("in/a.tif", Reading()).body, DEEP)
 
 
+def test_linked_folders_are_read_once():
+    Path("elsewhere").mkdir()
+    Image.fromarray(DEEP[0]).save("elsewhere/__0.png")
+    Path("in/linked").symlink_to("../elsewhere")
+    Path("elsewhere/loop").symlink_to("../in")
+    records = read_records("in", Reading())
+    assert (len(records), records.levels) == (1, {"label": ["linked"]})
+
+
 def test_stray_files_are_named_and_a_damaged_image_is_refused():
     Image.fromarray(DEEP[0]).save("in/0.png")
     for name in ("a.h5", "b.mpg", "c.eps"):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import driftwork
 
@@ -78,10 +79,32 @@ def test_what_the_users_code_reads_is_an_input_too(cli):
         Path(file).write_text(before)
 
 
+def test_so_is_what_it_reads_later_or_through_a_compiled_library(cli):
+    Path("shift.csv").write_text("m\n0\n")
+    Path("late_likelihood.py").write_text(NEAR)
+    model = "import polars\nM = polars.read_csv('shift.csv')['m'][0]\n"
+    Path("model.py").write_text(
+        model + "def f(x):\n    import late_likelihood\n    return late_likelihood.f(x - M)\n"
+    )
+    assert cli(*OWN)[0] == 0
+    assert refused(cli, "sample", "run=run", "n=5", "trust=true", "out=shift.csv")
+    Path("late_likelihood.py").write_text(FAR)
+    assert "late_likelihood.py has changed" in cli(*OWN)[1]
+
+
+def test_a_folder_of_images_is_known_after_it_is_renamed(train, cli):
+    Path("old/a").mkdir(parents=True)
+    for i, pixels in enumerate(np.random.RandomState(0).randint(256, size=(8, 4, 4), dtype="u1")):
+        Image.fromarray(pixels).save(f"old/a/{i}.png")
+    train(model="normalizing_flow", data="old", steps=1, eval_draws=10, out="run")
+    Path("old").rename("new")
+    assert refused(cli, "sample", "run=run", "n=4", "out=new/a/5.png")
+
+
 def test_an_edit_is_refused_unless_it_is_a_comment(cli):
     Path("model.py").write_text(NEAR)
     assert cli(*OWN)[0] == 0
-    Path("model.py").write_text("# mine\n" + NEAR)
+    Path("model.py").write_text('"""Mine."""\n# mine\n' + NEAR)
     assert cli(*OWN)[0] == 0
     Path("model.py").write_text(FAR)
     status, printed = cli(*OWN)

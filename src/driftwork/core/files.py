@@ -11,6 +11,21 @@ from typing import Any, BinaryIO
 PARTIALS = ".*.partial"
 
 
+def files_under(folder: Path) -> list[Path]:
+    """In order, by their paths from `folder`: through links, and without hidden ones."""
+    found, seen = [], {folder.resolve()}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        kept = []
+        for name in sorted(folders):
+            real = Path(parent, name).resolve()
+            if not (name.startswith(".") or name in ("__MACOSX", "__pycache__") or real in seen):
+                kept.append(name)
+                seen.add(real)
+        folders[:], inner = kept, Path(parent).relative_to(folder)
+        found += [inner / name for name in files if not name.startswith(".")]
+    return sorted(found)
+
+
 def partial_of(path: Path) -> Path:
     # Beside the target, because a rename is atomic only within one file system.
     return path.with_name(f".{path.name}.{os.getpid()}.partial")

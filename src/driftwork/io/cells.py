@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-MISSING = ["na", "n/a", "nan", "-nan", "null", "#n/a", "?", "-"]
+MISSING = ["na", "n/a", "nan", "-nan", "null", "#n/a", "?", "-", "."]
 _SIGN = r"^[$€£¥] ?| ?[%€]$"
 # A number with "." or "," as its decimal mark, and any of the usual marks between thousands.
 _NUMBER = {

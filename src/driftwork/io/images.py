@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, ImageSequence
 
 from driftwork.core.errors import InputError
+from driftwork.core.files import files_under
 from driftwork.core.memory import require_memory
 from driftwork.core.text import counted
 from driftwork.io.frames import attach
@@ -28,9 +29,7 @@ _STACKS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
 def read_images(path: Path, size: int | None) -> Records:
     """Each frame is a row. With `size`, it is cropped to its central square and resized."""
     folder = path if path.is_dir() else path.parent
-    inside = path.rglob("*") if path.is_dir() else [path]
-    found = sorted(each.relative_to(folder) for each in inside if each.is_file())
-    visible = [each for each in found if not any(p.startswith((".", "__")) for p in each.parts)]
+    visible = files_under(path) if path.is_dir() else [Path(path.name)]
     files = [each for each in visible if each.suffix.lower() in _SUFFIXES]
     if not files:
         raise InputError(f"{path} is a folder with no images in it.")
@@ -79,7 +78,7 @@ def _opened(file: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(file) as image:
             yield image
-    except (OSError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, EOFError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as an image.") from error
 
 

@@ -1,252 +1,87 @@
-"""Finding the delimiter, the header and the first row of a table, from the top of its file."""
+"""Finding the header and the first row of a table."""
 
-import csv
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import fold
-from driftwork.io.cells import Kind, parse
+from driftwork.core.text import fold, line_numbers
+from driftwork.io.cells import Kind
+from driftwork.io.preview import DELIMITERS, Preview, Row, preview
 from driftwork.io.reading import Reading
 from driftwork.io.records import numbered
-from driftwork.io.rows import BLANKS, COMMENT_MARKS, NONE, Layout, split
+from driftwork.io.rows import BLANKS, PLUMED, Layout, split
 from driftwork.io.text import TextFile
-
-# The first of two that fit equally well is taken.
-_DELIMITERS = ("\t", ";", "|", ",", BLANKS, " ")
-# So many lines are looked at, or fewer if they hold so many characters.
-_LINES, _CHARACTERS, _LEAST_LINES = 600, 50_000, 8
-_PLUMED = "#! FIELDS"
-
-
-@dataclass(frozen=True)
-class _Row:
-    """`line` and `end` are its first and last line."""
-
-    line: int
-    end: int
-    cells: list[str]
-    kinds: np.ndarray
-    values: np.ndarray
-
-    @cached_property
-    def extent(self) -> int:
-        """The place of its last cell that is not empty."""
-        return int(np.flatnonzero(self.kinds != Kind.EMPTY)[-1]) + 1
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self.values[self.kinds < Kind.INFINITE]
-
-    @property
-    def marked(self) -> bool:
-        return self.cells[0].startswith(COMMENT_MARKS)
-
-
-class _Sample:
-    """The top of a file, split by one delimiter.
-
-    Attributes:
-        rows: Those that hold anything.
-        typical: The later half of those that are no comments, clear of any title.
-        width: Their usual count of cells.
-    """
-
-    def __init__(self, lines: list[str], delimiter: str) -> None:
-        self.delimiter, found, done = delimiter, [], 0
-        marked = [line.lstrip().startswith(COMMENT_MARKS) for line in lines]
-        # A quote in a comment must not run on into the next lines.
-        reader = split(["\n" if m else ln for ln, m in zip(lines, marked, strict=True)], delimiter)
-        for row in reader:
-            row = next(split([lines[done]], delimiter)) if marked[done] else row
-            if any(cells := [cell.strip() for cell in row]):
-                found.append((done + 1, reader.line_num, cells))  # type: ignore[attr-defined]
-            done = reader.line_num  # type: ignore[attr-defined]
-        parsed = parse(pl.Series([c for *_, cells in found for c in cells], dtype=pl.String))
-        ends = itertools.accumulate(len(cells) for *_, cells in found)
-        self.rows = [
-            _Row(*row, parsed.kind[end - len(row[2]) : end], parsed.value[end - len(row[2]) : end])
-            for row, end in zip(found, ends, strict=True)
-        ]
-        plain = [row for row in self.rows if not row.marked]
-        plain = plain if len(plain) > 1 or any(len(r.numbers) for r in plain) else self.rows
-        self.typical = plain[len(plain) // 2 :]
-        self.width = _usual([len(row.cells) for row in self.typical])
-        self.even = [row for row in self.typical if len(row.cells) == self.width]
-
-    @cached_property
-    def splits_the_top(self) -> bool:
-        """Whether the first row or a likely header is as wide as the rest, or rows are numbered."""
-        top = [row for row in self.rows if not row.marked][:1]
-        if self.delimiter not in (BLANKS, " ") or any(len(row.numbers) for row in self.even):
-            top += [row for row in self.rows if not len(row.numbers)]
-        steps = np.diff([row.values[0] for row in self.even if row.kinds[0] == Kind.WHOLE])
-        return any(len(row.cells) == self.width for row in top) or (
-            len(steps) > 1 and {*steps} == {1}
-        )
-
-    @cached_property
-    def score(self) -> float:
-        """Under the right delimiter rows are equally wide, and cells are numbers or plain text."""
-        worth = 0.0
-        for row in self.even:
-            # Between single spaces, an empty cell is more often padding.
-            empty = (row.kinds == Kind.EMPTY) & (self.delimiter == " ")
-            texts = [row.cells[i] for i in np.flatnonzero((row.kinds == Kind.TEXT) | empty)]
-            plain = sum(not re.search(r'[\t;|,"\n]', text) for text in texts)
-            worth += (self.width - len(texts) + plain / 4) / self.width
-        # The constant lets the widths decide where no cell is plain.
-        return (worth + len(self.even) / 100) / len(self.typical)
-
-    @cached_property
-    def numeric(self) -> np.ndarray:
-        """Whether each column holds more numbers than text."""
-        kinds = np.stack([row.kinds for row in self.even])
-        return (kinds <= Kind.INFINITE).sum(0) > (kinds == Kind.TEXT).sum(0)
-
-    def count(self, row: _Row, kinds: np.ndarray) -> int:
-        """Of a row's cells that are marked by `kinds`, those in numeric columns."""
-        return int((kinds[: self.width] & self.numeric[: len(row.cells)]).sum())
-
-    def is_data(self, row: _Row) -> bool:
-        return (
-            len(row.cells) > self.width / 2
-            and self.count(row, row.kinds <= Kind.INFINITE) > 0
-            and not self.count(row, row.kinds == Kind.TEXT)
-            and not (row.marked and len(row.cells) != self.width)
-        )
 
 
 def find_layout(file: TextFile, how: Reading) -> Layout:
-    lines = _top(file)
-    sample = _best_sample(file, lines, how)
-    rows, path, width = sample.rows, file.path, sample.width
-    place = next((i for i, row in enumerate(rows) if sample.is_data(row)), None)
-    above, first = rows[:place], rows[place or 0]
-    extent = _usual([row.extent for row in sample.typical])
-    header = _header(sample, above, extent, how)
-    names, named_by, notes = [], "header", []
+    top, option = preview(file, how), how.option("header")
+    data = [row for row in top.rows if top.is_data(row)]
+    # Lines such as "Gain,10" above a header look like rows with gaps.
+    full = next((row for row in data if row.extent >= top.extent), None)
+    header = _row_of_names(top, [r for r in top.rows if not full or r.line < full.line], how)
+    first = next((r for r in data if not header or r.line > header.line), header or top.rows[0])
+    names, named_by, notes = list[str](), "header", []
     if how.header is False:
-        header, first = None, (header if header and place is None else first)
-    elif header:
-        names = [header.cells[0].removeprefix("# "), *header.cells[1 : max(header.extent, extent)]]
-    elif above and _lacks_a_name(sample, above[-1], first):
-        header, names = above[-1], ["", *above[-1].cells]
-    elif _is_numeric_header(sample, first, how):
-        header, names = first, first.cells[: max(first.extent, extent)]
-    elif above and _is_too_short(sample, above[-1], first):
-        raise InputError(
-            f"{path}, line {above[-1].line} has {len(above[-1].cells)} cells, but the rows below "
-            f"it have {width}. If it is a title, add {how.option('header')}=false."
-        )
-    elif above and (names := _names_in_comments(lines, above, sample)):
-        named_by = "header" if any(line.startswith(_PLUMED) for line in lines) else "comment"
-    elif how.header or _has_a_heading(sample, first):
-        header, names = first, first.cells[: max(first.extent, extent)]
+        header = None
+    elif header is None:
+        header, names, named_by = _other_header(file, top, first, full, how)
+    if header and not names:
+        names = header.cells[: max(header.extent, top.extent)]
+        names[0] = names[0].removeprefix("# ")
 
-    top = header or first
-    if any(row.line < top.line for row in rows[: -1 if named_by == "comment" else None]):
-        notes.append(f"Skipped the text above the table, which starts on line {top.line}.")
+    # Between a comment that is the header and the first row there are only more comments.
+    start = header.end if header and not (header.marked and data) else first.line - 1
+    skipped = [r.line for r in top.rows if r.line <= start and r is not header]
+    if header and not header.marked:
+        if re.search(r"(?m)^-?\d", "\n".join(names)) and how.header is None:
+            notes.append(f"Line {header.line} is read as names. If it is data, add {option}=false.")
+        if len(names) > len(header.cells):
+            notes.append(f"Line {header.line} is one name short, so column 1 names the rows.")
+        units = [row for row in top.rows if start < row.line < first.line and not row.marked]
+        if units and top.numeric.sum() > 1 and all(_is_units(top, row) for row in units):
+            start, skipped = units[-1].end, skipped + [row.line for row in units]
+    if skipped:
+        notes.append(f"Skipped the text above the table ({line_numbers(skipped)}).")
     if not names:
-        names, named_by = numbered(min(width, max(row.extent for row in sample.even))), ""
+        names, named_by = numbered(max(row.extent for row in top.even)), ""
+        start = start if skipped else 0
         if how.header is None:
             notes.append(
                 f"Line {first.line} is read as data, so the columns are called x0, x1, ... "
-                f"If it holds their names, add {how.option('header')}=true."
+                f"If it holds their names, add {option}=true."
             )
-    elif header and len(header.numbers) and how.header is None:
-        notes.append(
-            f"Line {header.line} is read as the names of the columns. If it is data, add "
-            f"{how.option('header')}=false."
-        )
     numbered(len(names))
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise InputError(f"{path} has more than one column named {twice[0]!r}.")
+        raise InputError(f"{file.path} has more than one column named {twice[0]!r}.")
     repeat = header.cells[: header.extent] if header and Kind.TEXT in header.kinds else None
-    start = header.end if header else first.line - 1
-    return Layout(sample.delimiter, names, start, repeat, bool(sample.numeric[0]), named_by, notes)
+    return Layout(top.delimiter, names, start, repeat, bool(top.numeric[0]), named_by, notes)
 
 
-def _top(file: TextFile) -> list[str]:
-    lines, filled, size = [], 0, 0
-    with file.open() as text:
-        for line in text:
-            lines.append(line.replace("\0", ""))
-            if line.strip() and not line.startswith(COMMENT_MARKS):
-                filled += 1
-            size += len(line)
-            if filled >= _LINES or size > _CHARACTERS * (1 if filled >= _LEAST_LINES else 400):
-                break
-    return lines
-
-
-def _best_sample(file: TextFile, lines: list[str], how: Reading) -> _Sample:
-    text, samples = "".join(lines), []
-    if not text.strip(' \t\n,;|"'):
-        raise InputError(f"{file.path} is empty.")
-    for delimiter in (*_DELIMITERS, NONE):
-        if delimiter == NONE or (" " if delimiter == BLANKS else delimiter) in text:
-            try:
-                samples.append(_Sample(lines, delimiter))
-            except csv.Error:  # a cell too long, so this delimiter is not the one
-                continue
-    if not samples:
-        raise InputError(f"{file.path} has a quote that never closes, or is no table.")
-    best = max(samples, key=lambda each: (each.width > 1) * each.score * (1 + each.splits_the_top))
-    if (single := samples[-1]).delimiter != NONE:
-        return best
-    if best.width == 1 or (not best.splits_the_top and single.score >= best.score):
-        return best if best.delimiter == "," and how.decimal == "." else single
-    commas = best.delimiter == "," and all(len(row.numbers) for row in single.typical)
-    return single if commas and _are_decimals(file, best, how) else best
-
-
-def _are_decimals(file: TextFile, pairs: _Sample, how: Reading) -> bool:
-    """Whether lines such as 25,38 hold one number each, and not two."""
-    if how.decimal:
-        return how.decimal == ","
-    if any(len(row.cells) == pairs.width and Kind.TEXT in row.kinds for row in pairs.rows):
-        return False
-    ends = {row.cells[-1] if len(row.cells) > 1 else "" for row in pairs.rows if len(row.numbers)}
-    if any(re.fullmatch(r"0\d+|", end) for end in ends):
-        return True
-    if len(ends) > 2 and len({*map(len, ends)}) == 1:
-        option, row = how.option("decimal"), pairs.typical[0]
-        raise InputError(
-            f"{file.path}, line {row.line}: {','.join(row.cells)} could be two columns, or one "
-            f"with a decimal comma. Name the decimal mark with {option}=. or {option}=,"
-        )
-    return False
-
-
-def _header(sample: _Sample, above: list[_Row], extent: int, how: Reading) -> _Row | None:
+def _row_of_names(top: Preview, above: list[Row], how: Reading) -> Row | None:
     """Of the rows above the data, the one that spans the columns best."""
-    numeric, expected = sample.numeric.any(), {*map(fold, how.conditions + (how.only or []))}
+    numeric, expected = top.numeric.any(), {*map(fold, how.conditions + (how.only or []))}
     # Under a title, a table starts after an empty line.
     gaps = [b.line for a, b in itertools.pairwise(above) if b.line > a.end + 1 and numeric]
-    filled = any(row.extent == sample.width for row in sample.even)
+    filled = any(row.extent == top.width for row in top.even)
 
-    def spans(row: _Row) -> bool:
-        if row.marked and (numeric or sample.delimiter == BLANKS):
+    def spans(row: Row) -> bool:
+        if top.is_data(row) or (row.marked and (numeric or top.delimiter == BLANKS)):
             return False
-        if sample.delimiter in (BLANKS, " "):
-            return len(row.cells) == sample.width
-        if len(row.cells) == sample.width - 1 and filled:
+        if top.delimiter in (BLANKS, " "):
+            return len(row.cells) == top.width
+        if len(row.cells) == top.width - 1 and filled:
             return False
-        return len(row.cells) >= extent and row.extent >= min(extent, 2)
+        return len(row.cells) >= top.extent and row.extent >= min(top.extent, 2)
 
-    def merit(row: _Row) -> tuple[int, ...]:
+    def merit(row: Row) -> tuple[int, ...]:
         return (
             not expected.isdisjoint(map(fold, row.cells)),
-            min(row.extent, extent),
-            row.extent <= sample.width,
-            -sample.count(row, row.kinds != Kind.TEXT),
+            min(row.extent, top.extent),
+            row.extent <= top.width,
+            -top.count(row, row.kinds != Kind.TEXT),
             sum(gap <= row.line for gap in gaps),
             -row.line,
         )
@@ -254,23 +89,51 @@ def _header(sample: _Sample, above: list[_Row], extent: int, how: Reading) -> _R
     return max(filter(spans, above), key=merit, default=None)
 
 
-def _is_numeric_header(sample: _Sample, row: _Row, how: Reading) -> bool:
+def _other_header(
+    file: TextFile, top: Preview, first: Row, full: Row | None, how: Reading
+) -> tuple[Row | None, list[str], str]:
+    """One that is a name short, of numbers, or in a comment; with its names, if not its cells."""
+    above = [row for row in top.rows if row.line < first.line]
+    short = [row for row in top.rows if full and row.line < full.line][-1:]
+    if short and _lacks_a_name(top, short[0]):
+        return short[0], ["", *short[0].cells], "header"
+    if _is_numeric_header(top, first, how):
+        return first, [], "header"
+    if above and _is_too_short(top, above[-1], first):
+        raise InputError(
+            f"{file.path}, line {above[-1].line} has {len(above[-1].cells)} cells, but the rows "
+            f"below it have {top.width}. Name every column, and quote numbers with commas. If it "
+            f"is a title, add {how.option('header')}=false."
+        )
+    for row in above:
+        if (line := top.lines[row.line - 1]).startswith(PLUMED):
+            return row, line.removeprefix(PLUMED).split(), "header"
+    # Comments such as "units: m" may stand between NumPy's header and the rows.
+    plain = [row for row in above if not re.search("[:=]", top.lines[row.line - 1])][-1:]
+    if plain and (names := _names_in_comment(top, plain[0])):
+        return plain[0], names, "comment"
+    return (first if how.header or _has_a_heading(top, first) else None), [], "header"
+
+
+def _is_numeric_header(top: Preview, row: Row, how: Reading) -> bool:
     """Whether a row of numbers names the columns: 0, 1, 2 as pandas does, or years."""
-    below = [each for each in sample.rows if each.line > row.line]
-    numbers, names = row.numbers, [cell for cell in row.cells if cell]
+    below = [each for each in top.rows if each.line > row.line]
+    names = [cell for cell in row.cells if cell]
     if len(names) > 1 and names in ([str(i) for i in range(len(names))], how.only):
         return True
-    if not below or not (np.diff(numbers) > 0).all():
-        return False
-    if not row.cells[0] and all(each.cells[0] for each in below):
-        return True
-    whole = (row.kinds == Kind.WHOLE).sum() == len(numbers) and (len(numbers) > 1 or names == ["0"])
-    return whole and not any(re.fullmatch(r"-?\d+", cell) for each in below for cell in each.cells)
+    if not row.cells[0] and len(names) == top.width - 1:
+        return _are_row_names(below)
+    steps = {*np.diff(row.numbers)} if (row.kinds == Kind.WHOLE).all() else {0}
+    regular = (
+        names == ["0"] or steps == {1} or (len(names) > 2 and len(steps - {0}) == len(steps) == 1)
+    )
+    whole = (re.fullmatch(r"-?\d+", cell) for each in below for cell in each.cells)
+    return bool(regular and below and not any(whole))
 
 
-def _has_a_heading(sample: _Sample, row: _Row) -> bool:
+def _has_a_heading(top: Preview, row: Row) -> bool:
     """Whether a row with numbers has text that its column lacks, as in country,2019,2020."""
-    below = [each.cells for each in sample.rows if each.line > row.line]
+    below = [each.cells for each in top.rows if each.line > row.line]
     new = any(
         all(cells[i : i + 1] != [row.cells[i]] for cells in below)
         for i in np.flatnonzero(row.kinds == Kind.TEXT)
@@ -279,39 +142,40 @@ def _has_a_heading(sample: _Sample, row: _Row) -> bool:
     return new and bool(rising or not (row.numbers % 1).any())
 
 
-def _lacks_a_name(sample: _Sample, row: _Row, first: _Row) -> bool:
+def _lacks_a_name(top: Preview, row: Row) -> bool:
     """Whether a row is a header with no cell above the names of the rows, as R writes it."""
-    ids = [each for each in sample.rows if each.line >= first.line and not each.marked]
-    return (
-        not row.marked
-        and len(row.cells) == sample.width - 1
-        and len({each.cells[0] for each in ids}) == len(ids)
-        and all(each.kinds[0] in (Kind.WHOLE, Kind.TEXT) for each in ids)
-    )
+    below = [each for each in top.rows if each.line > row.line and not each.marked]
+    if row.marked or len(row.cells) != top.width - 1 or not _are_row_names(below):
+        return False
+    if top.is_data(row):
+        return not top.numeric[0] and row.kinds[0] != Kind.TEXT
+    # Between commas the extra cell may come from a decimal comma, unless R has quoted it.
+    return top.delimiter != "," or not top.numeric[0] or top.lines[below[0].line - 1][0] == '"'
 
 
-def _is_too_short(sample: _Sample, row: _Row, first: _Row) -> bool:
+def _are_row_names(rows: list[Row]) -> bool:
+    names = {row.cells[0] for row in rows if row.kinds[0] in (Kind.WHOLE, Kind.TEXT)}
+    return 0 < len(names) == len(rows)
+
+
+def _is_too_short(top: Preview, row: Row, first: Row) -> bool:
     """Whether a row is more like a header that does not fit than like a title."""
-    short = sample.width - len(row.cells)
-    near = short == 1 or (short > 0 and sample.delimiter != BLANKS)
+    short = top.width - len(row.cells)
+    near = short == 1 or (short > 0 and top.delimiter != BLANKS)
     return near and not row.marked and row.extent > 1 and row.end + 1 == first.line
 
 
-def _names_in_comments(lines: list[str], above: list[_Row], sample: _Sample) -> list[str]:
-    """PLUMED's fields, or the last comment if it has a word for each column, as from NumPy."""
-    for row in above:
-        if (line := lines[row.line - 1]).startswith(_PLUMED):
-            return line.removeprefix(_PLUMED).split()
-    line = lines[above[-1].line - 1].strip()
-    if not line.startswith("#") or len(above[-1].numbers) > sample.width / 2:
+def _is_units(top: Preview, row: Row) -> bool:
+    return len(row.cells) >= top.extent and not top.count(row, row.kinds <= Kind.INFINITE)
+
+
+def _names_in_comment(top: Preview, row: Row) -> list[str]:
+    """Its words, if it has one for each column."""
+    line = top.lines[row.line - 1].strip()
+    if not line.startswith("#") or len(row.numbers) > top.width / 2:
         return []
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         names = [cell.strip() for cell in next(split([line.removeprefix("# ")], delimiter))]
-        if len(names) == sample.width and (len(names) > 1 or delimiter == BLANKS):
+        if len(names) == top.width and (len(names) > 1 or delimiter == BLANKS):
             return names
     return []
-
-
-def _usual(values: list[int]) -> int:
-    """The most common value; of several, the greatest."""
-    return max(Counter(values).items(), key=lambda each: each[::-1], default=(1, 0))[0]

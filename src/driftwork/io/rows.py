@@ -16,7 +16,7 @@ from driftwork.io.text import TextFile
 
 # Two delimiters that are no one character: any run of spaces and tabs, and none at all.
 BLANKS, NONE = "blanks", "\n"
-COMMENT_MARKS = ("#", "@")
+COMMENT_MARKS, PLUMED = ("#", "@"), "#! FIELDS"
 _EXCEL_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 _BLOCK = 2**20
 
@@ -45,7 +45,8 @@ class Layout:
 def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
     """Each row's cells. A quote counts only at the start of a cell, as in a spreadsheet."""
     if delimiter == BLANKS:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        # R's write.table puts a backslash before a quote.
+        lines = (line.replace("\t", " ").replace('\\"', '""').strip() + "\n" for line in lines)
     mark = {BLANKS: " ", NONE: "\N{INFORMATION SEPARATOR ONE}"}.get(delimiter, delimiter)
     return csv.reader(lines, delimiter=mark, skipinitialspace=delimiter != " ", strict=strict)
 
@@ -129,6 +130,10 @@ class Rows:
             ).to_numpy()
             self._name("Skipped comments ({}).", lines[marked])
             kept &= ~marked
+            for i in np.flatnonzero(marked):
+                fields = cells.slice(starts[i], counts[i]).to_list()
+                if fields[:2] == PLUMED.split() and fields[2:] != layout.names:
+                    raise InputError(f"{self.file.path}, line {lines[i]} names other fields.")
         if header := layout.header:
             last = cells.gather(starts + np.minimum(len(header), counts) - 1)
             for i in np.flatnonzero(

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import match_columns
+from driftwork.core.text import line_numbers, match_columns
 from driftwork.io.cells import Kind, parse
 from driftwork.io.census import Census
 from driftwork.io.layout import find_layout
@@ -21,6 +21,7 @@ from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.io.rows import Layout, Rows
 from driftwork.io.text import TextFile
+from driftwork.io.totals import Totals
 
 _PLAIN = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
 _GAPS = ("", "na", "nan")
@@ -61,9 +62,10 @@ class Table:
         notes = [*self.file.notes, *self.layout.notes, *self.rows.notes]
         notes += scan.census.check(~plan[0])
         if not how.aligned:
-            if scan.ends_in_totals():
-                notes.append(f"Left out line {scan.lines[-1]}, which holds the columns' totals.")
-                scan.values.shape, scan.lines = (len(scan.lines) - 1, len(names)), scan.lines[:-1]
+            if scan.totals.found(~plan[0]):
+                scan.lines, rest = np.split(scan.lines, [scan.totals.row])
+                scan.values.shape = len(scan.lines), len(names)
+                notes.append(f"Left out the totals and what follows ({line_numbers(rest)}).")
             notes += [f"Left out column {i + 1}, which has no name." for i in sorted(scan.unnamed)]
         records = Records(str(path), scan.values, names, lines=scan.lines, notes=notes)
         records.others = lambda: self._text([n for n in self.layout.names if n not in used])
@@ -126,7 +128,7 @@ class _Scan:
         self.values, lines = Packed(len(table.names)), []
         self.spellings: dict[str, Spellings] = {}
         self.unnamed: set[int] = set()
-        self._sums, self._peaks, self._last = np.zeros((3, len(used)))
+        self.totals = Totals(len(used))
         unnamed = [i for i, name in enumerate(layout.names) if not name]
         for numbers, cells in table.rows:
             self.unnamed |= {i for i in unnamed if (cells.gather_every(width, i) != "").any()}
@@ -141,7 +143,7 @@ class _Scan:
                 plan = self.plan()
             grouped = kind == np.where(plan[1], Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS)
             value[grouped] = np.rint(1000 * value[grouped])
-            self._tally(value)
+            self.totals.add(value)
             for i in np.flatnonzero(plan[0]).tolist():
                 spellings = self.spellings.setdefault(used[i], Spellings())
                 value[:, i] = spellings.add(cells.gather_every(len(used), i))
@@ -153,21 +155,6 @@ class _Scan:
         if plan is None:
             raise InputError(f"{path} has no rows below its header on line {layout.start}.")
         self.followed, self.lines = plan, np.concatenate(lines)
-
-    def ends_in_totals(self) -> bool:
-        """Whether most numbers of the last row are the sums of those above, and one stands out."""
-        filled = ~self.followed[0] & np.isfinite(self._last) & (self._last != 0)
-        sums = filled & np.isclose(self._last, self._sums, rtol=1e-4, atol=0)
-        large = sums & (abs(self._last) / 2 > self._peaks)
-        return bool(large.any() and 2 * sums.sum() > filled.sum())
-
-    def _tally(self, value: np.ndarray) -> None:
-        # Columns are made contiguous, since NumPy is slow to sum down narrow rows.
-        above = np.hstack([self._last[:, None], value[:-1].T]).copy()
-        with np.errstate(all="ignore"):
-            self._sums = self._sums + np.nansum(above, 1)
-        self._peaks = np.fmax(self._peaks, np.fmax.reduce(abs(above), 1))
-        self._last = value[-1].copy()
 
     def plan(self) -> np.ndarray:
         text = self.text | self.census.textual

@@ -1,17 +1,21 @@
-"""Which data files a piece of the user's code reads, by Python's audit events (PEP 578)."""
+"""Which files a user's code reads: the neighbours that it imports, and its data."""
 
-import contextlib
+import ast
 import functools
+import importlib.util
 import os
+import re
 import sys
 import sysconfig
+import time
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]), "/proc/", "/sys/")
-_events: list[list[tuple[Any, int]]] = []
+# By the user's file: when it was last loaded, and what it has opened, with whether only to read.
+_loaded: dict[str, float] = {}
+_opened: dict[str, dict[str, bool]] = {}
 
 
 def is_users(file: str) -> bool:
@@ -19,19 +23,34 @@ def is_users(file: str) -> bool:
     return not file.startswith(_NOT_THE_USERS) and "-packages" not in file
 
 
-@contextlib.contextmanager
-def watching_files() -> Iterator[set[Path]]:
-    """Afterwards the set holds the files that were read and not written."""
+def watch(file: Path) -> None:
+    """From now on, note what the code in this file opens, by Python's audit events (PEP 578)."""
     _listen()
-    found: set[Path] = set()
-    _events.append([])
-    try:
-        yield found
-    finally:
-        events = _events.pop()
-    files = [(Path(os.fsdecode(name)).resolve(), flags) for name, flags in events]
-    found |= {file for file, _ in files if file.is_file() and is_users(str(file))}
-    found -= {file for file, flags in files if flags & (os.O_WRONLY | os.O_RDWR)}
+    _loaded[str(file)] = time.time()
+    opened = _opened.setdefault(str(file), {})
+    # A compiled library, such as polars or h5py, raises no event. Its calls are in the source.
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        match node:
+            case ast.Call(ast.Attribute(attr=name), [ast.Constant(str(path)), *_]):
+                if re.match("read|scan|load|File$", name):
+                    opened.setdefault(os.path.abspath(path), True)  # noqa: PTH100
+
+
+def files_read(file: Path) -> list[Path]:
+    """So far. What was written since the file was loaded is its output, and no input."""
+    found = {
+        _source(name) for name, only_read in [*_opened.get(str(file), {}).items()] if only_read
+    }
+    return sorted(
+        each
+        for each in found - {file}
+        if os.path.isfile(each) and each.stat().st_mtime <= _loaded[str(file)]  # noqa: PTH113
+    )
+
+
+def _source(name: str) -> Path:
+    cached = name.endswith(".pyc") and ".cpython-" in name
+    return Path(importlib.util.source_from_cache(name) if cached else name).resolve()
 
 
 @functools.cache
@@ -39,11 +58,17 @@ def _listen() -> None:
     """A hook cannot be removed, so there is only ever one."""
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if _events and event == "open" and not isinstance(arguments[0], int):
-            # Neither a module's own file counts, nor what a library reads as it is imported.
-            stack = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-            owner = next((c for c in stack if c.co_name in ("<module>", "_find_and_load")), None)
-            if owner and owner.co_name == "<module>" and is_users(owner.co_filename):
-                _events[-1].append((arguments[0], arguments[2]))
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        name = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+        for frame, _ in traceback.walk_stack(sys._getframe()) if is_users(name) else ():
+            owner = frame.f_code.co_filename
+            # What a library reads as it is imported is not the user's.
+            if frame.f_code.co_name == "<module>" and not is_users(owner):
+                return
+            if (opened := _opened.get(owner)) is not None:
+                writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+                opened[name] = opened.get(name, True) and not writes
+                return
 
     sys.addaudithook(hear)

@@ -9,10 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from driftwork.core.errors import InputError, nearest
-from driftwork.problems.opened_files import watching_files
-
-# For each file that was loaded: the neighbours that it imported, and the data that it read.
-files_read: dict[Path, list[Path]] = {}
+from driftwork.problems.opened_files import watch
 
 
 def split_reference(reference: str) -> tuple[Path, str]:
@@ -43,16 +40,15 @@ def load_callable(reference: str) -> Callable[..., Any]:
     try:
         # Compiled afresh: cached bytecode can outlive an edit made within the same second.
         code = loader.source_to_code(path.read_bytes(), str(path))
-        with watching_files() as opened:
-            exec(code, vars(module))
+        watch(path)
+        exec(code, vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"Loading {path} failed: {describe(error)}") from error
     finally:
         sys.path.remove(str(path.parent))
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
-        neighbours = _forget_neighbours(set(sys.modules) - loaded - {module_name}, path.parent)
-    files_read[path] = sorted(neighbours | opened)
+        _forget_neighbours(set(sys.modules) - loaded - {module_name}, path.parent)
     found = getattr(module, name, None)
     if not callable(found):
         names = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
@@ -74,15 +70,9 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line}{place}"
 
 
-def _forget_neighbours(names: set[str], folder: Path) -> set[Path]:
-    """Otherwise a later file from another folder would silently get this one's `model.py`."""
-    files = {name: Path(getattr(sys.modules[name], "__file__", None) or "/") for name in names}
-    own = {name for name, file in files.items() if file.parent == folder}
-    for name in own:
-        del sys.modules[name]
-    # A package beside the file is not forgotten, since some cannot be imported twice.
-    return {
-        file
-        for name, file in files.items()
-        if name in own or file.is_relative_to(folder / name.partition(".")[0])
-    }
+def _forget_neighbours(names: set[str], folder: Path) -> None:
+    # Otherwise a later file from another folder would silently get this one's `model.py`.
+    for name in names:
+        file = getattr(sys.modules[name], "__file__", None)
+        if file and Path(file).parent == folder:
+            del sys.modules[name]

@@ -11,20 +11,21 @@ from typing import Any
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
+from driftwork.core.files import files_under
 from driftwork.core.options import Input
-from driftwork.problems.opened_files import is_users
-from driftwork.problems.user_code import files_read
+from driftwork.problems.opened_files import files_read, is_users
 from driftwork.runs.folder import Folder
 from driftwork.runs.inputs import file_of, inputs_of
 
 # A file is known by its size and by so many of its first bytes.
 _HASHED = 2**26
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 def input_files(config: Config) -> list[Path]:
-    """What the options name, and the files that the user's code read as it was imported."""
+    """What the options name, and the files that the user's code has read."""
     named = [file for entry in inputs_of(config).values() if (file := file_of(*entry))]
-    return [*named, *(each for file in named for each in files_read.get(file.resolve(), []))]
+    return [*named, *(each for file in named for each in files_read(file.resolve()))]
 
 
 def remember(folder: Folder, config: Config, afresh: bool = False) -> None:
@@ -45,19 +46,22 @@ def require_no_input(folder: Folder, config: Config, out: Path) -> None:
     if not out.is_file():
         return
     known = folder.record().get("inputs", []) + [{"path": str(f)} for f in input_files(config)]
-    size = out.stat().st_size
     for entry in known:
-        was = Path(entry["path"])
-        names = [each.name for each in out.resolve().parents] if entry.get("folder") else [out.name]
-        if (was.name in names and not was.exists()) or (
-            was.resolve() == out.resolve()
-            or (entry.get("size") == size and entry.get("digest") == _digest(out))
-        ):
-            raise InputError(f"out={out} would replace the run's input, once at {was}.")
+        was, inner = Path(entry["path"]), entry.get("file")
+        # A folder is known by one of its files, and may be any that holds `out`.
+        for place in out.resolve().parents if inner else [out.resolve()]:
+            file = place / inner if inner else place
+            same = file.is_file() and entry.get("size") == file.stat().st_size
+            if (
+                place == was.resolve()
+                or (place.name == was.name and not was.exists())
+                or (same and entry["digest"] == _digest(file))
+            ):
+                raise InputError(f"out={out} would replace the run's input, once at {was}.")
 
 
 def edited(folder: Folder, config: Config) -> list[str]:
-    """The user's code that is not what the run was fitted to. Comments and layout do not count."""
+    """The user's code that is not what the run was fitted to, comments and docstrings apart."""
     record, now = folder.record(), _code(config)
     if "code" not in record:
         # Of such a run, only the bytes of each named file are known.
@@ -77,7 +81,7 @@ def _code(config: Config) -> dict[str, dict[str, str]]:
     found = {}
     for key, (mark, value) in inputs_of(config).items():
         if mark is Input.CODE and (file := file_of(mark, value)):
-            read = files_read.get(file := file.resolve(), [])
+            read = files_read(file := file.resolve())
             found[key] = {os.path.relpath(each, file): _meaning(each) for each in [file, *read]}
         elif mark is Input.CODE:
             text = repr([*_instructions(value, set())])
@@ -89,9 +93,13 @@ def _meaning(file: Path) -> str:
     if file.suffix != ".py":
         return _digest(file)
     try:
-        return hashlib.sha256(ast.unparse(ast.parse(file.read_bytes())).encode()).hexdigest()
+        tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
         return _digest(file)
+    for node in ast.walk(tree):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
 
 
 def _instructions(thing: Any, seen: set[int]) -> Iterator[Any]:
@@ -122,13 +130,12 @@ def _instructions(thing: Any, seen: set[int]) -> Iterator[Any]:
         yield from _instructions(part, seen)
 
 
-def _entry(file: Path) -> dict[str, Any]:
-    found = (
-        {"folder": True}
-        if file.is_dir()
-        else {"size": file.stat().st_size, "digest": _digest(file)}
-    )
-    return {"path": str(file.resolve()), **found}
+def _entry(path: Path) -> dict[str, Any]:
+    entry: dict[str, Any] = {"path": str(path.resolve())}
+    if path.is_dir():
+        inner = files_under(path)[0]
+        entry["file"], path = inner.as_posix(), path / inner
+    return entry | {"size": path.stat().st_size, "digest": _digest(path)}
 
 
 def _digest(file: Path) -> str:
