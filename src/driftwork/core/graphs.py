@@ -104,8 +104,9 @@ class _Graph:
                 )
             except RuntimeError as error:
                 raise RunError(
-                    "hardware.graphs=true needs functions that stay on the GPU, with no NumPy, no "
-                    f"`if` on a tensor and no mask as an index. The capture failed: {error}"
+                    "hardware.graphs=true needs functions that stay on the GPU, with their data "
+                    "there, no NumPy, no `if` on a tensor and no mask as an index. The capture "
+                    f"failed: {error}"
                 ) from error
         self.replay()
         generator.set_state(self.generator.get_state())

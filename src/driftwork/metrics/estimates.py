@@ -13,8 +13,11 @@ def estimates(x: Tensor, log_weight: Tensor, groups: Tensor | None = None) -> di
     weight = weights.normalise(log_weight)
     x, weight, groups = x[weight > 0].double(), weight[weight > 0], _kept(groups, weight > 0)
     mean = weight @ x
-    found = {"mean": mean, "mean_error": _error(x - mean, weight, groups)}
-    found["std"] = (weight @ (x - mean).square()).sqrt()
+    # In units of the largest deviation, whose square may lie outside the range of floats.
+    unit = (x - mean).abs().amax(0).clamp_min(torch.finfo(x.dtype).tiny)
+    centred = (x - mean) / unit
+    found = {"mean": mean, "mean_error": unit * _error(centred, weight, groups)}
+    found["std"] = unit * (weight @ centred.square()).sqrt()
     ordered, order = x.T.sort(-1)
     mass = weight[order].cumsum(-1)
 

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
+from driftwork.core.portable import Portable
 from driftwork.problems.user_code import describe, load_callable
 
 
@@ -13,14 +14,13 @@ def tried(
     source: str | Callable[..., Any], option: str, shape: tuple[int, ...], *example: Tensor
 ) -> Callable[..., Tensor]:
     """The function, once it has given finite values of `shape` on the `example` arguments."""
-    function = load_callable(source) if isinstance(source, str) else source
+    function = Portable(load_callable(source) if isinstance(source, str) else source)
     takes = " and ".join(str(tuple(each.shape)) if each.ndim else "a number" for each in example)
     advice = f"It must take {takes} to {shape or 'one number'}, in torch."
 
     def call(*arguments: Tensor) -> Tensor:
         try:
-            # Copies, so that a function that writes to its argument harms nothing.
-            result = function(*(each.clone() for each in arguments))
+            result = function(*arguments)
         except Exception as error:
             raise RunError(f"{option} failed: {describe(error)}. {advice}") from error
         if not isinstance(result, Tensor):

@@ -14,6 +14,7 @@ from driftwork.core.driven import Potential
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Positive, TableFile
+from driftwork.core.portable import Portable
 from driftwork.core.random import normal, stream
 from driftwork.problems.checked import tried
 from driftwork.problems.system import finite_array, require_positive
@@ -66,7 +67,8 @@ class Driven:
         shares = (torch.arange(steps).double() + 0.5) / steps
         during = first.lerp(last, shares[:, None])
         if self.protocol:
-            during = finite_array(self.protocol(shares * self.duration), "protocol", steps).double()
+            given = Portable(self.protocol)(shares * self.duration)
+            during = finite_array(given, "protocol", steps).double()
             if (during := during.reshape(steps, -1)).shape[1] != count:
                 raise InputError(f"The system's protocol must give {count} knobs at each time.")
         protocol = torch.cat([first[None], during, last[None]]).to(device)
@@ -92,7 +94,8 @@ class Driven:
 
     @property
     def knobs(self) -> list[str]:
-        return self.names or [f"u{i}" for i in range(np.size(self.initial))]
+        count = finite_array(self.initial, "initial", None).numel()
+        return self.names or [f"u{i}" for i in range(count)]
 
     def following(self, file: str | None) -> "Driven":
         """With the protocol in a table: the column t, and one for each knob."""

@@ -111,7 +111,7 @@ def require_positive(value: Any, name: str) -> None:
 
 
 def finite_array(values: Any, name: str, rows: int | None) -> Tensor:
-    array = as_tensor(values, f"The system's {name}").detach()
+    array = as_tensor(values, f"The system's {name}").detach().cpu()
     if not array.isfinite().all() or (rows and array.shape[:1] != (rows,)):
         raise InputError(f"The system's {name} must be finite{f', with {rows} rows' * bool(rows)}.")
     return array

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError, Interrupted
+from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Learner, Solver
 from driftwork.runs.case import Findings
 from driftwork.runs.folder import Folder
-from driftwork.runs.parts import Parts
+from driftwork.runs.parts import Parts, what_to_lower
 from driftwork.runs.progress import RunMonitor
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of, write_pictures, write_results
@@ -68,7 +69,8 @@ def fit(
         monitor = stack.enter_context(RunMonitor(trackers, stop, quiet))
         try:
             if not fitted:
-                ranks.lead(parts, parts.job(folder, monitor, stop, saved))
+                with memory_advice(what_to_lower(parts.config)):
+                    ranks.lead(parts, parts.job(folder, monitor, stop, saved))
             # Lightning leaves the module on the CPU.
             parts.method.to(parts.device)
             stop.at_once = True

@@ -15,8 +15,10 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Hardware, Place
 from driftwork.config.settings import Settings, read_settings
 from driftwork.core.errors import InputError
+from driftwork.core.gpu import memory_advice, use_prebuilt_kernels
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
+from driftwork.core.portable import Portable
 from driftwork.core.random import derive_seed
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.case import Case, Setup
@@ -25,6 +27,9 @@ from driftwork.runs.teachers import teacher_of
 from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
+
+# Those that change the result least come first.
+_SIZES = ("batch_size", "paths", "particles", "chains", "cells", "width", "time_steps", "rows")
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Parts:
                 raise InputError(f"model={config['model']['name']} takes no optimizer=.")
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), memory_advice(what_to_lower(config)):
             torch.default_generator.manual_seed(0)
             case = make_case(Setup(make_problem, taker, device, dtype, stored, whole))
             if teacher and stored and not case.matches(stored):
@@ -138,8 +143,8 @@ def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype
             from driftwork.problems.tables import read_columns
 
             loaded[name] = read_columns(Path(value).expanduser())
-        elif isinstance(value, str):
-            loaded[name] = load_callable(value)
+        else:
+            loaded[name] = Portable(load_callable(value) if isinstance(value, str) else value)
     return loaded
 
 
@@ -149,6 +154,17 @@ def _restore(method: Method, checkpoint: dict[str, Any]) -> None:
         method.load_state_dict(state)
     except (RuntimeError, TypeError, KeyError) as error:
         raise InputError("The run's checkpoint does not fit its config.yaml.") from error
+
+
+def what_to_lower(config: Config) -> str:
+    """The run's options that set how much memory it needs."""
+    found = [
+        f"{group}.{key}" + ("" if config[group][key] is None else f" (now {config[group][key]})")
+        for key in _SIZES
+        for group in ["model", *catalogue.problem_groups(config)]
+        if key in config[group]
+    ]
+    return f"Lower {' or '.join(found) or 'the size of the problem'}"
 
 
 def gpus_for(hardware: Hardware) -> int:
@@ -164,5 +180,8 @@ def gpus_for(hardware: Hardware) -> int:
 
 def _device(hardware: Hardware, place: Place) -> torch.device:
     gpus = gpus_for(hardware)
+    if not gpus:
+        return torch.device("cpu")
+    use_prebuilt_kernels()
     # A scheduler may show each rank its own GPU alone.
-    return torch.device("cuda", place.local % gpus) if gpus else torch.device("cpu")
+    return torch.device("cuda", place.local % gpus)

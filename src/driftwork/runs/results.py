@@ -5,6 +5,7 @@ from typing import Any
 
 from driftwork.config.checks import option_types
 from driftwork.config.secrets import scrubbed
+from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Solver
 from driftwork.runs.case import Findings
 from driftwork.runs.folder import FORMAT_VERSION, Folder
@@ -46,7 +47,8 @@ def write_results(
     folder: Folder, parts: Parts, status: str, notes: list[str], n: int, seed: int
 ) -> list[Path]:
     """Evaluate the fitted method and write everything that follows. Returns the plots."""
-    findings = parts.case.evaluate(parts.method, n, seed)
+    with memory_advice(f"Evaluate on fewer draws than {n:,} (eval_draws=, or n= for eval)"):
+        findings = parts.case.evaluate(parts.method, n, seed)
     doubts = findings.doubts + ([] if status == "finished" else [f"The run is marked {status}."])
     summary = summary_of(folder, parts, status, [UNRELIABLE + each for each in doubts] + notes)
     summary["warnings"] += findings.notes

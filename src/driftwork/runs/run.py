@@ -15,6 +15,7 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import InputError
+from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
@@ -98,6 +99,7 @@ class Run:
         """The fitted method. It works in coordinates of its own, without bounds or units."""
         return self._fitted().method
 
+    @memory_advice("Lower n")
     def draw(
         self, n: int, seed: int | None = None, resample: bool = False, **options: Any
     ) -> Draws:
@@ -139,6 +141,7 @@ class Run:
 
         return DataFrame(dict(self._data_case("table").columns(self.draw(n, seed, **options))))
 
+    @memory_advice("Score fewer rows at a time")
     def score(self, data: Any, seed: int = 0, **options: Any) -> Tensor:
         """The log-density of each row of a file, array or data frame, in the user's units."""
         parts = self._fitted()
@@ -146,6 +149,7 @@ class Run:
             generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
             return self._data_case("score").score(parts.method, held(data), generator, options)
 
+    @memory_advice("Move fewer points at a time")
     def transport(
         self,
         points: Any,

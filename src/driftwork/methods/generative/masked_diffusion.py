@@ -13,6 +13,7 @@ from torch.nn import functional
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.memory import require_memory
 from driftwork.core.options import Count, Function, Positive
+from driftwork.core.portable import Portable
 from driftwork.core.random import uniform
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
 from driftwork.methods.generative.networks import users_module
@@ -118,8 +119,8 @@ class _AtPlaces(nn.Module):
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
-        self.inner = inner
+        self.inner, self.portable = inner, Portable(inner)
 
     def forward(self, tokens: Tensor, context: Tensor, places: Tensor | None = None) -> Tensor:
-        logits = self.inner(tokens, context)
+        logits = self.portable(tokens, context)
         return logits if places is None else logits.take_along_dim(places.unsqueeze(-1), 1)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
 from driftwork.core.memory import require_memory
+from driftwork.core.portable import Portable
 from driftwork.nn.mlp import ResidualMLP
 from driftwork.nn.unet import UNet
 
@@ -28,7 +29,7 @@ def field_network(
     if module is not None:
         t, x = torch.zeros(2, 1), torch.zeros(2, *data.shape)
         own = users_module(module, (data.shape, context), (t, x, torch.zeros(2, context)), x.shape)
-        return _Shaped(own, data.shape, every_time=True), 64 if images else 512
+        return _Shaped(own, data.shape, users=True), 64 if images else 512
     if network == "unet" and not images:
         raise InputError("model.network=unet needs images, and these rows are vectors.")
     # On 8 × 8 pixels a U-Net has little to share between places, and an MLP learns sooner.
@@ -57,7 +58,7 @@ def users_module(
     assert callable(make)
     try:
         module = make(*sizes)
-        found = tuple(module.eval()(*example).shape)
+        found = tuple(Portable(module.eval())(*example).shape)
         trainable = any(each.requires_grad for each in module.parameters())
     except Exception as error:
         shapes = ", ".join(str(tuple(each.shape)) for each in example)
@@ -74,10 +75,14 @@ def users_module(
 
 
 class _Shaped(nn.Module):
-    def __init__(self, inner: nn.Module, shape: tuple[int, ...], every_time: bool = False) -> None:
+    def __init__(self, inner: nn.Module, shape: tuple[int, ...], users: bool = False) -> None:
         super().__init__()
-        self.inner, self.shape, self.every_time = inner, shape, every_time
+        self.inner, self.shape = inner, shape
+        # Tensors that a user's module has not registered as buffers do not move with it.
+        self.portable = Portable(inner) if users else None
 
     def forward(self, t: Tensor, x: Tensor, context: Tensor) -> Tensor:
-        t = t.expand(len(x), 1) if self.every_time else t
-        return self.inner(t, x.reshape(len(x), *self.shape), context).flatten(1)
+        x = x.reshape(len(x), *self.shape)
+        if self.portable:
+            return self.portable(t.expand(len(x), 1), x, context).flatten(1)
+        return self.inner(t, x, context).flatten(1)

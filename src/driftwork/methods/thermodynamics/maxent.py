@@ -149,9 +149,7 @@ class MaxEnt(Recorder):
         if observe is None:
             return dict(zip(self.ensemble.names, (x[:, -1] if x.ndim == 3 else x).T, strict=True))
         try:
-            return {
-                str(k): torch.as_tensor(v, device=x.device) for k, v in observe(x.clone()).items()
-            }
+            return {str(k): torch.as_tensor(v, device=x.device) for k, v in observe(x).items()}
         except Exception as error:
             raise InputError(
                 f"model.observables must take {tuple(x.shape)} to a dict of tensors: {error!r}."

@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from driftwork.core.errors import InputError
 from driftwork.core.particles import Particles
 from driftwork.core.target import Target, WithScore
+from driftwork.problems.densities.user_function import UserFunction
 
 
 class Density(nn.Module, ABC):
     """Methods get only `target()`; exact samples and `log_z` are for the evaluation.
 
     Attributes:
+        function: The user's own, if it is made from one.
         log_z: The exact log normalising constant, where it is known.
         temperature: kT, if it is exp(-energy / kT).
         notes: What was assumed or left out in reading the user's input.
@@ -26,6 +28,7 @@ class Density(nn.Module, ABC):
         resolution: The rounding error of its values, if coarser than that of its argument.
     """
 
+    function: UserFunction | None = None
     log_z: float | None = None
     temperature: float | None = None
     plotted = True
@@ -72,6 +75,10 @@ class Density(nn.Module, ABC):
     def doubts(self, x: Tensor) -> list[str]:
         """What equally weighted draws `x` show to be wrong with the way the problem is posed."""
         return []
+
+    def errors(self) -> list[str]:
+        """Sentences with the text of what the user's function has raised so far."""
+        return self.function.raised() if self.function else []
 
     def target(
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None

@@ -1,7 +1,7 @@
 """A Bayesian model as a user writes it: named parameters with constraints, a prior and data."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -31,7 +31,8 @@ class Parameter:
         if not all(isinstance(size, int) and size > 0 for size in self.shape):
             raise InputError(f"A shape is of whole numbers above 0, and {self.shape} is not.")
         given = [each for each in (self.lower, self.upper) if not (each is None or callable(each))]
-        if given[1:] and not (torch.as_tensor(given[0]) < torch.as_tensor(given[1])).all():
+        ends = [torch.as_tensor(each, dtype=torch.float64, device="cpu") for each in given]
+        if ends[1:] and not (ends[0] < ends[1]).all():
             raise InputError(f"A lower bound must be below its upper one, unlike {given}.")
         if self.sums_to_one and self.shape[-1:] < (2,):
             raise InputError("A simplex has at least 2 entries.")
@@ -53,13 +54,18 @@ class Parameter:
             return logs.exp().clamp_min(torch.finfo(z.dtype).tiny), logs
         if self.unbounded:
             return z, torch.zeros_like(z)
-        lower, upper = (
-            self._bound(side * math.inf if each is None else each, earlier, z)
-            for side, each in [(-1, self.lower), (1, self.upper)]
-        )
+        lower, upper = self.bounds(z, earlier)
         empty = lower >= upper
         x, log_jacobian = into_bounds(z, lower, torch.where(empty, lower.abs() * 2 + 1, upper))
         return x, log_jacobian.masked_fill(empty, -torch.inf)
+
+    def bounds(self, like: Tensor, earlier: SimpleNamespace) -> tuple[Tensor, Tensor]:
+        """The lower and the upper one, each in the shape of a batch `like`."""
+        least = 0.0 if self.sums_to_one else -math.inf
+        return (
+            self._bound(least if self.lower is None else self.lower, earlier, like),
+            self._bound(math.inf if self.upper is None else self.upper, earlier, like),
+        )
 
     def _bound(self, bound: Bound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
         value = bound(earlier) if callable(bound) else bound
@@ -144,7 +150,17 @@ class Model:
         for (name, each), free in zip(self.parameters.items(), _cut(z, shapes), strict=True):
             vars(p)[name], terms = each.constrain(free, p)
             total = total + terms.unsqueeze(-1).flatten(1).sum(-1)
-        return torch.cat([each.unsqueeze(-1).flatten(1) for each in vars(p).values()], 1), total
+        return _joined(vars(p).values()), total
+
+    def bounds(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The lower and the upper bound of each entry, at rows of parameters."""
+        p = self.unpack(x)
+        pairs = [each.bounds(vars(p)[name], p) for name, each in self.parameters.items()]
+        return _joined(low for low, _ in pairs), _joined(high for _, high in pairs)
+
+
+def _joined(parts: Iterable[Tensor]) -> Tensor:
+    return torch.cat([each.unsqueeze(-1).flatten(1) for each in parts], 1)
 
 
 def _cut(x: Tensor, shapes: list[tuple[int, ...]]) -> Iterator[Tensor]:

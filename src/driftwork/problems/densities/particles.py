@@ -133,6 +133,7 @@ class PythonParticles(ParticleSystem):
         if not self.function.is_differentiable(test.flatten(1)):
             raise InputError(f"{self.label} must be written in torch, so that it has forces.")
         self._require_symmetry(test, generator)
+        self.notes += self.function.notes(test.device)
         return self._as_target(device, dtype or self.function.dtype, None)
 
     def _require_symmetry(self, x: Tensor, generator: torch.Generator) -> None:

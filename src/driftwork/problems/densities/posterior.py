@@ -1,22 +1,20 @@
 """The posterior of a `Model`, sampled in unconstrained coordinates."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Function
+from driftwork.core.portable import Portable
 from driftwork.core.target import Target
 from driftwork.problems.densities.base import entry_names
-from driftwork.problems.densities.parameters import Model
+from driftwork.problems.densities.box import never_ends
+from driftwork.problems.densities.parameters import Model, OfParameters
 from driftwork.problems.densities.python import PythonDensity
 from driftwork.problems.user_code import describe, load_callable
-
-# A sigmoid of this is within a few hundred roundings of 1, in float64.
-_SATURATED = 30
 
 
 class Posterior(PythonDensity):
@@ -35,7 +33,12 @@ class Posterior(PythonDensity):
             # Where two bounds leave no room, the model may well be undefined.
             return (model(x) + log_jacobian).masked_fill(log_jacobian == -torch.inf, -torch.inf)
 
+        def of_rows(function: OfParameters | None) -> Portable | None:
+            return None if function is None else Portable(lambda x: function(model.unpack(x)))
+
         super().__init__(dim=model.dim, log_density=unconstrained)
+        self.constrain = Portable(model.constrain)
+        self.observables, self.likelihood = map(of_rows, (model.observables, model.log_likelihood))
         self.model, self.label = model, source if isinstance(source, str) else "The model"
         self.advice = (
             "Each p.NAME is a whole batch, of shape (n, *shape), and a bound may use only the "
@@ -53,41 +56,36 @@ class Posterior(PythonDensity):
         return f"a part of the range of {self.axes[i]}"
 
     def to_user(self, x: Tensor) -> Tensor:
-        return self.model.constrain(super().to_user(x))[0]
+        return self.constrain(super().to_user(x))[0]
 
     def log_jacobian(self, x: Tensor) -> Tensor:
-        return super().log_jacobian(x) + self.model.constrain(super().to_user(x))[1]
-
-    def observe(self, x: Tensor) -> Mapping[str, Any]:
-        return self.model.observables(self.model.unpack(x)) if self.model.observables else {}
+        return super().log_jacobian(x) + self.constrain(super().to_user(x))[1]
 
     def log_likelihood(self, x: Tensor) -> Tensor | None:
-        likelihood = self.model.log_likelihood
-        return torch.as_tensor(likelihood(self.model.unpack(x))) if likelihood else None
+        return torch.as_tensor(self.likelihood(x)) if self.likelihood else None
 
-    def doubts(self, x: Tensor) -> list[str]:
-        z, doubts, first = self._boxed(x), super().doubts(x), 0
-        for name, each in self.model.parameters.items():
-            own = z[:, first : (first := first + math.prod(each.free_shape))]
-            # A number may come as near to zero as it likes, but not to any other bound.
-            from_zero = each.sums_to_one or (isinstance(each.lower, int | float) and not each.lower)
-            least = -700 if from_zero else -_SATURATED
-            most = 700 if each.sums_to_one else 60 if each.upper is None else _SATURATED
-            pressed = ((own < least) | (own > most)).any(-1).double().mean()
-            if pressed > 0.002 and not each.unbounded:
-                doubts.append(
-                    f"In {pressed:.1%} of the draws {name} is closer to a bound, or farther from "
-                    "it, than floats can express. The posterior may be improper there."
-                )
-        return doubts
+    def _ranges(self, x: Tensor) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
+        yield from super()._ranges(x)
+        values = self.to_user(x)
+        yield self.names, values, *Portable(self.model.bounds)(values)
+
+    def _endless(self, x: Tensor) -> list[int]:
+        # A wall that was found may itself be the overflow, so this looks past it.
+        z, one_sided = (
+            self._boxed(x),
+            [
+                (each.lower is None) != (each.upper is None)
+                for each in self.model.parameters.values()
+                for _ in range(math.prod(each.free_shape))
+            ],
+        )
+        return [i for i in range(self.dim) if one_sided[i] and never_ends(self.function, z, i)]
 
     def target(
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None
     ) -> Target:
         try:
-            self.model.constrain(
-                torch.zeros(self.dim + 2, self.dim, dtype=torch.float64, device=device)
-            )
+            self.constrain(torch.zeros(self.dim + 2, self.dim, dtype=torch.float64, device=device))
         except Exception as error:
             raise InputError(f"A bound failed: {describe(error)}. {self.advice}") from error
         return super().target(device, dtype)

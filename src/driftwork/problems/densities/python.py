@@ -1,7 +1,7 @@
 """The user's own log-density or energy."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -9,11 +9,12 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.options import Dimension, Function, Keywords, Positive
+from driftwork.core.portable import Portable
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.numerics.scan import scan_points
 from driftwork.problems.densities.base import Density, per_coordinate
-from driftwork.problems.densities.box import Box
+from driftwork.problems.densities.box import Box, never_ends, saturated
 from driftwork.problems.densities.support import find_walls, leaks
 from driftwork.problems.densities.user_function import UserFunction
 from driftwork.problems.user_code import load_callable
@@ -59,10 +60,9 @@ class PythonDensity(Density):
         )
         given = load_callable(source) if isinstance(source, str) else source
         # In a tuple, so that a user's own module is not converted along with this one.
-        self.given = (
-            functools.partial(given, **kwargs) if kwargs else given,
-            load_callable(observables) if isinstance(observables, str) else observables,
-        )
+        self.given = (functools.partial(given, **kwargs) if kwargs else given,)
+        observe = load_callable(observables) if isinstance(observables, str) else observables
+        self.observables = None if observe is None else Portable(observe)
         self.axes, self.advice = self.names, ""
         self.temperature = None if energy is None else temperature
         self.factor = 1.0 if energy is None else -1 / temperature
@@ -78,18 +78,27 @@ class PythonDensity(Density):
         return self.box(x)[1]
 
     def observe(self, x: Tensor) -> Mapping[str, Any]:
-        return self.given[1](x) if self.given[1] else {}
+        return self.observables(x) if self.observables else {}
 
     def in_user_units(self, x: Tensor) -> Tensor:
         return self.function(x)
 
     def doubts(self, x: Tensor) -> list[str]:
         doubts = []
-        if (share := self.box.saturated(x, self.function.dtype).double().mean()) > 0.002:
+        dtype = min(x.dtype, self.function.dtype, key=lambda each: each.itemsize)
+        for names, values, lower, upper in self._ranges(x):
+            share, place = saturated(values, lower, upper, dtype).double().mean(0).max(0)
+            if share > 0.002:
+                finer = "compute it in float64, or " * (dtype == torch.float32)
+                doubts.append(
+                    f"In {share:.1%} of the draws {names[place]} is closer to a bound, or farther "
+                    f"from it, than floats can express. The density may be improper there; if not, "
+                    f"{finer}write it in terms of the logarithm of the distance to the bound."
+                )
+        if not doubts and (endless := self._endless(x)):
             doubts.append(
-                f"{share:.1%} of the draws are closer to a bound, or farther from it, than "
-                "floats can express. The density may be improper there; if not, write it in terms "
-                "of the logarithm of the distance to the bound."
+                f"The density does not fall off with {self.axes[endless[0]]} before it overflows. "
+                "It may be improper; if not, compute it in float64, or in logarithms."
             )
         if leaks(self.function, self.declared, self.box, self._boxed(x)):
             doubts.append(
@@ -134,12 +143,23 @@ class PythonDensity(Density):
                 f"{self.label} has no torch gradient, so finite differences stand in: "
                 f"{self.dim + 1} calls for each counted evaluation. Results are still exact."
             )
+        self.notes += self.function.notes(test.device)
         with_score = None if differentiable else self._by_differences
         return self._as_target(device, dtype or self.function.dtype, with_score)
 
     def _boxed(self, x: Tensor) -> Tensor:
         """The function's own argument."""
         return self.box(x)[0]
+
+    def _ranges(self, x: Tensor) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
+        """Names, the values at `x`, and their lower and upper bounds, each `(n, names)`."""
+        values = self._boxed(x)
+        yield self.axes, values, self.box.lower.expand_as(values), self.box.upper.expand_as(values)
+
+    def _endless(self, x: Tensor) -> list[int]:
+        """The axes along which the draws `x` go on until the density overflows."""
+        one_sided = self.box.lower.isfinite() ^ self.box.upper.isfinite()
+        return [i for i in one_sided.nonzero()[:, 0].tolist() if never_ends(self, x, i)]
 
     def _find_support(self, scanned: Tensor) -> None:
         declared = self.declared
@@ -161,12 +181,13 @@ class PythonDensity(Density):
         """A coordinate that is unbounded and has no effect makes Z infinite."""
         x = self._boxed(inside[:4])
         values = self.function(x)
+        # A small step can be lost in rounding beside the function's own constants.
+        steps = x.new_tensor([1.7, 1e12, torch.finfo(self.function.dtype).max ** 0.99])
         for axis in (self.box.upper - self.box.lower).isinf().nonzero()[:, 0].tolist():
-            moved = x.repeat(2, 1)
-            moved[:, axis] += torch.tensor([1e12, 1.7]).to(x).repeat_interleave(len(x)) * (
-                -1 if self.box.upper[axis].isfinite() else 1
-            )
-            if torch.equal(self.function(moved), values.repeat(2)):
+            moved = x.repeat(len(steps), 1)
+            sign = -1 if self.box.upper[axis].isfinite() else 1
+            moved[:, axis] += sign * steps.repeat_interleave(len(x))
+            if torch.equal(self.function(moved), values.repeat(len(steps))):
                 raise InputError(
                     f"{self.label} does not depend on coordinate {axis} ({self.axes[axis]}), so it "
                     f"has no finite integral. Check that it has {self.dim}, or bound that one."

@@ -98,7 +98,9 @@ def _bisect(
     walls = inner.round(decimals=12) + 0.0
     # A density that only underflows has already fallen to nothing well before its end.
     fall = at(start) - at(inner.lerp(start, 0.01))
-    return walls[0], (walls == walls[0]).all(0) & (fall < 80).any(0)
+    # At a tiny scale, the rounding would move the wall into the mass.
+    kept = (walls - inner).abs() < 1e-4 * (start - inner).abs()
+    return walls[0], (walls == walls[0]).all(0) & ((fall < 80) & kept).any(0)
 
 
 def _nothing_behind(

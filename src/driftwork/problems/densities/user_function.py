@@ -1,7 +1,8 @@
 """A user's function, checked on a small batch and made safe to call anywhere."""
 
+import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,33 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from driftwork.core.errors import InputError, RunError
+from driftwork.core.gpu import is_out_of_memory
+from driftwork.core.portable import Portable
 from driftwork.problems.user_code import describe
 
 # What a model raises at a point where it is undefined, as when a scale underflows to zero.
 _AT_A_POINT = (ValueError, ArithmeticError, AssertionError, torch.linalg.LinAlgError)
 _BATCH_BYTES = 8e6
+_MOST_ERRORS = 3
 
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A function from `(n, d)` to `(n,)`, its factor to a log-density, and what it takes."""
+    """A function from `(n, d)` to `(n,)`, its factor to a log-density, and what it takes.
 
-    function: Callable[[Any], Any]
+    Attributes:
+        example: One row on which it has worked.
+        errors: The first that it raised from each place in its code.
+    """
+
+    function: Portable
     name: str
     factor: float
     dtype: torch.dtype
+    example: Tensor
     numpy: bool = False
     batch: int = 1024
+    errors: dict[tuple[int, ...], str] = field(default_factory=dict)
 
     @staticmethod
     def probe(
@@ -38,14 +49,14 @@ class UserFunction:
         advice: str = "",
     ) -> "UserFunction":
         """Find the first way of calling `function` that works on the points `x`."""
-        ways = [UserFunction(function, name, factor, dtype) for dtype in dtypes]
+        ways = [UserFunction(Portable(function), name, factor, each, x[:1]) for each in dtypes]
         errors = []
-        for way in [*ways, UserFunction(function, name, factor, torch.float64, numpy=True)]:
+        for way in [*ways, replace(ways[0], dtype=torch.float64, numpy=True)]:
             try:
                 way._call(x)
-            except InputError:
-                raise
             except Exception as error:
+                if isinstance(error, InputError) or is_out_of_memory(error):
+                    raise
                 errors.append(error)
             else:
                 return way._sized(x)
@@ -64,14 +75,40 @@ class UserFunction:
         """The values at `x`. A point at which the function raises gets NaN."""
         if len(x) > self.batch:
             return torch.cat([self(part) for part in x.split(self.batch)])
+        if (values := self._unless_raised(x)) is not None:
+            return values
+        # An error that is not the point's doing, such as a closed file, would never end. The
+        # example is tried twice, so that a simulator's rare fault does not end the run.
+        if self._unless_raised(self.example) is None:
+            try:
+                self._call(self.example)
+            except _AT_A_POINT as error:
+                raise RunError(
+                    f"{self.name} now fails even at a point where it had worked: {describe(error)}."
+                ) from error
+        return self._in_parts(x)
+
+    def raised(self) -> list[str]:
+        texts = [*dict.fromkeys(self.errors.values())][:_MOST_ERRORS]
+        return [f"At some points {self.name} raised {text}." for text in texts]
+
+    def _in_parts(self, x: Tensor) -> Tensor:
+        """The values of a batch that has raised as a whole."""
+        if len(x) == 1:
+            return x[:, 0] * torch.nan
+        tried = ((part, self._unless_raised(part)) for part in x.chunk(8))
+        return torch.cat([self._in_parts(p) if values is None else values for p, values in tried])
+
+    def _unless_raised(self, x: Tensor) -> Tensor | None:
         try:
             return self._call(x)
         except InputError:
             raise
-        except _AT_A_POINT:
-            if len(x) == 1:
-                return x[:, 0] * torch.nan
-            return torch.cat([self(part) for part in x.chunk(8)])
+        except _AT_A_POINT as error:
+            place = tuple(line for _, line in traceback.walk_tb(error.__traceback__))
+            if place not in self.errors:
+                self.errors[place] = describe(error)
+            return None
         except Exception as error:
             raise RunError(f"{self.name} failed: {describe(error)}.") from error
 
@@ -99,8 +136,18 @@ class UserFunction:
             x = x.detach().requires_grad_()
             try:
                 return torch.autograd.grad(self._call(x).sum(), x)[0] is not None
-            except (RuntimeError, TypeError):
+            except (RuntimeError, TypeError) as error:
+                if is_out_of_memory(error):
+                    raise
                 return False
+
+    def notes(self, device: torch.device) -> list[str]:
+        if device.type == "cpu" or not self.function.moves(device):
+            return []
+        return [
+            f"{self.name} uses tensors or code on the CPU, so each call copies to and from the "
+            "GPU. The results are the same, but hardware=cpu may be faster."
+        ]
 
     def resolution(self, x: Tensor) -> float:
         """The relative rounding error, in whichever is coarser of the argument and the result."""
@@ -131,10 +178,10 @@ class UserFunction:
         return self._result(x).to(x) * self.factor
 
     def _result(self, x: Tensor) -> Tensor:
-        # A copy, so that a function that writes to its argument cannot move the particles.
-        argument = x.to(self.dtype, copy=True)
+        x = x.to(self.dtype)
         with np.errstate(all="ignore"):
-            result = self.function(argument.detach().cpu().numpy() if self.numpy else argument)
+            # A copy, so that a function that writes to its argument cannot move the particles.
+            result = self.function(x.numpy(force=True).copy() if self.numpy else x)
         if not isinstance(result, Tensor | np.ndarray):
             raise InputError(
                 f"{self.name} must return a tensor of shape (n,), not {type(result).__name__}."

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from driftwork.core.environment import Field, Spaces
 from driftwork.core.errors import EnvironmentFault, InputError
@@ -45,7 +46,7 @@ class CheckedSimulator:
         observation, reward, terminated, truncated, _ = result
         row = self._row(observation)
         if not isinstance(reward, float):
-            reward = np.ravel(reward)
+            reward = np.ravel(reward.numpy(force=True) if isinstance(reward, Tensor) else reward)
             if reward.size != 1 or reward.dtype.kind not in "biuf":
                 raise InputError(f"The reward must be one number, but is {result[1]!r}.")
             reward = reward[0]

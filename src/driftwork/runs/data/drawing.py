@@ -13,6 +13,7 @@ from driftwork.config.checks import checked
 from driftwork.core.dataset import Batch, Context
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.memory import require_memory
+from driftwork.core.portable import Portable
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
 from driftwork.methods.generative.base import Generative, Sampling
@@ -56,7 +57,7 @@ def draw(
         return shaped(codec, values)
     if method.is_random(how):
         raise InputError("reward= needs a solver that adds no noise of its own.")
-    function = load_callable(reward) if isinstance(reward, str) else reward
+    function = Portable(load_callable(reward) if isinstance(reward, str) else reward)
     latent = normal((max(n, _LEAST_PARTICLES), method.latent_size), method.like, generator)
     found = tilt(
         lambda z: _reward(function, shaped(codec, rows(z)).x).to(z.device), latent, generator
@@ -141,7 +142,7 @@ def own_options(method: Generative, kind: type, options: Mapping[str, Any]) -> d
 
 def _reward(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     try:
-        value = torch.as_tensor(function(x.clone())).detach()
+        value = torch.as_tensor(function(x)).detach()
     except Exception as error:
         raise InputError(
             f"The reward failed on a {x.dtype} tensor of shape {tuple(x.shape)}: {describe(error)}"

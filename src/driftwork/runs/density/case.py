@@ -58,13 +58,13 @@ class DensityCase:
         return {"target_evaluations": target.evaluations, "nan_evaluations": target.undefined}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:
-        if not totals.get("nan_evaluations"):
-            return self.density.notes
-        return [
-            *self.density.notes,
-            f"The density gave NaN, +inf or an error at {totals['nan_evaluations']:,} of the "
-            f"{totals['target_evaluations']:,} points tried. They count as zero density.",
-        ]
+        notes = [*self.density.notes]
+        if totals.get("nan_evaluations"):
+            notes.append(
+                f"The density gave NaN, +inf or an error at {totals['nan_evaluations']:,} of the "
+                f"{totals['target_evaluations']:,} points tried. They count as zero density."
+            )
+        return notes + self.density.errors()
 
     def fingerprint(self, draws: Tensor | None = None) -> dict[str, Any]:
         """The density at a few points, which shows a change in any file that it reads."""
@@ -132,7 +132,7 @@ class DensityCase:
         return netcdf.variables([*self.names, *names], torch.cat([x, observed], 1).numpy())
 
     def export(self, method: Method, path: Path) -> None:
-        export_sampler(method, self.density, path)
+        export_sampler(method, self.density, self.given.device, path)
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, Sampler)

@@ -15,6 +15,7 @@ from driftwork.metrics.distances import sliced_wasserstein
 from driftwork.metrics.evidence import disagreement
 from driftwork.numerics import weights
 from driftwork.problems.densities.base import Density
+from driftwork.runs.density.undefined import undefined_doubts
 
 _COMPARED = 4096
 
@@ -43,6 +44,7 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
     flat = assessment.draws.log_weight_or_zeros()
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
     if target.colours is None:
+        doubts += undefined_doubts(density, target, even)
         doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
 
     if density.temperature and "log_z" in figures:
@@ -70,17 +72,11 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
 def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]:
     """Faults of the density itself where the mass is, which no sampler can notice."""
     doubts = []
-    before = target.undefined
-    target(x + 0.3 * (x.roll(1, 0) - x.roll(2, 0)))
-    if (undefined := target.undefined - before) > 0.002 * len(x):
-        doubts.append(
-            f"The density gave NaN at {undefined} of {len(x)} points right beside the draws. They "
-            "count as zero density; if that is meant, return -inf there."
-        )
     if (x.abs().amax(-1) > 1e12).double().mean() > 0.002 or _never_falls_off(target, x):
         doubts.append(
             "The density's tails do not fall off, or reach beyond 1e12: it may be improper. "
-            "An angle needs target.lower and target.upper."
+            "An angle needs target.lower and target.upper. A quantity that is really so large "
+            "needs other units, or a bound, as from positive() or target.lower."
         )
     resolution = max(torch.finfo(x.dtype).eps, resolution)
     width = (x - x.median(0).values).abs().median(0).values

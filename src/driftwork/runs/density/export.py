@@ -28,7 +28,7 @@ class _InUserUnits(nn.Module):
         return self.to_user(x), log_q - self.log_jacobian(x)
 
 
-def export_sampler(method: Method, density: Density, path: Path) -> None:
+def export_sampler(method: Method, density: Density, device: torch.device, path: Path) -> None:
     """The file takes standard normals `(n, noise_size)`, and gives draws and their log q."""
     if not (standalone := getattr(method, "standalone", None)):
         raise InputError("Of the samplers, only model=distill can be exported.")
@@ -41,9 +41,13 @@ def export_sampler(method: Method, density: Density, path: Path) -> None:
         torch.testing.assert_close(program(other), module(other), rtol=1e-3, atol=1e-3)
 
     try:
+        # So that the file, which holds the bounds, loads on a machine with no GPU.
+        density.cpu()
         save_program(module, example, path, check)
     except (AssertionError, RuntimeError) as error:
         raise InputError(
             "This sampler cannot be exported. Bounds that depend on other parameters must be "
             f"computed in torch, with no Python branch on their values ({type(error).__name__})."
         ) from error
+    finally:
+        density.to(device)

@@ -43,7 +43,9 @@ class TiltCase(Probed):
         self.names, self.facts = self.given.names, {"dim": len(self.given.names)}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:
-        return self.side.notes if self.side else getattr(self.problem, "notes", [])
+        if isinstance(self.problem, Density):
+            return self.problem.notes + self.problem.errors()
+        return self.side.notes if self.side else []
 
     def probes(self) -> list[float]:
         x = self.given.example
