@@ -28,6 +28,8 @@ COPY src src
 RUN pip install --no-cache-dir --no-index --no-build-isolation . \
     && install -d -o 1000 -g 1000 /workspace
 
+# There is no C compiler here, which torch would otherwise want for some products on a GPU.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 # Under any --user, matplotlib and wandb need a home that they can write to, and torch a user name.
 ENV HOME=/tmp USER=driftwork PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can tell that it is not root.

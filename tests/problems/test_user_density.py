@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import math
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from cases import SKEWED_LOG_Z, close_to, skewed
 from hypothesis import given
 from hypothesis import strategies as st
 
+import driftwork
 from driftwork import InputError
 from driftwork.problems.densities.box import Box
 from driftwork.problems.densities.python import PythonDensity
 from driftwork.problems.user_code import load_callable
+from driftwork.runs.density.undefined import undefined_doubts
 
 
 def writes_to_its_argument(x):
@@ -201,3 +204,102 @@ def test_a_function_of_much_data_gets_small_batches():
 
     PythonDensity(dim=1, log_density=log_density).target().with_score(torch.zeros(500, 1))
     assert max(seen) <= 32
+
+
+def normal(x, mean=0.0):
+    return -(x - torch.as_tensor(mean)).square().sum(-1) / 2 - x.shape[1] * math.log(math.tau) / 2
+
+
+def two_modes(mean):
+    return lambda x: normal(x).logaddexp(normal(x, mean)) - math.log(2)
+
+
+def raising(log_density, where):
+    def function(x):
+        if where(x).any():
+            raise ValueError("outside the table")
+        return log_density(x)
+
+    return function
+
+
+def test_an_error_over_a_whole_mode_is_shown_and_doubted(train):
+    function = raising(two_modes([10.0]), lambda x: x > 5)
+    with pytest.warns(RuntimeWarning, match=r"around \[10\.0\].*ValueError: outside the table"):
+        run = train(model="smc", target=function, dim=1)
+    assert not driftwork.load(run.path, target=function).evaluate()["reliable"]
+
+
+def test_an_error_in_a_far_tail_is_shown_and_not_doubted(train):
+    summary = train(model="smc", target=raises_far_away, dim=2).summary
+    assert summary["reliable"] and "ValueError: scale underflowed" in str(summary["warnings"])
+
+
+def banana(x):
+    return normal(torch.stack([x[:, 0] / 2, x[:, 1] - x[:, 0] ** 2], 1))
+
+
+def bent(z):
+    return torch.stack([2 * z[:, 0], z[:, 1] + 4 * z[:, 0] ** 2], 1)
+
+
+def unit_gamma(z):
+    """Draws of Gamma(2) - 4, from two or more columns of normals."""
+    return -torch.special.ndtr(z[:, :2]).log().sum(-1, keepdim=True) - 4
+
+
+AXIS = [12.0] + [0.0] * 19
+UNDEFINED = {
+    "a valley": (two_modes(AXIS), lambda x: x[:, 0] > 6, 20, None, True),
+    "a hole": (two_modes([9.0] * 5), lambda x: (x - 9).norm(dim=-1) < 5, 5, None, True),
+    "a slanting edge": (two_modes([8.0] * 3), lambda x: x.sum(-1) > 12, 3, None, True),
+    "a cut through the mass": (
+        normal,
+        lambda x: x[:, 0] > 2.7,
+        1,
+        lambda z: z[z[:, 0] < 2.7, :1],
+        True,
+    ),
+    "a tail": (normal, lambda x: x[:, 0] > 5, 20, None, False),
+    "a rippled tail": (
+        lambda x: normal(x) + (5 * x).cos().sum(-1),
+        lambda x: x[:, 0] > 20,
+        2,
+        None,
+        False,
+    ),
+    "a curved tail": (banana, lambda x: x.abs().amax(-1) > 100, 2, bent, False),
+    "a gap with nothing behind": (normal, lambda x: (x[:, 0] - 8).abs() < 1, 2, None, False),
+    "a true edge": (
+        lambda x: ((x + 4).log() - x)[:, 0],
+        lambda x: x[:, 0] <= -4,
+        1,
+        unit_gamma,
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNDEFINED)
+def test_an_undefined_region_is_doubted_only_if_it_hides_mass(name, generator):
+    log_density, where, dim, draws, hides = UNDEFINED[name]
+    density = PythonDensity(
+        dim=dim, log_density=lambda x: log_density(x).where(~where(x), torch.nan)
+    )
+    z = torch.randn(4096, max(dim, 2), generator=generator, dtype=torch.float64)
+    assert bool(undefined_doubts(density, density.target(), draws(z) if draws else z)) == hides
+
+
+@pytest.mark.parametrize("after", [150, 250])
+def test_an_error_that_no_point_causes_ends_the_run_at_once(after, train):
+    calls = itertools.count()
+    function = raising(skewed, lambda x: torch.tensor(next(calls) >= after))
+    with pytest.raises(driftwork.RunError, match="ValueError: outside the table"):
+        train(model="smc", target=function, dim=2)
+    assert next(calls) < after + 5
+
+
+def test_a_rare_error_that_no_point_causes_changes_nothing(train):
+    calls = itertools.count(1)
+    function = raising(skewed, lambda x: torch.tensor(next(calls) % 150 == 0))
+    close_to(train(model="smc", target=function, dim=2).summary, SKEWED_LOG_Z, 0.01)

@@ -1,6 +1,7 @@
 """Which devices a run uses, and where this process stands among its ranks."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -75,9 +76,16 @@ class Hardware:
                         f"hardware.{key}={getattr(self, key)}, but {found.launcher} started "
                         f"{found.devices} processes on each of {found.nodes} nodes."
                     )
-            # srun may show each task its own GPU alone.
             if found.launcher == "torchrun" and 0 < gpus < found.devices:
                 raise InputError(f"torchrun started {found.devices} processes for {gpus} GPUs.")
+            # srun may show each task its own GPU alone, which works on some clusters.
+            if 0 < gpus < found.devices and not found.rank:
+                warnings.warn(
+                    f"srun started {found.devices} tasks on a node, and each sees {gpus} of its "
+                    "GPUs. NCCL often fails then. If it does, ask for them with "
+                    f"--gpus-per-node={found.devices}, and not --gpus-per-task.",
+                    stacklevel=2,
+                )
             return found
         if (self.nodes or 1) > 1:
             raise InputError(

@@ -16,7 +16,7 @@ from driftwork.numerics.scan import scan_points
 from driftwork.problems.densities.base import Density, per_coordinate
 from driftwork.problems.densities.box import Box, never_ends, saturated
 from driftwork.problems.densities.support import find_walls, leaks
-from driftwork.problems.densities.user_function import UserFunction
+from driftwork.problems.densities.user_function import StoppedWorking, UserFunction
 from driftwork.problems.user_code import load_callable
 
 Bound = float | list[float | None] | None
@@ -126,6 +126,8 @@ class PythonDensity(Density):
             self._find_support(self._boxed(scan_points(origin, generator)))
             scanned = scan_points(origin, generator)
             inside = scanned[self(scanned).isfinite()][:16]
+        except StoppedWorking:
+            raise
         except RunError as error:
             advice = "It must take any point; set target.lower and target.upper if it cannot."
             raise InputError(f"{error} {advice}") from error

@@ -21,6 +21,10 @@ _BATCH_BYTES = 8e6
 _MOST_ERRORS = 3
 
 
+class StoppedWorking(RunError):
+    """The function's error does not depend on the point."""
+
+
 @dataclass(frozen=True)
 class UserFunction:
     """A function from `(n, d)` to `(n,)`, its factor to a log-density, and what it takes.
@@ -83,14 +87,16 @@ class UserFunction:
             try:
                 self._call(self.example)
             except _AT_A_POINT as error:
-                raise RunError(
+                raise StoppedWorking(
                     f"{self.name} now fails even at a point where it had worked: {describe(error)}."
                 ) from error
-        return self._in_parts(x)
+        # Such points are usually the far ones. Side by side, they spoil fewer parts.
+        order = x.detach().abs().amax(-1).argsort()
+        return self._in_parts(x[order])[order.argsort()]
 
     def raised(self) -> list[str]:
         texts = [*dict.fromkeys(self.errors.values())][:_MOST_ERRORS]
-        return [f"At some points {self.name} raised {text}." for text in texts]
+        return [f"{self.name} raised an error at some points: {text}." for text in texts]
 
     def _in_parts(self, x: Tensor) -> Tensor:
         """The values of a batch that has raised as a whole."""
