@@ -16,7 +16,6 @@ import torch
 from cases import CASES, VARIANTS, Case
 
 import driftwork
-from driftwork.core.errors import Interrupted
 
 HEADER = ["Model", "Fit, s", "All, s", "Peak, MB", "Measure", "Error", "Allowed", "Result"]
 
@@ -44,8 +43,12 @@ def row(cells: list[str]) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def out_of_time(number: int, _: object) -> None:
-    raise Interrupted(number)
+class OutOfTime(BaseException):
+    """It must pass through code that catches every Exception."""
+
+
+def out_of_time(*_: object) -> None:
+    raise OutOfTime
 
 
 def main() -> int:
@@ -86,7 +89,7 @@ def main() -> int:
                 cells, passed = [*[""] * 6, f"**FAILED**: {type(error).__name__}"], False
             row([waiting.pop(0), *cells])
             failures += not passed
-    except Interrupted:
+    except OutOfTime:
         print(f"\nStopped before the end of: {'; '.join(waiting)}.")
     return int(bool(failures or waiting))
 

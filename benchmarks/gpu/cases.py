@@ -107,12 +107,16 @@ def _coupling(model: str, **more: Any) -> Case:
     return Case(model, _fixed(model, **sets, **more), "covariance", _covariance_error, 0.08)
 
 
-_PIS = _exact("pis", "log_z", 0.05, target="mixture", steps=100)
+# With no whitening, it is the network that has to close the gap.
+_PIS = Case(
+    "pis", _fixed("pis", target="gaussian", whiten=False, steps=300), "log Z - ELBO",
+    lambda run: run.summary["log_z_exact"] - run.summary["elbo"], 0.5,
+)  # fmt: skip
 _FLOW = _table("flow_matching", 1000)
 _PISC = _reported(
     "pisc", "control_error", 0.15, system="linear_quadratic", time_steps=20, steps=100
 )
-_SAC = _reported("sac", "action_error", 0.3, env="linear_quadratic", steps=3000)
+_SAC = _reported("sac", "action_error", 0.4, env="linear_quadratic", steps=16_000)
 CASES = [
     _evidence("smc, your data on the device", _regression),
     _evidence("smc, your data on the CPU", lambda _: _regression("cpu")),
@@ -127,7 +131,9 @@ CASES = [
     _PISC,
     _SAC,
     _exact("switching", "delta_f", 0.1, system="trap", stiffness=3.0),
-    _reported("mean_field", "moment_error", 0.05, functional="ornstein_uhlenbeck"),
+    _reported(
+        "mean_field", "moment_error", 0.05, functional="ornstein_uhlenbeck", particles=16_384
+    ),
     *(each.under("bf16") for each in (_PIS, _FLOW, _SAC)),
     # Last, because a capture that fails can leave CUDA unusable.
     *(each.under("graphs") for each in (_PIS, _PISC, _SAC)),

@@ -18,6 +18,7 @@ from driftwork.problems.data.records import numbered
 from driftwork.problems.data.snapshots import Side
 from driftwork.problems.densities.base import Density
 from driftwork.problems.system import System
+from driftwork.runs.density.undefined import undefined_doubts
 
 _DRAWS, _PATHS = 32_768, 20_000
 
@@ -33,6 +34,7 @@ def of_samples(side: Side, device: torch.device) -> Ensemble:
 def of_density(density: Density, device: torch.device, dtype: torch.dtype | None) -> Ensemble:
     base = density.target(device, dtype)
     latest: list[Tensor] = []
+    undefined: list[str] = []
 
     def draw(reward: Reward | None, generator: torch.Generator) -> tuple[Draws, list[str]]:
         def tilted(x: Tensor) -> Tensor:
@@ -44,8 +46,10 @@ def of_density(density: Density, device: torch.device, dtype: torch.dtype | None
         found = survey(target, generator)
         x = refine(target, found.reference, found.x.repeat(_DRAWS // len(found.x), 1), 6, generator)
         latest[:] = [x[:512]]
+        if not reward and base.colours is None:
+            undefined[:] = undefined_doubts(density, base, x[: len(found.x)])
         x = density.to_user(x)
-        return Draws(x, -reward(x).detach() if reward else None), found.doubts
+        return Draws(x, -reward(x).detach() if reward else None), found.doubts + undefined
 
     @torch.no_grad()
     def escapes(reward: Reward) -> bool:
