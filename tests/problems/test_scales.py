@@ -7,6 +7,7 @@ import torch
 from cases import close_to
 
 from driftwork import Model, interval, positive, real
+from driftwork.problems.densities.python import PythonDensity
 
 
 def log_normal(x, median, std=0.3):
@@ -43,6 +44,11 @@ def test_a_bounded_parameter_may_have_any_scale(parameter, median, train):
     assert abs(abs(found["mean"]) - mean) < 4 * found["mean_error"] < 0.03
     assert found["std"] == pytest.approx(mean * math.sqrt(math.exp(0.09) - 1), rel=0.1)
     assert float(run.sample(500, seed=0).median()) / median == pytest.approx(1, abs=0.1)
+
+
+def test_a_coordinate_is_not_said_to_be_ignored_because_its_scale_is_large():
+    density = PythonDensity(dim=1, lower=0, log_density=lambda x: -(x / 1e200 - 1).square())
+    assert density.target()(torch.tensor([[math.log(1e200)]])).item() == pytest.approx(460.517)
 
 
 def test_a_very_wide_posterior_is_not_taken_for_an_improper_one(train):

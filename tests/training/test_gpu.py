@@ -128,6 +128,20 @@ def test_every_model_trains_and_opens_again_with_the_users_tensors_on_the_cpu(mo
         assert run.transport(POINTS[:3]).shape == (3, 2)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x * SCALE,
+        lambda x: SCALE[x.long()],
+        np.asarray,
+        lambda x: torch.randn(2, device=x.device, generator=torch.Generator()),
+    ],
+)
+def test_the_gpu_refuses_what_is_on_the_cpu(fault):
+    with pytest.raises((RuntimeError, TypeError), match=r"cuda|device"):
+        fault(torch.ones(2, device="cuda"))
+
+
 def test_a_model_of_data_resumes_scores_and_follows_a_reward(train):
     train(data=POINTS, module=Network, components=1, steps=1, eval_draws=100, out="run")
     run = driftwork.resume("run", 2, data=POINTS, module=Network, quiet=True)

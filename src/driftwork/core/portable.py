@@ -109,4 +109,5 @@ class _MovingOperands(TorchFunctionMode):
 
 
 def _is_about_devices(error: Exception) -> bool:
-    return bool(_ABOUT_DEVICES.search(str(error)))
+    # A ValueError may quote a tensor, and with it a device.
+    return isinstance(error, RuntimeError | TypeError) and bool(_ABOUT_DEVICES.search(str(error)))

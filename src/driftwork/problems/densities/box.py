@@ -11,6 +11,7 @@ from torch.nn import functional
 _HEADROOM = 8
 # Draws that span 26 orders of magnitude are suspect, unless their density is clearly falling.
 _SPRAWL, _FALL = 60, 0.5
+# Draws that come within a tenth of float32's largest number have run into it.
 _NEAR = 0.1
 
 
@@ -54,7 +55,7 @@ def never_ends(log_density: Callable[[Tensor], Tensor], z: Tensor, axis: int) ->
         return False
     last = z[column.argmax()].repeat(2, 1)
     last[1, axis] += _HEADROOM
-    return not -math.inf < float(log_density(last).diff()) < -_FALL
+    return not -math.inf < float(log_density(last).detach().diff()) < -_FALL
 
 
 def _log_largest(dtype: torch.dtype) -> float:

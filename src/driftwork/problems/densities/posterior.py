@@ -67,7 +67,8 @@ class Posterior(PythonDensity):
     def _ranges(self, x: Tensor) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
         yield from super()._ranges(x)
         values = self.to_user(x)
-        yield self.names, values, *Portable(self.model.bounds)(values)
+        lower, upper = Portable(self.model.bounds)(values)
+        yield self.names, values, lower, upper
 
     def _endless(self, x: Tensor) -> list[int]:
         # A wall that was found may itself be the overflow, so this looks past it.

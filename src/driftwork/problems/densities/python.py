@@ -184,12 +184,11 @@ class PythonDensity(Density):
         x = self._boxed(inside[:4])
         values = self.function(x)
         # A small step can be lost in rounding beside the function's own constants.
-        steps = x.new_tensor([1.7, 1e12, torch.finfo(self.function.dtype).max ** 0.99])
+        steps = [1.7, 1e12, torch.finfo(self.function.dtype).max ** 0.99]
         for axis in (self.box.upper - self.box.lower).isinf().nonzero()[:, 0].tolist():
-            moved = x.repeat(len(steps), 1)
-            sign = -1 if self.box.upper[axis].isfinite() else 1
-            moved[:, axis] += sign * steps.repeat_interleave(len(x))
-            if torch.equal(self.function(moved), values.repeat(len(steps))):
+            along = torch.zeros_like(x)
+            along[:, axis] = -1 if self.box.upper[axis].isfinite() else 1
+            if all(torch.equal(self.function(x + step * along), values) for step in steps):
                 raise InputError(
                     f"{self.label} does not depend on coordinate {axis} ({self.axes[axis]}), so it "
                     f"has no finite integral. Check that it has {self.dim}, or bound that one."
