@@ -29,7 +29,17 @@ from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
 
 # Those that change the result least come first.
-_SIZES = ("batch_size", "paths", "particles", "chains", "cells", "width", "time_steps", "rows")
+_SIZES = (
+    "batch_size",
+    "paths",
+    "particles",
+    "chains",
+    "buffer",
+    "cells",
+    "width",
+    "time_steps",
+    "rows",
+)
 
 
 @dataclass(frozen=True)

@@ -78,20 +78,21 @@ def _hidden_peak(
         trial = nearer.where(uniform(ends.shape, x, generator) < 0.5, centre)
         nearer = trial.where(log_density(trial).isnan()[:, None], nearer)
     ends = torch.cat([ends, nearer[(nearer != ends).any(-1)]])
-    ray = _border(log_density, centre.expand_as(ends), ends) - centre
+    border = _border(log_density, centre.expand_as(ends), ends)
+    ray = border - centre
 
     h = max(torch.finfo(x.dtype).eps, density.resolution) ** 0.25
-    last, before, earlier = (log_density(centre + (1 - k * h) * ray).double() for k in range(3))
+    last, before, earlier = (log_density(border - k * h * ray).double() for k in range(3))
     slope = (3 * last - 4 * before + earlier) / (2 * h)
     curvature = (last - 2 * before + earlier) / h**2
     t = torch.linspace(0, 1, 65).to(last)[:, None]
     peak, place = (last + slope * t + curvature * t**2 / 2).max(0)
-    points = centre + (1 + t[place].to(x)) * ray
+    points = border + t[place].to(x) * ray
     levelling = slope > (last - heights.max()).clamp_max(0)
     # A ray also climbs the flank of a curved ridge, but there the gradient leads back inside.
-    uphill = target.with_score(centre + ray)[1] * _width(x) ** 2
+    uphill = target.with_score(border)[1] * _width(x) ** 2
     step = h * uphill * (ray.norm(dim=-1) / uphill.norm(dim=-1))[:, None]
-    outward = log_density(centre + ray + step.nan_to_num(0.0)).isnan() | (last == last.max())
+    outward = log_density(border + step.nan_to_num(0.0)).isnan() | (last == last.max())
     found = levelling & outward & (place > 0) & (peak > lowest) & (last > lowest - _DEEPEST)
     points = points[found][last[found].argsort(descending=True)]
     hidden = points[log_density(points).isnan()] if len(points) else points
