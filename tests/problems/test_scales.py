@@ -8,6 +8,7 @@ from cases import close_to
 
 from driftwork import Model, interval, positive, real
 from driftwork.problems.densities.python import PythonDensity
+from driftwork.runs.density.evaluation import _numerical_doubts
 
 
 def log_normal(x, median, std=0.3):
@@ -68,3 +69,13 @@ def test_a_very_wide_posterior_is_not_taken_for_an_improper_one(train):
 def test_mass_that_an_overflow_cuts_off_is_doubted(settings, train):
     with pytest.warns(RuntimeWarning, match="float64"):
         train(model="smc", particles=2048, **settings)
+
+
+def test_draws_where_huge_terms_cancel_are_doubted():
+    def log_density(x):
+        """The difference is log x, but for rounding errors of several nats."""
+        return log_normal(x, 1e15) + (x + 1).lgamma() - x.lgamma()
+
+    density = PythonDensity(dim=1, lower=0, log_density=log_density)
+    z = torch.linspace(-0.5, 0.5, 256, dtype=torch.float64)[:, None] + math.log(1e15)
+    assert "rounding has ruined" in str(_numerical_doubts(density.target(), z, 0.0))

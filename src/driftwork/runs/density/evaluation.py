@@ -86,7 +86,20 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
             "The target's numbers are too large for its precision to resolve. Centre and "
             "rescale it or, if it is in float32, compute it in float64 (hardware.precision=64)."
         )
+    elif (noise := _rounding_noise(target, x[:256])) > 1:
+        doubts.append(
+            f"The log-density jumps by about {noise:.2g} between almost equal points: the draws "
+            "lie where rounding has ruined its formula, as when two huge terms cancel. Bound the "
+            "parameters away from there."
+        )
     return doubts
+
+
+def _rounding_noise(target: Target, x: Tensor) -> float:
+    """In nats: the second difference over a step so short that a smooth function has none."""
+    step = 1e-5 * (x - x.flip(0))
+    bend = target(x + step) + target(x - step) - 2 * target(x)
+    return float(bend.abs().nan_to_num(0.0, 0.0).median())
 
 
 def _never_falls_off(target: Target, x: Tensor) -> bool:
