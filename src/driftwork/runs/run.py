@@ -15,6 +15,7 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import AmbiguousDecimal, InputError
+from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
@@ -93,6 +94,7 @@ class Run:
         """The fitted method. It works in coordinates of its own, without bounds or units."""
         return self._fitted().method
 
+    @memory_advice("Lower n")
     def draw(
         self, n: int, seed: int | None = None, resample: bool = False, **options: Any
     ) -> Draws:
@@ -134,6 +136,7 @@ class Run:
 
         return DataFrame(dict(self._data_case("table").columns(self.draw(n, seed, **options))))
 
+    @memory_advice("Score fewer rows at a time")
     def score(self, data: Any, seed: int = 0, out: Any = None, **options: Any) -> Tensor:
         """The log-density of each row of a file, array or data frame, in the user's units.
 
@@ -149,6 +152,7 @@ class Run:
             write_beside(path, arrays, [*arrays.items()], records.others())
         return values
 
+    @memory_advice("Move fewer points at a time")
     def transport(
         self,
         points: Any,
