@@ -56,3 +56,15 @@ def test_a_stored_run_reads_its_table_as_it_did_in_training(monkeypatch):
     run = driftwork.load(shutil.copytree(STORED / "regions", "run"), data=STORED / "regions.csv")
     then = run.summary["test_log_prob"]
     assert run.evaluate()["test_log_prob"] == pytest.approx(then, abs=1e-3)
+
+
+def test_a_stored_run_keeps_its_coordinates_beside_a_finite_floor(monkeypatch):
+    def density(x):
+        return (-x[:, 0].square() / 2).where(x[:, 0] > -1, -1e30)
+
+    monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+    shutil.copytree(STORED / "floor", "run")
+    for _ in range(2):
+        assert (run := driftwork.load("run", target=density)).evaluate()["status"] == "finished"
+    # The mean of a normal cut off at -1.
+    assert run.sample(4000, seed=0).mean() == pytest.approx(0.2876, abs=0.06)

@@ -40,6 +40,17 @@ def cpu_threads(count: int | None, ranks: int = 1) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """For work too small to gain from more, which under load would only wait for them."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _watch(count: int, done: threading.Event) -> None:
     cores, relief = os.sched_getaffinity(0), None
     then = _clocks(cores)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.options import MAX_DIM
+from driftwork.core.threads import one_thread
 from driftwork.numerics.covariance import validated_covariance
 from driftwork.numerics.gaussians import Gaussians, shares
 from driftwork.numerics.memberships import divided, k_means, merged
@@ -17,6 +18,8 @@ _BUDGET = 2**17
 _ROUNDS, _EACH_ROUND = 6, 6
 # Below one overlap the components stand apart; above the other they are tiling a smooth shape.
 _APART, _TILING = 0.005, 0.15
+# LAPACK starts its threads for smaller matrices too, and gains nothing.
+_LEAST_FOR_THREADS = 64
 
 
 @dataclass(frozen=True)
@@ -240,7 +243,8 @@ class _Moments:
     def mixture(self, prior: float) -> Clusters:
         """The mixture whose covariances count the pooled one as `prior` more rows."""
         covariance = (self.scatter + prior * self.pooled) / (self.count.unsqueeze(-1) + prior)
-        variance, vectors = (each.to(self.gate) for each in torch.linalg.eigh(covariance))
+        with one_thread(covariance.shape[-1] < _LEAST_FOR_THREADS):
+            variance, vectors = (each.to(self.gate) for each in torch.linalg.eigh(covariance))
         axes, (_, d, terms) = vectors.mT.contiguous(), self.slopes.shape
         shift = axes.new_zeros(self.gate.shape[1] - terms, d)
         return Clusters(

@@ -57,6 +57,11 @@ class Setup:
     stored: Mapping[str, Any] | None = None
     whole: bool = True
 
+    @property
+    def reads_sentinel(self) -> bool:
+        """For a `Density`."""
+        return self.stored is None or self.stored.get("reads_sentinel", False)
+
 
 class Case(Protocol):
     """A problem, checked and placed on a device. Its class takes a `Setup`.

@@ -193,7 +193,7 @@ def _foreseeable(system: Dynamics) -> int:
     """All the steps or, if paths part exponentially, as many as a blind plan can hold."""
     idle = roll_out(system, None, 256, stream(0, "lookahead", device=system.start.device))
     spread = idle.states[:, 2:].std(0).norm(dim=-1)
-    steps = torch.arange(4, len(spread) // 2, device=spread.device)
+    steps = torch.arange(len(spread) // 2, device=spread.device)[4:]
     # Even three integrators in a row spread by less than this when the time doubles.
     parting = steps[spread[2 * steps] > 6 * spread[steps]]
     return int(parting[0]) if len(parting) else system.time_steps

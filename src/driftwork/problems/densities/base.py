@@ -26,6 +26,8 @@ class Density(nn.Module, ABC):
         by_observables: Its coordinates all look alike, so its observables are plotted instead.
         batch: The most points to evaluate at once.
         resolution: The rounding error of its values, if coarser than that of its argument.
+        reads_sentinel: Whether a constant such as -1e30 is taken for -inf. That may bring bounds,
+            and so other coordinates: a run's fingerprint says which it was fitted in.
     """
 
     function: UserFunction | None = None
@@ -37,6 +39,7 @@ class Density(nn.Module, ABC):
     particles: Particles | None = None
     colours: Tensor | None = None
     by_observables = False
+    reads_sentinel = True
 
     def __init__(self, dim: int, names: list[str] | None = None) -> None:
         super().__init__()

@@ -158,7 +158,7 @@ class PythonDensity(Density):
         return self.box(x)[0]
 
     def _read_sentinel(self, scanned: Tensor) -> None:
-        if (level := find_sentinel(self.function, scanned)) is not None:
+        if self.reads_sentinel and (level := find_sentinel(self.function, scanned)) is not None:
             self.function = dataclasses.replace(self.function, sentinel=level)
             self.notes.append(
                 f"{self.label} gives {level / self.factor:.4g} over a whole region, which is "

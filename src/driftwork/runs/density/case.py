@@ -45,6 +45,7 @@ class DensityCase:
 
     def __init__(self, setup: Setup) -> None:
         density: Density = setup.problem()
+        density.reads_sentinel = setup.reads_sentinel
         self.density, self.given = density, density.target(setup.device, setup.dtype)
         if density.colours is not None and not getattr(setup.method, "takes_spins", False):
             raise InputError("For spins, use model=smc, ais, importance or mcmc.")
@@ -71,7 +72,8 @@ class DensityCase:
         x = torch.randn(12, self.density.dim, generator=stream(0, "fingerprint"))
         x = (x * torch.logspace(-1, 1, len(x)).unsqueeze(-1)).to(self.given.origin())
         x = x if draws is None else torch.cat([x, draws[:32]])
-        return {"x": x.tolist(), "log_density": self._at(x.tolist())}
+        values, reads = self._at(x.tolist()), self.density.reads_sentinel
+        return {"x": x.tolist(), "log_density": values, "reads_sentinel": reads}
 
     def matches(self, fingerprint: Mapping[str, Any]) -> bool:
         rounding = 1e3 * max(torch.finfo(self.given.dtype).eps, self.density.resolution)

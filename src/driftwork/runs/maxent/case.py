@@ -37,6 +37,7 @@ class TiltCase(Probed):
             self.side = read_side(self.problem, "data", numbers_only=setup.method is Pairwise)
             self.given = ensembles.of_samples(self.side, setup.device)
         elif isinstance(self.problem, Density):
+            self.problem.reads_sentinel = setup.reads_sentinel
             self.given = ensembles.of_density(self.problem, setup.device, setup.dtype)
         else:
             self.given = ensembles.of_paths(self.problem.system, setup.device, setup.dtype)
@@ -46,6 +47,10 @@ class TiltCase(Probed):
         if isinstance(self.problem, Density):
             return self.problem.notes + self.problem.errors()
         return self.side.notes if self.side else []
+
+    def fingerprint(self) -> dict[str, Any]:
+        reads = isinstance(self.problem, Density) and self.problem.reads_sentinel
+        return super().fingerprint() | {"reads_sentinel": reads}
 
     def probes(self) -> list[float]:
         x = self.given.example
