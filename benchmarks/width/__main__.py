@@ -157,7 +157,7 @@ def main() -> None:
         "api",
         "training.trainer",
         "runs.figures",
-        "problems.tables",
+        "io.tables",
         "numerics.transport.simplex",
     ):
         importlib.import_module(f"driftwork.{module}")

@@ -5,6 +5,7 @@ path: null       # null: the breast cancer data
 label: label     # the column with the two classes
 ignore: null     # columns to leave out, such as [id,date]
 missing: refuse  # or drop, to leave out rows with a missing value
+na_values: null  # the words for a missing value in text columns; null: by the column's others
 decimal: null    # "." or ",", needed only if the file is ambiguous
 encoding: null   # of text, such as cp1252, where the detected one is wrong
 prior_std: 1.0

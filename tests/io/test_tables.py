@@ -260,12 +260,13 @@ def test_what_is_ambiguous_or_broken_is_refused_with_its_line(content, cause):
         (["male", "female"] * 9, "-", {"categorical": ["k"]}, True),
         (["1", "2"], "NA", {"categorical": ["k"]}, False),
         (["EMEA", "APAC"], "NA", {"levels": {"k": ["APAC", "EMEA"]}}, False),
+        (["Na", "K"], "na", {"levels": {"k": ["K", "Na"]}}, True),
         ([], "NA", {"levels": {"k": ["EMEA", "NA"]}}, True),
     ],
 )
 def test_a_word_for_a_missing_value_may_be_a_category(others, marker, how, kept):
     content = written([("k", "x"), *((each, 0.5) for each in [*others * 3, marker])])
-    assert columns(read(content, **how))["k"][-1] == (marker if kept else None)
+    assert (columns(read(content, **how))["k"][-1] or "").lower() == marker.lower() * kept
 
 
 @pytest.mark.parametrize(

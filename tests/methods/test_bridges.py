@@ -128,7 +128,8 @@ def test_two_tables_to_moved_points_without_the_tables(cli):
     Path("early.csv").rename("input.csv"), Path("late.csv").unlink()
 
     assert cli("transport", "run=run", "input=input.csv", "time=0.5", "out=half.csv")[0] == 0
-    assert (half := pd.read_csv("half.csv")).pop("id").eq("cell").all()
+    half = pd.read_csv("half.csv")
+    assert half.pop("id").eq("cell").all()
     np.testing.assert_allclose(half, early * 1.5 + [2.5, 0], atol=1e-6)
     assert cli("transport", "run=run", "input=back.csv", "backward=true", "out=b.npy")[0] == 0
     np.testing.assert_allclose(np.load("b.npy"), early, atol=1e-6)

@@ -1,5 +1,6 @@
 """`out=` harms no input and no run, and an edited model never gets an old answer."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_what_the_users_code_reads_is_an_input_too(cli):
 def test_so_is_what_it_reads_later_or_through_a_compiled_library(cli):
     Path("shift.csv").write_text("m\n0\n")
     Path("late_likelihood.py").write_text(NEAR)
-    model = "import polars\nM = polars.read_csv('shift.csv')['m'][0]\n"
+    model = "import polars\nNAME = 'shift.csv'\nM = polars.read_csv(source=NAME)['m'][0]\n"
     Path("model.py").write_text(
         model + "def f(x):\n    import late_likelihood\n    return late_likelihood.f(x - M)\n"
     )
@@ -120,3 +121,23 @@ def test_a_function_that_is_defined_again_is_compared_too(train):
         train(model="importance", target=defined(NEAR), dim=1, out="run")
     with pytest.raises(driftwork.InputError, match=r"target.log_density has changed"):
         train(model="importance", target=defined(FAR), dim=1, out="run")
+
+
+def test_so_are_the_numbers_that_it_uses_but_not_its_counters(train):
+    source = "def f(x):\n    global calls\n    calls += 1\n"
+    source += "    return (-x[:, 0] ** 2 / 2).logaddexp(-((x[:, 0] - MEAN) ** 2) / 2 - 300)\n"
+    exec(source, scope := {"MEAN": 99.0, "calls": 0})
+    for _ in range(2):
+        train(model="importance", target=scope["f"], dim=1, out="run")
+    scope["MEAN"] = 999.0
+    with pytest.raises(driftwork.InputError, match=r"target.log_density has changed"):
+        train(model="importance", target=scope["f"], dim=1, out="run")
+
+
+def test_a_password_that_the_code_reads_leaves_no_digest(cli):
+    Path("password.txt").write_text("hunter2")
+    Path("model.py").write_text("with open('password.txt') as file: file.read()\n" + NEAR)
+    assert cli(*OWN)[0] == 0
+    assert hashlib.sha256(b"hunter2").hexdigest() not in Path("run/run.json").read_text()
+    Path("password.txt").write_text("rotated")
+    assert cli(*OWN)[0] == 0

@@ -18,6 +18,7 @@ STORED = ROOT / "tests/stored/v1"
     ("name", "figure", "tolerance"),
     [
         ("pis", "elbo", 0.1),
+        ("logistic", "log_z", 1e-9),
         ("smc", "log_z", 1e-9),
         ("flow_matching", "test_log_prob", 1e-3),
         ("sac", "return_mean", 0.1),

@@ -37,4 +37,5 @@ def _after_step(optimiser: Optimizer, *_: Any) -> None:
     for learner in [*_trained_by[optimiser]]:
         if learner.automatic:
             with learner.manual():
-                learner.after_step(learner.updates + 1)
+                learner.after_step(step := learner.updates + 1)
+                learner.updates = step

@@ -41,7 +41,9 @@ class Spellings:
     def markers(self, known: Collection[str] | None) -> set[str]:
         """The texts that stand for a missing value, by the column's others or a model's `known`."""
         if known is not None:
-            return {text for text in self.codes if text.lower() in MISSING} - {*known}
+            spelled = {*map(level, known)}
+            odd = {t for t in self.codes if t.lower() in MISSING and level(t) not in spelled}
+            return odd | ((_MISSING & self.codes.keys()) - {*known})
         markers = _MISSING & self.codes.keys()
         others = [text for text in self.codes if text and text not in _MISSING]
         if others:

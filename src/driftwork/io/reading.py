@@ -17,6 +17,7 @@ class Reading:
         skipped: Columns whose cells do not matter.
         only: If given, the columns that do.
         levels: The categories that a trained model knows, by column.
+        na_values: The words that stand for a missing value in text, in lower case, if known.
         codes: Digits such as 01234 and 20240131 may be text, and not numbers.
         aligned: Each row of the file gives one record, even if it is empty.
     """
@@ -34,6 +35,7 @@ class Reading:
     skipped: list[str] = field(default_factory=list)
     only: list[str] | None = None
     levels: Mapping[str, list[str]] | None = None
+    na_values: list[str] | None = None
     codes: bool = True
     aligned: bool = False
 

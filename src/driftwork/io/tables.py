@@ -79,7 +79,10 @@ class Table:
                 table = np.array([np.nan if w.lower() in _GAPS else float(w) for w in words])
             else:
                 kept = known.get(name, words if name in categorical else None)
-                table, records.levels[name], note = spellings.levels(name, spellings.markers(kept))
+                missing = spellings.markers(kept)
+                if how.na_values is not None:
+                    missing = {word for word in words if word.lower() in how.na_values}
+                table, records.levels[name], note = spellings.levels(name, missing)
                 notes += filter(None, [note])
             scan.values.recoded[names.index(name)] = table
         return records

@@ -3,6 +3,7 @@
 import ast
 import functools
 import importlib.util
+import itertools
 import os
 import re
 import sys
@@ -28,12 +29,14 @@ def watch(file: Path) -> None:
     _listen()
     _loaded[str(file)] = time.time()
     opened = _opened.setdefault(str(file), {})
-    # A compiled library, such as polars or h5py, raises no event. Its calls are in the source.
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        match node:
-            case ast.Call(ast.Attribute(attr=name), [ast.Constant(str(path)), *_]):
-                if re.match("read|scan|load|File$", name):
-                    opened.setdefault(os.path.abspath(path), True)  # noqa: PTH100
+    nodes = [*ast.walk(ast.parse(file.read_bytes()))]
+    imports = " ".join(ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom))
+    # These open files without raising an event, so any that the source names counts as read.
+    if re.search(r"\b(polars|h5py|pyarrow|netCDF4|xarray|duckdb)\b", imports):
+        names = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
+        for name, folder in itertools.product(names, (Path.cwd(), file.parent)):
+            if os.path.isfile(folder / name):  # noqa: PTH113
+                opened.setdefault(str(folder / name), True)
 
 
 def files_read(file: Path) -> list[Path]:

@@ -72,6 +72,9 @@ def reconnect(
     Data and environments are needed only for the `whole` run.
     """
     config, recorded = folder.config(), folder.record()["files"]
+    if config.get("target", {}).get("name") == "logistic":
+        # A folder without this option was fitted with all of these taken as missing.
+        config["target"].setdefault("na_values", ["na", "n/a", "nan", "null", "#n/a", "?", "-"])
     replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
     replaceable += hidden_keywords(config)
     for key, value in replacements.items():
@@ -99,6 +102,7 @@ def reconnect(
             require_data(key, value)
         if _digest(mark, value) not in (None, recorded.get(key)):
             keeps = " The run uses its own copy of the original." * (mark in _COPIED)
+            keeps = keeps or " What was fitted before knows nothing of the edit."
             changes.append(f"{file} has changed since training.{keeps}")
         if mark in _COPIED:
             kept = _copy_path(folder, key, mark, value)

@@ -56,7 +56,7 @@ def start(config: Config, quiet: bool) -> Run:
                 folder.write_summary(summary_of(folder, parts, "interrupted", []))
                 folder.write_fingerprint(fingerprint)
                 folder.create(stored, files)
-            provenance.remember(folder, config, afresh=not folder.checkpoint.exists())
+            provenance.remember(folder, config, afresh=not _is_fitted_to_code(folder))
             fit(folder, parts, ranks, stored, tracker, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
@@ -82,7 +82,7 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
             # The folder says where to upload, and it may be someone else's.
             tracker.may_upload = run.trusted
         with folder.locked():
-            provenance.remember(folder, config, afresh=not folder.checkpoint.exists())
+            provenance.remember(folder, config, afresh=not _is_fitted_to_code(folder))
             fit(folder, parts, ranks, stored | {"steps": steps}, tracker, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
@@ -111,6 +111,11 @@ def _follow(ranks: Ranks, parts: Parts) -> Run:
     return Run(folder.path, parts=parts)
 
 
+def _is_fitted_to_code(folder: Folder) -> bool:
+    """Whether an edit would make it stale. One that mends a failure is expected."""
+    return folder.checkpoint.exists() and folder.summary()["status"] != "failed"
+
+
 def _require_same(
     folder: Folder, parts: Parts, stored: Config, files: Mapping[str, str]
 ) -> list[str]:
@@ -122,15 +127,16 @@ def _require_same(
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
     tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is not Input.CODE]
-    # A few values cannot show every edit, such as a new mode. One that mends a failure is expected.
-    stale = folder.checkpoint.exists() and folder.summary()["status"] != "failed"
-    edited = provenance.edited(folder, parts.config) if stale else []
+    # A few values cannot show every edit, such as a new mode.
+    edited = provenance.edited(folder, parts.config) if _is_fitted_to_code(folder) else []
     if different:
         reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
     elif tables or not parts.case.matches(folder.fingerprint()):
         reason = (
             f"{new[[*changed, *data][0]] if changed or data else 'the problem'} has changed since"
         )
+        if "code" not in record:
+            reason += " (if it has not, `resume` reads it as the run did)"
     elif edited:
         raise InputError(
             f"{folder.path} holds a different run: {edited[0]} has changed since. Choose another "

@@ -2,23 +2,23 @@
 
 import ast
 import hashlib
-import inspect
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
 from driftwork.core.files import files_under
 from driftwork.core.options import Input
-from driftwork.problems.opened_files import files_read, is_users
+from driftwork.io.suffixes import ARRAYS, FEATHER, PARQUET, suffix_of
+from driftwork.problems.opened_files import files_read
 from driftwork.runs.folder import Folder
+from driftwork.runs.functions import digests_of
 from driftwork.runs.inputs import file_of, inputs_of
 
 # A file is known by its size and by so many of its first bytes.
 _HASHED = 2**26
+_NO_SECRETS, _LONGEST_SECRET = (".py", ".csv", ".tsv", ".dat", *ARRAYS, *PARQUET, *FEATHER), 4096
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
@@ -32,7 +32,12 @@ def remember(folder: Folder, config: Config, afresh: bool = False) -> None:
     """Add this config's inputs to the record; `afresh`, its code is what the run is fitted to."""
     record = folder.record()
     known = record.get("inputs", [])
-    found = [_entry(each) for each in input_files(config) if each.exists()]
+    named = [file_of(*entry) for entry in inputs_of(config).values()]
+    found = [
+        _entry(each) if each in named or not _may_be_secret(each) else {"path": str(each)}
+        for each in input_files(config)
+        if each.exists()
+    ]
     found = [each for each in found if not Path(each["path"]).is_relative_to(folder.path.resolve())]
     new = record | {"inputs": known + [each for each in found if each not in known]}
     if afresh:
@@ -72,7 +77,9 @@ def edited(folder: Folder, config: Config) -> list[str]:
         for key, parts in now.items()
         for file in [file_of(*inputs_of(config)[key])]
         for part, digest in parts.items()
+        # Until a run is finished, a value may only have been there to stop it.
         if record["code"].get(key, {}).get(part, digest) != digest
+        and (file or part != "values" or folder.summary()["status"] == "finished")
     ]
 
 
@@ -81,12 +88,17 @@ def _code(config: Config) -> dict[str, dict[str, str]]:
     found = {}
     for key, (mark, value) in inputs_of(config).items():
         if mark is Input.CODE and (file := file_of(mark, value)):
-            read = files_read(file := file.resolve())
+            file = file.resolve()
+            read = [f for f in files_read(file) if not _may_be_secret(f)]
             found[key] = {os.path.relpath(each, file): _meaning(each) for each in [file, *read]}
         elif mark is Input.CODE:
-            text = repr([*_instructions(value, set())])
-            found[key] = {"": hashlib.sha256(text.encode()).hexdigest()}
+            found[key] = digests_of(value)
     return found
+
+
+def _may_be_secret(file: Path) -> bool:
+    """A password could be guessed from its digest, and run folders are shared."""
+    return suffix_of(file) not in _NO_SECRETS and file.stat().st_size < _LONGEST_SECRET
 
 
 def _meaning(file: Path) -> str:
@@ -100,34 +112,6 @@ def _meaning(file: Path) -> str:
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
             del node.body[0]
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
-
-
-def _instructions(thing: Any, seen: set[int]) -> Iterator[Any]:
-    """The bytecode and constants of the user's own functions that an object holds or calls."""
-    if id(thing) in seen:
-        return
-    seen.add(id(thing))
-    parts: list[Any] = []
-    if isinstance(thing, CodeType):
-        yield thing.co_code, thing.co_names
-        yield [each for each in thing.co_consts if isinstance(each, int | float | tuple)]
-        parts = [each for each in thing.co_consts if isinstance(each, CodeType)]
-    elif inspect.isfunction(thing):
-        if is_users(thing.__code__.co_filename):
-            used = inspect.getclosurevars(thing)
-            parts = [thing.__code__, *used.nonlocals.values(), *used.globals.values()]
-    elif inspect.ismethod(thing):
-        parts = [thing.__func__, thing.__self__]
-    elif inspect.isclass(thing):
-        parts = [each for each in vars(thing).values() if inspect.isfunction(each)]
-    elif callable(thing):
-        parts = [
-            type(thing),
-            getattr(thing, "func", None),
-            *getattr(thing, "__dict__", {}).values(),
-        ]
-    for part in parts:
-        yield from _instructions(part, seen)
 
 
 def _entry(path: Path) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Logistic(Density):
         label: str = "label",
         ignore: list[str] | None = None,
         missing: Literal["refuse", "drop"] = "refuse",
+        na_values: list[str] | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
         prior_std: Positive = 1.0,
@@ -47,6 +48,7 @@ class Logistic(Density):
             encoding=encoding,
             conditions=[label],
             skipped=ignore or [],
+            na_values=na_values and [word.lower() for word in na_values],
             codes=False,
         )
         records = read_records(source, how)
