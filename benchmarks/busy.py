@@ -40,25 +40,28 @@ def load(programs: int) -> Iterator[None]:
         yield
 
 
-def seconds(settings: list[str], repeats: int, **variables: str) -> float:
+def seconds(settings: list[str], **variables: str) -> float:
     command = [sys.executable, "-c", PROGRAM, *settings]
     plain = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    runs = [subprocess.check_output(command, env=plain | variables) for _ in range(repeats)]
-    return statistics.median(map(float, runs))
+    return float(subprocess.check_output(command, env=plain | variables))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES])
     parser.add_argument("--loads", type=int, nargs="+", default=[0, 1, 3], help="other programs")
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     row("case", "other programs", "default, s", "one thread, s", "ratio")
     for name in options.cases:
         for programs in options.loads:
+            settings = CASES[name].split()
             with load(programs):
-                default = seconds(CASES[name].split(), options.repeats)
-                single = seconds(CASES[name].split(), options.repeats, OMP_NUM_THREADS="1")
+                pairs = [
+                    (seconds(settings), seconds(settings, OMP_NUM_THREADS="1"))
+                    for _ in range(options.repeats)
+                ]
+            default, single = map(statistics.median, zip(*pairs, strict=True))
             row(name, programs, f"{default:.1f}", f"{single:.1f}", f"{default / single:.2f}")
 
 

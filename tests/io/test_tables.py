@@ -10,6 +10,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from hypothesis import strategies as st
 
 from driftwork import InputError
 from driftwork.core.options import Held
-from driftwork.io import rows, text
+from driftwork.io import rows, scan, text
 from driftwork.io.files import read_records
 from driftwork.io.reading import Reading
 
@@ -322,6 +323,37 @@ def test_later_blocks_can_overrule_the_first(monkeypatch):
     }  # fmt: skip
     assert records.lines[[0, 1, -1]].tolist() == [2, 4, 49]
     np.testing.assert_array_equal(records.values(np.array([43, 0, 43]))[:, 0], [2.5, 1250, 2.5])
+
+
+REGULAR = [["0.5", "-1.25", "3e2"], ["1", "2", "30"], ["0,5", "1,25"], ["u", " v ", "w x"]]
+ODD = ["", " ", "NA", "nan", "inf", "1.250", "1,250", "2.5", "2,5", "+4", " 7 ", "1 000", "1e", "x"]
+ODD += ["0x1F", "1_0", "#", "$3", '"', "a", "007", "1.5.2", "1,2,3", "-", "\ufeff1", "9" * 20]
+
+
+@settings(often, max_examples=200)
+@given(
+    st.lists(st.sampled_from(REGULAR), min_size=1, max_size=3),
+    st.lists(st.tuples(st.integers(6, 29), st.integers(0, 3), st.sampled_from(ODD)), max_size=2),
+    st.sampled_from(",;\t "),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.booleans(),
+)
+def test_typed_blocks_are_read_as_any_other(pools, changes, delimiter, quoting, aligned):
+    table = [[pool[i % len(pool)] for pool in pools] for i in range(30)]
+    for row, column, cell in changes:
+        table[row][column : column + 1] = [cell]
+    content, found = written([[*"abc"][: len(pools)], *table], delimiter, quoting=quoting), []
+    for widest in (0, 99):
+        with (
+            mock.patch.object(rows, "_BLOCK", 40),
+            mock.patch.object(scan, "_WIDEST_TYPED", widest),
+        ):
+            try:
+                records = read(content, aligned=aligned)
+                found.append((columns(records), records.lines.tolist(), records.notes))
+            except InputError:
+                found.append(None)
+    assert found[0] == found[1]
 
 
 def test_the_limit_holds_for_what_a_file_unpacks_to(monkeypatch):

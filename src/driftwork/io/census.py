@@ -1,9 +1,9 @@
 """What each column of a table is, from the kinds of its cells."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from driftwork.core.errors import AmbiguousDecimal, InputError
 from driftwork.io.cells import Cells, Kind
@@ -22,19 +22,19 @@ class Census:
         self.signed = np.zeros(len(names), int)
         self._first: dict[tuple[int, int | str], tuple[int, str]] = {}
 
-    def add(self, lines: np.ndarray, text: pl.Series, cells: Cells) -> None:
-        width = len(self.names)
-        kind, signed = cells.kind.reshape(-1, width), cells.signed.reshape(-1, width)
+    def add(self, lines: np.ndarray, cells: Cells, text: Callable[[int, int], str]) -> None:
+        """`cells` are matrices, and `text` gives the one at a row and a column."""
+        width, kind, signed = len(self.names), cells.kind, cells.signed
         bins = (kind + len(Kind) * np.arange(width)).ravel()
         counts = np.bincount(bins, minlength=self.counts.size).reshape(self.counts.shape)
         for column, each in np.argwhere((counts > 0) & (self.counts == 0)).tolist():
             row = int((kind[:, column] == each).argmax())
-            self._first[column, each] = lines[row], text[row * width + column]
+            self._first[column, each] = lines[row], text(row, column)
         self.counts += counts
         if signed.any():
             for column in np.flatnonzero(signed.any(0) & (self.signed == 0)).tolist():
                 row = int(signed[:, column].argmax())
-                self._first[column, "signed"] = lines[row], text[row * width + column]
+                self._first[column, "signed"] = lines[row], text(row, column)
             self.signed += signed.sum(0)
 
     @property

@@ -2,9 +2,9 @@
 
 import csv
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,10 @@ from driftwork.io.text import TextFile
 
 # Two delimiters that are no one character: any run of spaces and tabs, and none at all.
 BLANKS, NONE = "blanks", "\n"
+_MARKS = {BLANKS: " ", NONE: "\N{INFORMATION SEPARATOR ONE}"}
 COMMENT_MARKS, PLUMED = ("#", "@"), "#! FIELDS"
 _EXCEL_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+# In characters. Later blocks are larger, which is faster, but stay a small share of the file.
 _BLOCK = 2**20
 
 
@@ -42,12 +44,20 @@ class Layout:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Types:
+    """Of each column, at least one of them numeric; and whether the decimal mark is the comma."""
+
+    columns: list[Any]
+    commas: bool
+
+
 def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
     """Each row's cells. A quote counts only at the start of a cell, as in a spreadsheet."""
     if delimiter == BLANKS:
         # R's write.table puts a backslash before a quote.
         lines = (line.replace("\t", " ").replace('\\"', '""').strip() + "\n" for line in lines)
-    mark = {BLANKS: " ", NONE: "\N{INFORMATION SEPARATOR ONE}"}.get(delimiter, delimiter)
+    mark = _MARKS.get(delimiter, delimiter)
     return csv.reader(lines, delimiter=mark, skipinitialspace=delimiter != " ", strict=strict)
 
 
@@ -65,23 +75,60 @@ class Rows:
     def notes(self) -> list[str]:
         return [text.format(line_numbers(lines)) for text, lines in self._named.items() if lines]
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, pl.Series]]:
+    def __iter__(self) -> Iterator[tuple[np.ndarray, Any]]:
+        return self.blocks(lambda: None)
+
+    def blocks(
+        self, expected: Callable[[], Types | None]
+    ) -> Iterator[tuple[np.ndarray, pl.Series | pl.DataFrame]]:
+        """As iterating, but a regular block of the `expected` types comes parsed, as a frame."""
         self._named, done, size = {}, self.layout.start, 0
         with self.file.open() as file:
             next(itertools.islice(file, done, done), None)
-            while block := _next_block(file):
-                lines, counts, cells = self._split(block, file, done)
+            while block := _next_block(file, min(max(_BLOCK, size // 16), 8 * _BLOCK)):
+                self.file.require_small(size := size + len(text := "".join(block)))
+                cells: pl.Series | pl.DataFrame | None
+                if (cells := self._parsed(block, text, expected())) is not None:
+                    lines = done + 1 + np.arange(len(block))
+                else:
+                    lines, counts, cells = self._split(block, text, file, done)
+                    lines, cells = self._rectangle(lines, counts, cells.str.strip_chars())
                 done += len(block)
-                self.file.require_small(size := size + sum(map(len, block)))
-                lines, cells = self._rectangle(lines, counts, cells.str.strip_chars())
                 if len(lines):
                     yield lines.astype(np.uint32), cells
 
+    def _parsed(self, block: list[str], text: str, types: Types | None) -> pl.DataFrame | None:
+        """polars is five times as fast, but is defined only where each line is one plain row."""
+        delimiter, width = self.layout.delimiter, len(self.layout.names)
+        mark = _MARKS.get(delimiter, delimiter)
+        if (
+            types is None
+            or text.count(mark) != len(block) * (width - 1)
+            or any(each in text for each in ("\0", "\ufeff", *COMMENT_MARKS, *"." * types.commas))
+            or (delimiter == BLANKS and "\t" in text)
+            or ('"' in text and not _quotes_only_enclose(pl.Series([text]), mark))
+        ):
+            return None
+        try:
+            frame = pl.read_csv(
+                text.encode(),
+                has_header=False,
+                separator=mark,
+                schema={str(i): each for i, each in enumerate(types.columns)},
+                decimal_comma=types.commas,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        # A row with no number may be empty, or a repeat of the header.
+        gaps = frame.select(pl.selectors.numeric().is_null()).to_numpy()
+        odd = gaps.all(1).any() or (delimiter == BLANKS and any(frame.null_count().row(0)))
+        return None if odd or len(frame) != len(block) else frame
+
     def _split(
-        self, block: list[str], file: IO[str], done: int
+        self, block: list[str], text: str, file: IO[str], done: int
     ) -> tuple[np.ndarray, np.ndarray, pl.Series]:
         """Each row's line and count of cells, and the cells. A quoted cell may extend the block."""
-        if "\0" in (text := "".join(block)):
+        if "\0" in text:
             block[:] = [line.replace("\0", "") for line in block]
         delimiter = self.layout.delimiter
         if (rows := _split_simple(pl.Series(block), delimiter, '"' in text)) is not None:
@@ -166,17 +213,22 @@ def _split_simple(lines: pl.Series, delimiter: str, quoted: bool) -> pl.Series |
     if delimiter == BLANKS:
         lines, delimiter = lines.str.replace_all(r"[ \t]+", " "), " "
     if quoted:
-        mark = f"\\x{ord(delimiter):02x}"
-        cell = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
-        if not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
+        if not _quotes_only_enclose(lines, delimiter):
             return None
         lines = lines.str.replace_all('"', "", literal=True)
     return lines.str.split(delimiter)
 
 
-def _next_block(file: IO[str]) -> list[str]:
+def _quotes_only_enclose(text: pl.Series, delimiter: str) -> bool:
+    """Whether each cell is bare, or in quotes that hold no quote, delimiter or end of a line."""
+    ends = rf"\x{ord(delimiter):02x}\n"
+    cell = f'(?:"[^"{ends}]*"|[^"{ends}]*)'
+    return bool(text.str.contains(f"^{cell}(?:[{ends}]{cell})*$").all())
+
+
+def _next_block(file: IO[str], size: int) -> list[str]:
     """Lines that end in one that is not empty, so that those at the end of a file are left out."""
-    block = file.readlines(_BLOCK)
+    block = file.readlines(size)
     while block and block[-1] == "\n":
         if not (more := file.readlines(2**10)):
             return block[: max((i + 1 for i, line in enumerate(block) if line != "\n"), default=0)]

@@ -12,16 +12,13 @@ import polars as pl
 
 from driftwork.core.errors import InputError
 from driftwork.core.text import line_numbers, match_columns
-from driftwork.io.cells import Kind, parse
-from driftwork.io.census import Census
 from driftwork.io.layout import find_layout
-from driftwork.io.levels import MAX_SPELLINGS, Spellings
-from driftwork.io.packed import Packed
+from driftwork.io.levels import MAX_SPELLINGS
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.io.rows import Layout, Rows
+from driftwork.io.scan import Scan
 from driftwork.io.text import TextFile
-from driftwork.io.totals import Totals
 
 _PLAIN = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
 _GAPS = ("", "na", "nan")
@@ -53,9 +50,9 @@ class Table:
         )
         categorical = self._named(how.categorical)
         text = np.array([name in known or name in categorical for name in used])
-        plan = None
+        plan = np.zeros(0, bool)
         while True:
-            scan = _Scan(self, used, text, plan)
+            scan = Scan(self.rows, how, used, text, plan)
             if np.array_equal(plan := scan.plan(), scan.followed):
                 break
             del scan
@@ -112,66 +109,3 @@ class Table:
             for i, cells in columns
             if self.layout.names[i] or (cells != "").any()
         ]
-
-
-class _Scan:
-    """One pass over the rows.
-
-    A plan has two rows: whether each used column is text, and whether it has decimal commas.
-    """
-
-    def __init__(
-        self, table: Table, used: list[str], text: np.ndarray, plan: np.ndarray | None
-    ) -> None:
-        layout, path, self.text = table.layout, table.file.path, text
-        width, in_file = len(layout.names), {name: i for i, name in enumerate(layout.names)}
-        in_records = {name: i for i, name in enumerate(table.names)}
-        places, slots = [in_file[name] for name in used], [in_records[name] for name in used]
-        self.census = Census(path, used, table.how, layout.delimiter)
-        self.values, lines = Packed(len(table.names)), []
-        self.spellings: dict[str, Spellings] = {}
-        self.unnamed: set[int] = set()
-        self.totals = Totals(len(used))
-        unnamed = [i for i, name in enumerate(layout.names) if not name]
-        for numbers, cells in table.rows:
-            self.unnamed |= {i for i in unnamed if (cells.gather_every(width, i) != "").any()}
-            if len(used) < width:
-                cells = cells.gather((width * np.arange(len(numbers))[:, None] + places).ravel())
-            parsed = parse(cells)
-            self.census.add(numbers, cells, parsed)
-            kind, value = (each.reshape(-1, len(used)) for each in (parsed.kind, parsed.value))
-            if plan is None:
-                if table.how.codes and not table.how.aligned:
-                    text |= _codes(cells, kind)
-                plan = self.plan()
-            grouped = kind == np.where(plan[1], Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS)
-            value[grouped] = np.rint(1000 * value[grouped])
-            self.totals.add(value)
-            for i in np.flatnonzero(plan[0]).tolist():
-                spellings = self.spellings.setdefault(used[i], Spellings())
-                value[:, i] = spellings.add(cells.gather_every(len(used), i))
-            if len(used) < len(table.names):
-                value, found = np.zeros((len(value), len(table.names))), value
-                value[:, slots] = found
-            self.values.append(value)
-            lines.append(numbers)
-        if plan is None:
-            raise InputError(f"{path} has no rows below its header on line {layout.start}.")
-        self.followed, self.lines = plan, np.concatenate(lines)
-
-    def plan(self) -> np.ndarray:
-        text = self.text | self.census.textual
-        return np.stack([text, self.census.commas & ~text])
-
-
-def _codes(cells: pl.Series, kind: np.ndarray) -> np.ndarray:
-    """Columns of digits that are no quantity: dates like 20240131, and postcodes like 01234."""
-    lengths = cells.str.len_bytes().to_numpy().reshape(kind.shape)[:1000]
-    digits = (kind[:1000] == Kind.WHOLE) & (lengths == lengths.max(0)) & (lengths >= 4)
-    found = (digits | (lengths == 0)).all(0) & digits.any(0)
-    for i in np.flatnonzero(found).tolist():
-        filled = cells.gather_every(kind.shape[1], i).head(1000).replace("", None).drop_nulls()
-        padded = filled.str.starts_with("0").any() and filled.n_unique() <= 200
-        dates = filled.str.contains(r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d$").all()
-        found[i] = filled.str.contains(r"^\d+$").all() and (padded or dates)
-    return found
