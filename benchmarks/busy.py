@@ -22,7 +22,7 @@ CASES = {
 PROGRAM = """
 import sys, tempfile, time, warnings
 import torch
-import driftwork.api, driftwork.training.trainer, driftwork.runs.figures
+import driftwork.api, driftwork.training.trainer, driftwork.tasks.plotting
 warnings.simplefilter("ignore")
 with tempfile.TemporaryDirectory() as out:
     started = time.perf_counter()

@@ -15,7 +15,7 @@ from peer_transport import fastest
 
 import driftwork
 from driftwork.core.random import stream
-from driftwork.core.shipped import shipped
+from driftwork.io.shipped import shipped
 from driftwork.methods.control.mppi import MPPI
 
 RUNS = [

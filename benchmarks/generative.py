@@ -16,7 +16,7 @@ from scipy.optimize import linear_sum_assignment
 
 import driftwork
 from driftwork.core.dataset import Context
-from driftwork.core.shipped import shipped
+from driftwork.io.shipped import shipped
 from driftwork.methods.generative.base import Sampling
 from driftwork.metrics.distances import sliced_wasserstein
 from driftwork.problems.data.sources import EightGaussians, Markov, Spirals

@@ -7,7 +7,7 @@ import torch
 from matplotlib.figure import Figure
 
 import driftwork
-from driftwork.runs.figures import DARK, LIGHT, REFERENCE
+from driftwork.tasks.plotting import DARK, LIGHT, REFERENCE
 
 
 def run(*overrides: str) -> driftwork.Run:

@@ -14,8 +14,8 @@ from common import row
 import driftwork
 from driftwork.core.random import stream
 from driftwork.core.target import Target
+from driftwork.methods.sampling.warmup.exploration import survey
 from driftwork.methods.variational.kernel import SVGD
-from driftwork.numerics.survey import survey
 
 
 def large() -> None:

@@ -3,42 +3,42 @@
 # a fitted model is used without it. A kind may take a second group `beside` its own.
 source:
   what: two sets of points
-  _target_: driftwork.runs.transport.case.TransportCase
+  _target_: driftwork.tasks.transport.task.TransportCase
   model: bridge
   demo: gaussian
   beside: {data: moons}
 target:
   what: a density
-  _target_: driftwork.runs.density.case.DensityCase
+  _target_: driftwork.tasks.densities.task.DensityCase
   model: distill
   demo: logistic
   always_needed: true
 data:
   what: samples
-  _target_: driftwork.runs.data.case.DataCase
+  _target_: driftwork.tasks.data.task.DataCase
   model: flow_matching
   demo: penguins
 env:
   what: an environment
-  _target_: driftwork.runs.agent.case.AgentCase
+  _target_: driftwork.tasks.agents.task.AgentCase
   model: sac
   demo: pendulum
   hint: A Gymnasium id is written env=gym env.id=ID.
 functional:
   what: a free energy
-  _target_: driftwork.runs.flow.case.FlowCase
+  _target_: driftwork.tasks.functionals.task.FlowCase
   model: jko
   demo: bistable
   always_needed: true
 system:
   what: a dynamical system
-  _target_: driftwork.runs.system.case.ControlCase
+  _target_: driftwork.tasks.systems.task.ControlCase
   model: pisc
   demo: double_well
   always_needed: true
 objective:
   what: a function to minimise
-  _target_: driftwork.runs.objective.case.ObjectiveCase
+  _target_: driftwork.tasks.objectives.task.ObjectiveCase
   model: simulated_annealing
   demo: rastrigin
   always_needed: true

@@ -44,7 +44,7 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 def _plots_only_where_they_are_tested(request, monkeypatch):
     """Drawing them takes longer than most of the tests' runs."""
     if request.path.parent.name not in ("config", "runs"):
-        monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+        monkeypatch.setattr("driftwork.tasks.plotting.save_figures", lambda *_: [])
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 steps: null       # null: 100 on a grid, and 40 with particles
 model:
   name: jko
-  _target_: driftwork.methods.flows.jko.JKO
+  _target_: driftwork.methods.gradient_flows.jko.JKO
   _problem_: functional
   space: auto     # grid or particles; auto: a grid up to two dimensions
   cells: null     # along each axis; null: 512 in 1-D, and 80 in 2-D

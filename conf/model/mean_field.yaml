@@ -3,7 +3,7 @@
 steps: 2000
 model:
   name: mean_field
-  _target_: driftwork.methods.flows.mean_field.MeanField
+  _target_: driftwork.methods.gradient_flows.mean_field.MeanField
   _problem_: functional
   particles: 2048
   partners: 32  # each particle meets twice as many others in a step; half the particles or more: all

@@ -4,6 +4,6 @@ model:
   name: switching
   _target_: driftwork.methods.thermodynamics.switching.Switching
   _problem_: system
-  _case_: driftwork.runs.driven.case.DrivenCase
+  _case_: driftwork.tasks.driven.task.DrivenCase
   _demo_: trap
   paths: 20000  # in each direction

@@ -24,15 +24,19 @@ if TYPE_CHECKING:
         simplex,
         train,
     )
+    from driftwork.methods.control.half_bridge import (
+        HalfBridge,
+        brownian_bridge,
+        reverse_control_cost,
+    )
+    from driftwork.methods.control.local_entropy import local_entropy
+    from driftwork.methods.thermodynamics.reweighting import maxent
     from driftwork.nn.entropy_sgd import EntropySGD
-    from driftwork.numerics.half_bridge import HalfBridge, brownian_bridge, reverse_control_cost
-    from driftwork.numerics.local_entropy import local_entropy
-    from driftwork.numerics.maxent import maxent
     from driftwork.numerics.transport.bures import gaussian_map
     from driftwork.numerics.transport.divergence import sinkhorn_divergence
     from driftwork.numerics.transport.exact import exact_transport, quantile_map, wasserstein
     from driftwork.numerics.transport.sinkhorn import sinkhorn
-    from driftwork.runs.free_energy import free_energy
+    from driftwork.tasks.driven.free_energy import free_energy
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,12 +47,12 @@ __all__ = [
 ]  # fmt: skip
 # Any other name is in `api`, which brings Hydra with it.
 _HOMES = {
-    "free_energy": "runs.free_energy",
-    "maxent": "numerics.maxent",
+    "free_energy": "tasks.driven.free_energy",
+    "maxent": "methods.thermodynamics.reweighting",
     "EntropySGD": "nn.entropy_sgd",
-    "local_entropy": "numerics.local_entropy",
+    "local_entropy": "methods.control.local_entropy",
     **dict.fromkeys(
-        ["HalfBridge", "brownian_bridge", "reverse_control_cost"], "numerics.half_bridge"
+        ["HalfBridge", "brownian_bridge", "reverse_control_cost"], "methods.control.half_bridge"
     ),
     "sinkhorn": "numerics.transport.sinkhorn",
     "sinkhorn_divergence": "numerics.transport.divergence",

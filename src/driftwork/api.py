@@ -18,7 +18,7 @@ from driftwork.problems.system import System
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
-from driftwork.runs.wording import UNRELIABLE
+from driftwork.tasks.wording import UNRELIABLE
 
 __all__ = [
     "Driven",

@@ -5,7 +5,7 @@ import time
 import pytest
 import torch
 
-from driftwork.core import threads
+from driftwork.devices import threads
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have another OpenMP")

@@ -12,7 +12,7 @@ from driftwork.core.snapshots import Snapshots
 from driftwork.methods.transport.bridge import Bridge
 from driftwork.methods.transport.bridge_matching import BridgeMatching
 from driftwork.methods.transport.grid_bridge import GridBridge
-from driftwork.runs.transport.evaluation import evaluate
+from driftwork.tasks.transport.evaluation import evaluate
 
 
 def normal(n):

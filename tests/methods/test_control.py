@@ -16,7 +16,7 @@ from driftwork.methods.control.mppi import MPPI
 from driftwork.methods.control.pisc import PISC
 from driftwork.methods.control.pontryagin import Pontryagin
 from driftwork.methods.control.rare_event import RareEvent
-from driftwork.numerics.control.riccati import riccati
+from driftwork.methods.control.riccati_equation import riccati
 from driftwork.problems import systems
 
 # A cart with a spring, pushed through its velocity, with a goal that is off centre.

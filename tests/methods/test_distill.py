@@ -14,13 +14,13 @@ import driftwork
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.methods.sampling.distill import sampler
+from driftwork.methods.sampling.distill.preconditioner import Atlas, charts
+from driftwork.methods.sampling.warmup.exploration import survey
 from driftwork.nn.autoregressive import Autoregressive
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
-from driftwork.numerics.atlas import Atlas, charts
 from driftwork.numerics.gaussians import log_normal
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 

@@ -8,9 +8,9 @@ from driftwork.methods.sampling import particles, pis
 from driftwork.methods.sampling.ais import AIS
 from driftwork.methods.sampling.pis import PIS
 from driftwork.methods.sampling.smc import SMC
+from driftwork.methods.sampling.warmup.exploration import survey
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import survey
 
 METHODS = {
     "smc": lambda target: SMC(target, particles=2048),

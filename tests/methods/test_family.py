@@ -18,8 +18,8 @@ from driftwork.methods.sampling.dis import DIS
 from driftwork.methods.sampling.fab import FAB
 from driftwork.methods.sampling.off_policy import OffPolicyLogVariance
 from driftwork.methods.sampling.trust_region import TrustRegion, trusted_power
+from driftwork.methods.sampling.warmup.exploration import survey
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import survey
 
 SMALL = {"paths": 64, "time_steps": 12, "width": 16, "lr": 0.01}
 FAMILY = {

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from driftwork import InputError
 from driftwork.core.functional import FreeEnergy
 from driftwork.core.random import stream
-from driftwork.methods.flows.jko import JKO
-from driftwork.methods.flows.mean_field import MeanField
-from driftwork.numerics.fokker_planck import GridFlow
+from driftwork.methods.gradient_flows.fokker_planck import GridFlow
+from driftwork.methods.gradient_flows.jko import JKO
+from driftwork.methods.gradient_flows.mean_field import MeanField
 from driftwork.numerics.grids import Grid
 from driftwork.problems.functionals import Bistable, OrnsteinUhlenbeck, PorousMedium, TwoLayer
 

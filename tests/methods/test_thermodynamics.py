@@ -7,8 +7,8 @@ import torch
 
 from driftwork import Driven
 from driftwork.core.random import stream
+from driftwork.methods.thermodynamics.friction import Dials, dial_grid, friction, geodesic
 from driftwork.methods.thermodynamics.switching import Switching
-from driftwork.numerics.friction import Dials, dial_grid, friction, geodesic
 from driftwork.problems.driven import Tilted, Trap
 
 CPU = torch.device("cpu")

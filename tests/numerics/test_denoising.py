@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import distributions
 
+from driftwork.methods.generative.denoising import denoise
+from driftwork.methods.generative.pairing import pair
 from driftwork.numerics import interpolants, ode
-from driftwork.numerics.denoising import denoise
 from driftwork.numerics.gaussians import Gaussians
 from driftwork.numerics.interpolants import QUARTER
-from driftwork.numerics.pairing import pair
 
 PATHS = [
     interpolants.Linear(),

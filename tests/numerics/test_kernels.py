@@ -4,7 +4,7 @@ from cases import SKEWED_MEAN, same_mean, skewed_draws, skewed_target
 from scipy.special import polygamma
 
 from driftwork.core.target import Target
-from driftwork.numerics.kernels import Kernel, State
+from driftwork.numerics.mcmc import Kernel, State
 from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.tempering import Tempered
 

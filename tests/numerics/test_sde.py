@@ -5,10 +5,10 @@ import torch
 from cases import same_mean
 from torch.distributions import MultivariateNormal, Normal
 
+from driftwork.methods.sampling.mixture_control import MixtureControl, fitted_times
 from driftwork.nn.control import ControlNetwork
 from driftwork.numerics import sde
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.steering import MixtureControl, fitted_times
 
 
 def setup(steps, drift=None, hint=None, dtype=torch.float64):

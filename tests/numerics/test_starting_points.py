@@ -7,11 +7,11 @@ import torch
 from cases import same_mean
 
 from driftwork.core.dataset import Context
-from driftwork.numerics.chart import fit_chart
-from driftwork.numerics.clusters import Sample, fit_clusters
-from driftwork.numerics.labels import fit_labels
-from driftwork.numerics.tilting import tilt
-from driftwork.numerics.trend import fit_trend
+from driftwork.methods.generative.clusters import Sample, fit_clusters
+from driftwork.methods.generative.labels import fit_labels
+from driftwork.methods.generative.tilting import tilt
+from driftwork.methods.generative.transform import fit_chart
+from driftwork.methods.generative.trend import fit_trend
 
 
 def test_a_mixture_of_regressions_is_recovered(generator):

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from driftwork.core.target import Target
-from driftwork.numerics.climb import climb
-from driftwork.numerics.modes import find_modes
-from driftwork.numerics.survey import survey
+from driftwork.methods.sampling.warmup.ascent import climb
+from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.modes import find_modes
 from driftwork.problems.densities.gaussians import GaussianMixture
 from driftwork.problems.densities.python import PythonDensity
 

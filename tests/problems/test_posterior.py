@@ -16,7 +16,7 @@ from driftwork import Model, interval, positive, real, simplex
 from driftwork.metrics.estimates import estimates
 from driftwork.problems.densities.eight_schools import EFFECTS, ERRORS
 from driftwork.problems.densities.posterior import Posterior
-from driftwork.runs.density.netcdf import variables
+from driftwork.tasks.densities.netcdf import variables
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
 EVERY_KIND = {

@@ -8,7 +8,7 @@ from cases import close_to
 
 from driftwork import Model, interval, positive, real
 from driftwork.problems.densities.python import PythonDensity
-from driftwork.runs.density.evaluation import _numerical_doubts
+from driftwork.tasks.densities.evaluation import _numerical_doubts
 
 
 def log_normal(x, median, std=0.3):

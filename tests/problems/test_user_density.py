@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import driftwork
 from driftwork import InputError
-from driftwork.numerics.survey import survey
+from driftwork.methods.sampling.warmup.exploration import survey
 from driftwork.problems.densities.box import Box
 from driftwork.problems.densities.python import PythonDensity
 from driftwork.problems.user_code import load_callable
-from driftwork.runs.density.undefined import undefined_doubts
+from driftwork.tasks.densities.undefined import undefined_doubts
 
 
 def writes_to_its_argument(x):

@@ -15,7 +15,7 @@ from scipy import stats
 import driftwork
 from driftwork.metrics.distances import mmd
 from driftwork.problems.data.splits import split
-from driftwork.runs import figures
+from driftwork.tasks import plotting
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MEASURED = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -26,7 +26,7 @@ QUICK = {"width": 16, "steps": 10, "eval_draws": 500}
 def _without_plots(monkeypatch, request):
     """They take most of a short run's time, and the shipped configs' tests make every kind."""
     if "plots" not in request.node.name:
-        monkeypatch.setattr(figures, "save_figures", lambda *_: [])
+        monkeypatch.setattr(plotting, "save_figures", lambda *_: [])
 
 
 def two_blobs(n, seed=0):
@@ -168,7 +168,7 @@ def test_each_condition_has_its_own_spread_or_the_run_says_so(model, train, monk
         untold = run.table(4000, 0, condition={"kind": "narrow", "dose": 0.1}, guidance=0).y
         assert untold.std() == pytest.approx(y.std(), rel=0.15)
 
-    monkeypatch.setattr("driftwork.numerics.chart.fit_trend", lambda *_: None)
+    monkeypatch.setattr("driftwork.methods.generative.transform.fit_trend", lambda *_: None)
     warnings = train(**options, width=16, steps=1).summary["warnings"]
     assert any("Where 'kind' is 'wide', the draws of column 'y'" in each for each in warnings)
 

@@ -24,7 +24,7 @@ IDS = ["007", "-5", "1234567890123456789", "a,b", 'say "hi"', "NA", "", "é\nf"]
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     FRAME.to_csv(file := folder / "t.csv", index=False)
-    with mock.patch("driftwork.runs.figures.save_figures", return_value=[]):
+    with mock.patch("driftwork.tasks.plotting.save_figures", return_value=[]):
         train = functools.partial(driftwork.train, "data.ignore=[t]", quiet=True)
         flow = train(model="normalizing_flow", data=file, steps=2, out=str(folder / "flow"))
         shifted = FRAME.add([0, 5, 0])

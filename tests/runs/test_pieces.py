@@ -5,7 +5,7 @@ import torch
 
 import driftwork
 from driftwork.core.results import Draws
-from driftwork.runs.pieces import in_pieces, resampled
+from driftwork.tasks.pieces import in_pieces, resampled
 
 
 def tilted(shift, generator):

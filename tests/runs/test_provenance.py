@@ -23,7 +23,7 @@ FAR = "def f(x): return (-x[:, 0] ** 2 / 2).logaddexp(-((x[:, 0] - 99) ** 2) / 2
 
 @pytest.fixture(autouse=True)
 def _no_plots(monkeypatch):
-    monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+    monkeypatch.setattr("driftwork.tasks.plotting.save_figures", lambda *_: [])
 
 
 def points(path, seed=0):

@@ -33,7 +33,7 @@ STORED = ROOT / "tests/stored/v1"
 )
 def test_a_stored_run_opens_whole(name, figure, tolerance, cli, monkeypatch):
     if name != "pis":
-        monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+        monkeypatch.setattr("driftwork.tasks.plotting.save_figures", lambda *_: [])
     shutil.copytree(STORED / name, "run")
     run = driftwork.load("run")
     then = run.summary
@@ -53,7 +53,7 @@ def test_a_stored_run_opens_whole(name, figure, tolerance, cli, monkeypatch):
 
 
 def test_a_stored_run_reads_its_table_as_it_did_in_training(monkeypatch):
-    monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+    monkeypatch.setattr("driftwork.tasks.plotting.save_figures", lambda *_: [])
     run = driftwork.load(shutil.copytree(STORED / "regions", "run"), data=STORED / "regions.csv")
     then = run.summary["test_log_prob"]
     assert run.evaluate()["test_log_prob"] == pytest.approx(then, abs=1e-3)
@@ -63,7 +63,7 @@ def test_a_stored_run_keeps_its_coordinates_beside_a_finite_floor(monkeypatch):
     def density(x):
         return (-x[:, 0].square() / 2).where(x[:, 0] > -1, -1e30)
 
-    monkeypatch.setattr("driftwork.runs.figures.save_figures", lambda *_: [])
+    monkeypatch.setattr("driftwork.tasks.plotting.save_figures", lambda *_: [])
     shutil.copytree(STORED / "floor", "run")
     for _ in range(2):
         assert (run := driftwork.load("run", target=density)).evaluate()["status"] == "finished"

@@ -10,8 +10,8 @@ from cases import TINY_PIS, assert_identical, assert_same_run, skewed_target
 from torch import distributed
 
 import driftwork
+from driftwork.core.process_group import ALONE, Team
 from driftwork.core.random import stream
-from driftwork.core.team import ALONE, Team
 from driftwork.methods.sampling.pis import PIS
 from driftwork.numerics import weights
 from driftwork.runs import fitting, ranks

@@ -16,8 +16,8 @@ import driftwork
 from driftwork import Driven, Model, System, interval, positive
 from driftwork.config import catalogue
 from driftwork.config.hardware import Hardware
-from driftwork.core.gpu import use_prebuilt_kernels
-from driftwork.core.portable import Portable
+from driftwork.devices.gpu import use_prebuilt_kernels
+from driftwork.devices.portable import Portable
 from driftwork.problems.densities.python import PythonDensity
 
 pytestmark = pytest.mark.filterwarnings("ignore")

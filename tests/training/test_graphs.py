@@ -10,9 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import driftwork
-from driftwork.core import graphs
 from driftwork.core.random import stream
 from driftwork.runs.parts import Parts
+from driftwork.training import graphs
 from driftwork.training.checkpoints import load_checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from driftwork.config.overrides import parse, require_known
 from driftwork.core.errors import InputError
-from driftwork.runs.wording import aligned
+from driftwork.tasks.wording import aligned
 
 if TYPE_CHECKING:
     from driftwork.runs.folder import Folder

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from driftwork.config import catalogue
 from driftwork.config.secrets import hidden_keywords
-from driftwork.runs.wording import ESTIMATES, UNRELIABLE, aligned, estimate_rows, result_rows
+from driftwork.tasks.wording import ESTIMATES, UNRELIABLE, aligned, estimate_rows, result_rows
 
 if TYPE_CHECKING:
     from driftwork.runs.run import Run

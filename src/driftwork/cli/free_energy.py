@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from driftwork.config.overrides import parse
 from driftwork.core.errors import InputError
-from driftwork.core.files import write_json
 from driftwork.core.options import Positive
-from driftwork.core.shipped import shipped
-from driftwork.runs.wording import UNRELIABLE, aligned, with_spread
+from driftwork.io.atomic import write_json
+from driftwork.io.shipped import shipped
+from driftwork.tasks.wording import UNRELIABLE, aligned, with_spread
 
 _COLUMNS = {
     "ΔF / kT": ("delta_f_kt", "stderr_kt"),
@@ -61,8 +61,8 @@ def _analyse(
         files = sorted(map(str, (shipped("data") / example).glob("*.txt")))
         forward, reverse, units, temperature = files[::2], files[1::2], "kJ/mol", 300
     from driftwork.io.work_files import windows_of
-    from driftwork.runs import free_energy
     from driftwork.runs.destinations import check_destination
+    from driftwork.tasks.driven import free_energy
 
     path = Path(out).expanduser() if out else None
     if path:
@@ -103,8 +103,8 @@ def _analyse(
     for warning in found.warnings:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
     if path:
-        from driftwork.runs.crooks_plot import crooks_figure
-        from driftwork.runs.figures import save_figure
+        from driftwork.tasks.driven.crooks_plot import crooks_figure
+        from driftwork.tasks.plotting import save_figure
 
         content = {key: value for key, value in vars(found).items() if key != "work"}
         write_json(path, content | {"convention": free_energy.CONVENTION})

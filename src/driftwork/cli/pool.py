@@ -76,8 +76,8 @@ def run_all(
 
 
 def _import_ahead(configs: list[Config]) -> None:
-    import driftwork.runs.figures
     import driftwork.runs.launch
+    import driftwork.tasks.plotting
 
     if not all(issubclass(class_of(each, "model") or Solver, Solver) for each in configs):
         import driftwork.training.trainer  # noqa: F401

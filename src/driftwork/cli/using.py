@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftwork.cli.opening import open_run
-from driftwork.runs.wording import UNRELIABLE
+from driftwork.tasks.wording import UNRELIABLE
 
 if TYPE_CHECKING:
     from driftwork.runs.run import Run
@@ -43,7 +43,7 @@ def sample(arguments: list[str]) -> None:
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     resample = convert(options.pop("resample", False), bool, "resample")
     if out.suffix.lower() == ".nc":
-        from driftwork.runs.density.netcdf import require_writer
+        from driftwork.tasks.densities.netcdf import require_writer
 
         resample = bool(require_writer())
     draws = run.draw(options.pop("n"), seed, resample, **options)

@@ -8,7 +8,7 @@ import yaml
 
 from driftwork.config.overrides import sweep_hint
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.shipped import shipped
+from driftwork.io.shipped import shipped
 
 CONF = shipped("conf")
 _parsed = functools.cache(yaml.safe_load)

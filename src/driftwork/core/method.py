@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
-from driftwork.core.graphs import EAGER, Launcher
+from driftwork.core.launcher import EAGER, Launcher
+from driftwork.core.process_group import ALONE, Team
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
-from driftwork.core.team import ALONE, Team
 from driftwork.core.updates import follow_optimisers
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.memory import require_memory
+from driftwork.devices.memory import require_memory
 from driftwork.io.frames import attach, from_frame
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records, numbered

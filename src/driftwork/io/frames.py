@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
-from driftwork.core.text import match_columns
+from driftwork.devices.memory import require_memory
 from driftwork.io.levels import Spellings, recode
+from driftwork.io.names import match_columns
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records, numbered
 from driftwork.io.suffixes import PARQUET

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, ImageSequence
 
 from driftwork.core.errors import InputError
-from driftwork.core.files import files_under
-from driftwork.core.memory import require_memory
-from driftwork.core.text import counted
+from driftwork.devices.memory import require_memory
+from driftwork.io.atomic import files_under
 from driftwork.io.frames import attach
+from driftwork.io.names import counted
 from driftwork.io.records import Records, numbered
 
 _LARGEST, _WHITE = 128, 2**16 - 1

@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import fold, line_numbers
 from driftwork.io.cells import Kind
+from driftwork.io.names import fold, line_numbers
 from driftwork.io.preview import DELIMITERS, Preview, Row, preview
 from driftwork.io.reading import Reading
 from driftwork.io.records import numbered

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from driftwork.core.text import level
 from driftwork.io.cells import MISSING
+from driftwork.io.names import level
 
 # No model takes so many categories, so further ones are not told apart.
 MAX_SPELLINGS = 50_000

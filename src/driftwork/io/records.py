@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import find_column, line_numbers
+from driftwork.io.names import find_column, line_numbers
 
 if TYPE_CHECKING:
     from driftwork.io.packed import Packed

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
-from driftwork.core.text import line_numbers
+from driftwork.devices.memory import require_memory
+from driftwork.io.names import line_numbers
 from driftwork.io.text import TextFile
 
 # Two delimiters that are no one character: any run of spaces and tabs, and none at all.

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import line_numbers, match_columns
 from driftwork.io.layout import find_layout
 from driftwork.io.levels import MAX_SPELLINGS
+from driftwork.io.names import line_numbers, match_columns
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.io.rows import Layout, Rows

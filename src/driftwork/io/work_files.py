@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import find_column, fold
+from driftwork.io.names import find_column, fold
 from driftwork.io.reading import Reading
 
 _GAS_CONSTANT = {"kj/mol": 8.31446261815324e-3, "kcal/mol": 8.31446261815324e-3 / 4.184}

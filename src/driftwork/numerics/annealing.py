@@ -11,7 +11,7 @@ from driftwork.core.results import Evidence
 from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.covariance import refine_scale
-from driftwork.numerics.kernels import ExactKind, Kernel, State
+from driftwork.numerics.mcmc import ExactKind, Kernel, State
 from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.tempering import Tempered, log_ratio
 

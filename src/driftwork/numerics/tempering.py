@@ -8,7 +8,7 @@ from torch import Tensor
 from driftwork.core.results import Draws
 from driftwork.core.target import Target
 from driftwork.numerics import weights
-from driftwork.numerics.kernels import Kernel, State, metropolis
+from driftwork.numerics.mcmc import Kernel, State, metropolis
 from driftwork.numerics.mixture import Mixture
 
 _PARTING_MOVES = 4

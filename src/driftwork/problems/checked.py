@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.portable import Portable
+from driftwork.devices.portable import Portable
 from driftwork.problems.user_code import describe, load_callable
 
 

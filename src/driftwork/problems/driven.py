@@ -12,11 +12,11 @@ from torch import Tensor
 
 from driftwork.core.driven import Potential
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Positive, TableFile
-from driftwork.core.portable import Portable
 from driftwork.core.random import normal, stream
-from driftwork.core.text import find_columns
+from driftwork.devices.memory import require_memory
+from driftwork.devices.portable import Portable
+from driftwork.io.names import find_columns
 from driftwork.io.reading import Reading
 from driftwork.problems.checked import tried
 from driftwork.problems.system import finite_array, require_positive

@@ -10,7 +10,7 @@ from driftwork.config import catalogue
 from driftwork.config.settings import defining
 from driftwork.core.errors import InputError
 from driftwork.runs.folder import Folder
-from driftwork.runs.wording import number, with_spread
+from driftwork.tasks.wording import number, with_spread
 
 # The few figures that fit a terminal. The file has all.
 _SHOWN = (

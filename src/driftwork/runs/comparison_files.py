@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from driftwork.core.files import replacing
+from driftwork.io.atomic import replacing
 from driftwork.runs.comparison import Group, figures
-from driftwork.runs.figures import STYLE, panel_grid, read_curves, scale_to
 from driftwork.runs.folder import Folder
-from driftwork.runs.sample_files import write_file
+from driftwork.tasks.plotting import STYLE, panel_grid, read_curves, scale_to
+from driftwork.tasks.sample_files import write_file
 
 
 def write_comparison(groups: list[Group], out: Path) -> list[Path]:

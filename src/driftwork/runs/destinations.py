@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from driftwork.core.errors import InputError
-from driftwork.runs.wording import ESTIMATES
+from driftwork.tasks.wording import ESTIMATES
 
 # What every run keeps under these names, and the tables that some kinds of run write.
 _KEPT = {"metrics.csv", ESTIMATES, "plots", "inputs", "checkpoints", "tensorboard", "wandb"}

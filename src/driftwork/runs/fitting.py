@@ -6,16 +6,16 @@ from pathlib import Path
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError, Interrupted
-from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Learner, Solver
-from driftwork.runs.case import Findings
+from driftwork.devices.gpu import memory_advice
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts, what_to_lower
 from driftwork.runs.progress import RunMonitor
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of, write_pictures, write_results
 from driftwork.runs.trackers import CsvFile, Tracker
-from driftwork.runs.wording import ESTIMATES
+from driftwork.tasks.task import Findings
+from driftwork.tasks.wording import ESTIMATES
 from driftwork.training.checkpoints import load_to_resume
 from driftwork.training.signals import StopRequest
 

@@ -16,7 +16,7 @@ import yaml
 from driftwork.config import catalogue
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import PARTIALS, write_json, write_text
+from driftwork.io.atomic import PARTIALS, write_json, write_text
 
 FORMAT_VERSION = 1
 _PACKAGES = ("driftwork", "torch", "lightning", "hydra-core", "numpy")

@@ -15,17 +15,17 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Hardware, Place
 from driftwork.config.settings import Settings, read_settings
 from driftwork.core.errors import InputError
-from driftwork.core.gpu import memory_advice, use_prebuilt_kernels
 from driftwork.core.method import Learner, Method, Monitor, Solver
 from driftwork.core.options import Input
-from driftwork.core.portable import Portable
 from driftwork.core.random import derive_seed
-from driftwork.core.threads import cpu_threads
+from driftwork.devices.gpu import memory_advice, use_prebuilt_kernels
+from driftwork.devices.portable import Portable
+from driftwork.devices.threads import cpu_threads
 from driftwork.io.reading import Reading
 from driftwork.problems.user_code import load_callable
-from driftwork.runs.case import Case, Setup
 from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import teacher_of
+from driftwork.tasks.task import Case, Setup
 from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest

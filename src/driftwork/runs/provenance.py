@@ -8,8 +8,8 @@ from typing import Any
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import files_under
 from driftwork.core.options import Input
+from driftwork.io.atomic import files_under
 from driftwork.io.suffixes import ARRAYS, FEATHER, PARQUET, suffix_of
 from driftwork.problems.opened_files import files_read
 from driftwork.runs.folder import Folder

@@ -16,12 +16,12 @@ from driftwork.config.hardware import Place
 from driftwork.config.settings import defining
 from driftwork.core.errors import InputError, Interrupted, RunError
 from driftwork.core.method import SILENT
-from driftwork.core.team import Team
+from driftwork.core.process_group import Team
 from driftwork.runs import inputs
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
-from driftwork.training.crew import Crew
 from driftwork.training.job import Job
+from driftwork.training.rendezvous import Crew
 from driftwork.training.signals import SIGNALS, StopRequest
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import yaml
 
-from driftwork.core.files import write_text
-from driftwork.runs.case import Rows
+from driftwork.io.atomic import write_text
 from driftwork.runs.folder import Folder
-from driftwork.runs.wording import result_rows
+from driftwork.tasks.task import Rows
+from driftwork.tasks.wording import result_rows
 
 _STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#1c2530;max-width:920px;margin:2em auto;padding:0 1em}

@@ -5,15 +5,15 @@ from typing import Any
 
 from driftwork.config.checks import option_types
 from driftwork.config.secrets import scrubbed
-from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Solver
-from driftwork.runs.case import Findings
+from driftwork.devices.gpu import memory_advice
 from driftwork.runs.destinations import RESULT_TABLES
 from driftwork.runs.folder import FORMAT_VERSION, Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.report import write_report
-from driftwork.runs.sample_files import write_file
-from driftwork.runs.wording import UNRELIABLE
+from driftwork.tasks.sample_files import write_file
+from driftwork.tasks.task import Findings
+from driftwork.tasks.wording import UNRELIABLE
 from driftwork.training.checkpoints import load_checkpoint
 
 
@@ -64,7 +64,7 @@ def write_results(
 
 def write_pictures(folder: Folder, parts: Parts, findings: Findings) -> list[Path]:
     # matplotlib is slow to import, and `sample` does without it.
-    from driftwork.runs.figures import save_figures
+    from driftwork.tasks.plotting import save_figures
 
     plots = save_figures(folder.plots, folder.metrics, findings.pictures)
     write_report(folder, parts.title, parts.case.caveat, plots, findings.tables)

@@ -15,31 +15,31 @@ from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Place
 from driftwork.config.settings import EvalDraws
 from driftwork.core.errors import AmbiguousDecimal, InputError
-from driftwork.core.gpu import memory_advice
 from driftwork.core.method import Method
 from driftwork.core.options import Count, Seed, held
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
+from driftwork.devices.gpu import memory_advice
 from driftwork.runs import inputs, provenance
-from driftwork.runs.case import Case
 from driftwork.runs.destinations import check_destination
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
-from driftwork.runs.programs import FORMATS
 from driftwork.runs.results import write_results
-from driftwork.runs.sample_files import ARRAYS, write_beside, write_points
-from driftwork.runs.wording import ESTIMATES
+from driftwork.tasks.programs import FORMATS
+from driftwork.tasks.sample_files import ARRAYS, write_beside, write_points
+from driftwork.tasks.task import Case
+from driftwork.tasks.wording import ESTIMATES
 from driftwork.training.checkpoints import load_checkpoint
 
 if TYPE_CHECKING:
     from numpy import ndarray
     from pandas import DataFrame
 
-    from driftwork.runs.agent.case import AgentCase
-    from driftwork.runs.data.case import DataCase
-    from driftwork.runs.density.case import DensityCase
-    from driftwork.runs.system.case import ControlCase
-    from driftwork.runs.transport.case import TransportCase
+    from driftwork.tasks.agents.task import AgentCase
+    from driftwork.tasks.data.task import DataCase
+    from driftwork.tasks.densities.task import DensityCase
+    from driftwork.tasks.systems.task import ControlCase
+    from driftwork.tasks.transport.task import TransportCase
 
 
 class Run:
@@ -116,7 +116,7 @@ class Run:
 
     def posterior(self, n: int, seed: int | None = None, **options: Any) -> dict[str, "ndarray"]:
         """A sampler's equally weighted draws by name, `(chain, draw, ...)`, as ArviZ takes them."""
-        from driftwork.runs.density.netcdf import as_chains
+        from driftwork.tasks.densities.netcdf import as_chains
 
         case = cast("DensityCase", self._case_for("target", "posterior"))
         return as_chains(case.variables(self.sample(n, seed, **options)))
@@ -204,8 +204,8 @@ class Run:
             case = cast("DensityCase", self._case_for("target", "export"))
             case.export(self.model, path := self.destination(out, FORMATS))
             return path
-        from driftwork.runs.agent.evaluation import policy_of
-        from driftwork.runs.agent.export import export_policy
+        from driftwork.tasks.agents.evaluation import policy_of
+        from driftwork.tasks.agents.export import export_policy
 
         self._case_for("env", "export")
         policy = policy_of(self.model, self._checkpoint(checkpoint))

@@ -1,6 +1,5 @@
 """Where a run's curves go: always `metrics.csv`, and optionally a dashboard."""
 
-import csv
 import os
 import textwrap
 from collections.abc import Mapping
@@ -11,7 +10,8 @@ import yaml
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import write_text, writing
+from driftwork.io.atomic import write_text, writing
+from driftwork.io.curves import read_rows
 from driftwork.runs.folder import Folder
 
 
@@ -25,14 +25,6 @@ class Tracker(Protocol):
         """Make the rows so far outlast the process."""
 
     def close(self, summary: Mapping[str, Any], plots: list[Path]) -> None: ...
-
-
-def read_rows(path: Path) -> tuple[list[str], list[dict[str, str]]]:
-    """The columns and rows of `metrics.csv`, without what a kill or a power cut left half done."""
-    text = path.read_text(errors="replace") if path.exists() else ""
-    reader = csv.DictReader(text.split("\n")[:-1])
-    rows = [row for row in reader if row.get("step", "").isdecimal()]
-    return [*(reader.fieldnames or ["step"])], rows
 
 
 class CsvFile:

@@ -11,7 +11,7 @@ from typing import Any
 
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
-from driftwork.core.files import write_text
+from driftwork.io.atomic import write_text
 from driftwork.runs.folder import Folder
 
 # wandb's own limits are 90 s to connect, and none to finish.

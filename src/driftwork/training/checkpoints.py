@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from driftwork.core.errors import InputError
-from driftwork.core.files import partial_of, replacing
+from driftwork.io.atomic import partial_of, replacing
 
 _PREVIOUS = "previous.ckpt"
 

@@ -12,10 +12,10 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.graphs import EAGER
+from driftwork.core.launcher import EAGER
 from driftwork.core.method import SILENT, Learner, Method, Monitor
+from driftwork.core.process_group import ALONE, Team
 from driftwork.core.random import seeded, stream
-from driftwork.core.team import ALONE, Team
 from driftwork.training.epochs import Epoch
 
 _WARMUP, _DECAY = 20, 1000

@@ -4,7 +4,7 @@ import torch
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from driftwork.core.team import Team
+from driftwork.core.process_group import Team
 
 
 class JoinedDDP(DDPStrategy):

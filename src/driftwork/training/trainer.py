@@ -14,10 +14,11 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
 from driftwork.core.errors import EnvironmentFault, Interrupted
-from driftwork.core.graphs import EAGER, Graphs
+from driftwork.core.launcher import EAGER
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
 from driftwork.training.checkpoints import save_checkpoint
+from driftwork.training.graphs import Graphs
 from driftwork.training.module import LearnerModule, MethodModule
 from driftwork.training.strategy import JoinedDDP
 

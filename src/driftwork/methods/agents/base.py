@@ -14,7 +14,7 @@ from torch import Tensor
 from driftwork.core.environment import Environment, Simulator, episode_seed
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.options import Count, Fraction
-from driftwork.methods.agents.lanes import Lanes
+from driftwork.methods.agents.vector_env import Lanes
 from driftwork.metrics.returns import SIMULATORS, play
 from driftwork.nn.policy import Policy
 

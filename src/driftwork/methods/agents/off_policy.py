@@ -13,13 +13,13 @@ from torch import Tensor
 
 from driftwork.core.environment import Environment
 from driftwork.core.errors import RunError
-from driftwork.core.memory import require_memory
 from driftwork.core.options import Count, Natural, NonNegative, Positive, Rate, Share
+from driftwork.devices.memory import require_memory
 from driftwork.methods.agents.base import Explorer
 from driftwork.methods.agents.exploration import Holds, uniform_actions
-from driftwork.methods.agents.lanes import Transitions
 from driftwork.methods.agents.replay import Batch, Replay
 from driftwork.methods.agents.scales import ReturnScale, Temperature, entropy_goal
+from driftwork.methods.agents.vector_env import Transitions
 from driftwork.nn.ensemble import Ensemble
 from driftwork.nn.policy import Normaliser, Policy
 from driftwork.numerics.bellman import Heat

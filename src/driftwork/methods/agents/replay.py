@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from driftwork.core.environment import Spaces
-from driftwork.core.memory import require_memory
-from driftwork.methods.agents.lanes import Transitions
+from driftwork.devices.memory import require_memory
+from driftwork.methods.agents.vector_env import Transitions
 
 _USUAL_ROWS, _USUAL_NUMBERS = 1_000_000, 250_000_000
 

@@ -9,7 +9,7 @@ from driftwork.core.environment import Environment
 from driftwork.core.options import NonNegative, Positive, Probability
 from driftwork.methods.agents.base import Copies, Explorer
 from driftwork.methods.agents.exploration import choose
-from driftwork.methods.agents.lanes import Transitions
+from driftwork.methods.agents.vector_env import Transitions
 from driftwork.nn.policy import Policy, Table
 from driftwork.numerics.bellman import soft_maximum, soft_policy
 

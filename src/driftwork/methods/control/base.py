@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import Method
 from driftwork.core.random import stream
 from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.devices.memory import require_memory
+from driftwork.methods.control.paths import Feedback, log_weights, roll_out
+from driftwork.methods.control.probing import probe
+from driftwork.methods.control.search import Route, best_route
 from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.evidence import pareto_k, weight_doubts
 from driftwork.numerics import weights
-from driftwork.numerics.control.paths import Feedback, log_weights, roll_out
-from driftwork.numerics.control.probing import probe
-from driftwork.numerics.control.search import Route, best_route
 
 _MAX_BIAS, _LEAST_PATHS, _ASSESSED_BYTES = 0.05, 2000, 2e9
 # Of what a route gains over no control. A control's mean reward is always a little under its value.

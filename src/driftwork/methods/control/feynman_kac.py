@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import stream
 from driftwork.core.system import Dynamics, Outcome
+from driftwork.devices.memory import require_memory
+from driftwork.methods.control import paths as loop
 from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import estimates
 from driftwork.metrics.evidence import weight_doubts
 from driftwork.numerics import weights
-from driftwork.numerics.control import paths as loop
 from driftwork.numerics.sde import Control, simulate
 
 _AT_ONCE = 2**22

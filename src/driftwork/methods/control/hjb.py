@@ -14,13 +14,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.system import Dynamics, Outcome
+from driftwork.devices.memory import require_memory
 from driftwork.methods.control.base import Steering
-from driftwork.numerics.control.bellman import control_levels, values_backwards
-from driftwork.numerics.control.paths import advance, flow, roll_out
-from driftwork.numerics.control.probing import probe
+from driftwork.methods.control.bellman import control_levels, values_backwards
+from driftwork.methods.control.paths import advance, flow, roll_out
+from driftwork.methods.control.probing import probe
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.interpolation import read, stencil

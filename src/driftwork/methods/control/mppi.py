@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal, stream
 from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.devices.memory import require_memory
+from driftwork.methods.control import ddp
 from driftwork.methods.control.base import Steering
+from driftwork.methods.control.paths import roll_out
 from driftwork.metrics.estimates import mean_figures
-from driftwork.numerics.control import ddp
-from driftwork.numerics.control.paths import roll_out
 
 _FROM_SCRATCH, _TOGETHER, _AT_ONCE = 10, 8, 2**17
 

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.system import Dynamics
+from driftwork.devices.memory import require_memory
+from driftwork.methods.control import paths as loop
 from driftwork.methods.control.base import Steering
+from driftwork.methods.control.probing import Probes, probe
 from driftwork.nn.average import update_average
 from driftwork.nn.feedback import FeedbackNetwork
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
-from driftwork.numerics.control import paths as loop
-from driftwork.numerics.control.probing import Probes, probe
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Control, Paths, differentiable_log_ratio, simulate
 

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count
 from driftwork.core.random import normal
 from driftwork.core.system import Dynamics, Outcome, Trajectories
+from driftwork.devices.memory import require_memory
+from driftwork.methods.control import ddp
+from driftwork.methods.control import paths as loop
 from driftwork.methods.control.base import Steering
-from driftwork.numerics.control import ddp
-from driftwork.numerics.control import paths as loop
-from driftwork.numerics.control.search import POPULATIONS, search
+from driftwork.methods.control.search import POPULATIONS, search
 from driftwork.numerics.derivatives import gradient
 
 _PATIENCE, _MAX_RESIDUAL = 15, 0.01

@@ -7,9 +7,9 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
+from driftwork.methods.control.riccati_equation import riccati
 from driftwork.metrics.estimates import mean_figures
 from driftwork.numerics import weights
-from driftwork.numerics.control.riccati import riccati
 
 
 class RiccatiControl(Steering, Solver):

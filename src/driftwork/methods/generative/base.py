@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative
 from driftwork.core.random import normal, stream
 from driftwork.core.results import from_plain, to_plain
+from driftwork.devices.memory import require_memory
+from driftwork.methods.generative.denoising import Solver
+from driftwork.methods.generative.labels import LabelChain, fit_labels
 from driftwork.methods.generative.start import Start
 from driftwork.nn.selection import Selection
-from driftwork.numerics.denoising import Solver
-from driftwork.numerics.labels import LabelChain, fit_labels
 
 _FITTED_ROWS, _FITTED_VALUES = 50_000, 2**24
 # The least gain, in one dimension, that is worth training on for.

@@ -17,15 +17,15 @@ from driftwork.core.errors import InputError
 from driftwork.core.random import normal, uniform
 from driftwork.methods.generative import blend
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
+from driftwork.methods.generative.clusters import Clusters
+from driftwork.methods.generative.denoising import Solver, denoise
 from driftwork.methods.generative.networks import tagged
+from driftwork.methods.generative.pairing import pair
 from driftwork.methods.generative.start import Start, fit_start
 from driftwork.numerics import ode
-from driftwork.numerics.clusters import Clusters
-from driftwork.numerics.denoising import Solver, denoise
 from driftwork.numerics.gaussians import log_normal
 from driftwork.numerics.interpolants import QUARTER, Field, Interpolant, Prediction, standing_still
 from driftwork.numerics.interpolation import hats
-from driftwork.numerics.pairing import pair
 
 EXACT_UP_TO = 32
 _WITHHELD = 0.125

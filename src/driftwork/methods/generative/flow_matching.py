@@ -8,9 +8,9 @@ from typing import Literal
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.options import Count, Function, Natural, Positive
+from driftwork.methods.generative.denoising import Solver
 from driftwork.methods.generative.field import FieldModel
 from driftwork.methods.generative.networks import Network, field_network
-from driftwork.numerics.denoising import Solver
 from driftwork.numerics.interpolants import Linear, Noisy, Trigonometric
 
 

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from driftwork.core.dataset import Batch, Context, Dataset
-from driftwork.core.memory import require_memory
 from driftwork.core.options import Count, Function, Positive
-from driftwork.core.portable import Portable
 from driftwork.core.random import uniform
+from driftwork.devices.memory import require_memory
+from driftwork.devices.portable import Portable
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
 from driftwork.methods.generative.networks import users_module
 from driftwork.nn.transformer import Transformer

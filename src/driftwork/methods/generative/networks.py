@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
-from driftwork.core.portable import Portable
+from driftwork.devices.memory import require_memory
+from driftwork.devices.portable import Portable
 from driftwork.nn.mlp import ResidualMLP
 from driftwork.nn.unet import UNet
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.options import MAX_DIM, Count, Natural, Positive
+from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
 from driftwork.methods.generative.start import Start, fit_start
 from driftwork.nn.flows import Architecture, build_flow

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Input, Positive
 from driftwork.core.random import normal, stream, uniform
+from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.base import Generative, Sampling
+from driftwork.methods.generative.denoising import denoise
 from driftwork.methods.generative.field import FieldModel
 from driftwork.methods.generative.networks import Network, field_network, tagged
-from driftwork.numerics.denoising import denoise
 from driftwork.numerics.interpolants import QUARTER, Field, Linear, Prediction, standing_still
 
 _HELD_OUT = 1024

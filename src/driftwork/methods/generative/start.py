@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from driftwork.core.dataset import Batch, Dataset
-from driftwork.numerics.chart import Chart, fit_chart
-from driftwork.numerics.clusters import Fit, Sample, fit_clusters
+from driftwork.methods.generative.clusters import Fit, Sample, fit_clusters
+from driftwork.methods.generative.transform import Chart, fit_chart
 from driftwork.numerics.gaussians import log_normal
 
 

@@ -10,11 +10,11 @@ from annotated_types import Ge
 from scipy.optimize import minimize
 from torch import Tensor
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.objective import Objective
 from driftwork.core.options import Count
 from driftwork.core.random import normal, uniform
+from driftwork.devices.memory import require_memory
 from driftwork.numerics.derivatives import gradient
 
 Starts = Annotated[int, Ge(2)]

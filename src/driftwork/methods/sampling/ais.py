@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import Monitor
 from driftwork.core.options import Count, Natural
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
-from driftwork.numerics.kernels import ExactKind, Kernel
-from driftwork.numerics.survey import Survey
+from driftwork.numerics.mcmc import ExactKind, Kernel
 from driftwork.numerics.tempering import Tempered, log_ratio
 
 

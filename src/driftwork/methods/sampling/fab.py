@@ -19,7 +19,7 @@ from driftwork.methods.sampling.flow import FlowSampler
 from driftwork.metrics.evidence import weight_curves
 from driftwork.numerics import weights
 from driftwork.numerics.gaussians import log_normal
-from driftwork.numerics.kernels import Kernel, State
+from driftwork.numerics.mcmc import Kernel, State
 
 _REFRESH, _BUFFER = 8, 2048
 

@@ -10,21 +10,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
 from driftwork.core.random import normal
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.whitening import Whitened
 from driftwork.metrics.evidence import weight_curves
 from driftwork.nn.average import update_average
 from driftwork.nn.flows import Architecture, build_flow
 from driftwork.numerics import weights
 from driftwork.numerics.gaussians import Gaussians, log_normal
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import Survey, survey
-from driftwork.numerics.whitening import Whitened
 
 _BATCH = 4096
 

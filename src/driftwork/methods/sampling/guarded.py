@@ -9,9 +9,9 @@ from torch import Tensor
 
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
 from driftwork.numerics import weights
-from driftwork.numerics.survey import Survey
 
 
 def assess_guarded(

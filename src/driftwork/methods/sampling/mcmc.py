@@ -12,10 +12,10 @@ from driftwork.core.options import Count, Natural
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
-from driftwork.numerics.kernels import Kernel, Kind, State, metropolis
+from driftwork.numerics.mcmc import Kernel, Kind, State, metropolis
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import Survey
 
 _MAX_R_HAT = 1.01
 _MIN_EFFECTIVE = 400

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import RunError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
-from driftwork.numerics.kernels import Kernel, Kind
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.numerics.mcmc import Kernel, Kind
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import Survey, survey
 from driftwork.numerics.tempering import rejuvenate
 
 

@@ -17,20 +17,20 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.methods.sampling.mixture_control import MAX_STEPS, MixtureControl, fitted_times
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.whitening import Whitened
 from driftwork.metrics.evidence import weight_curves, weight_doubts, weight_figures
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.steering import MAX_STEPS, MixtureControl, fitted_times
-from driftwork.numerics.survey import Survey, survey
-from driftwork.numerics.whitening import Whitened
 
 _BATCH = 2048
 _MAX_SCORE = 100.0

@@ -9,6 +9,7 @@ from driftwork.core.options import Count, Fraction
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.metrics.evidence import (
     MAX_STDERR,
     disagreement,
@@ -18,8 +19,7 @@ from driftwork.metrics.evidence import (
 )
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Stage, anneal
-from driftwork.numerics.kernels import ExactKind
-from driftwork.numerics.survey import Survey
+from driftwork.numerics.mcmc import ExactKind
 
 _MAX_DRIFT = 4.0
 

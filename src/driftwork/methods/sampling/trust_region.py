@@ -11,16 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import stream
 from driftwork.core.results import from_plain, to_plain
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.mixture_control import MAX_STEPS
 from driftwork.methods.sampling.pis import PIS, variance
 from driftwork.metrics.evidence import weight_curves
 from driftwork.numerics import sde, weights
-from driftwork.numerics.steering import MAX_STEPS
 
 
 @dataclass(frozen=True)

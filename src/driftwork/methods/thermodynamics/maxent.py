@@ -14,9 +14,9 @@ from driftwork.core.ensemble import Ensemble, Reward
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count, Function, NonNegative, TableFile
-from driftwork.core.text import find_column
+from driftwork.io.names import find_column
+from driftwork.methods.thermodynamics.reweighting import Infeasible, Tilt, maxent
 from driftwork.numerics import weights
-from driftwork.numerics.maxent import Infeasible, Tilt, maxent
 
 _ENOUGH, _FEW = 0.3, 50
 _ESCAPES = (

@@ -14,9 +14,9 @@ from driftwork.core.ensemble import Ensemble
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Positive
+from driftwork.methods.thermodynamics.reweighting import maxent
 from driftwork.numerics import weights
 from driftwork.numerics.derivatives import minimise
-from driftwork.numerics.maxent import maxent
 from driftwork.numerics.spins import all_states, annealed_spins
 
 _ENUMERATED, _MOST, _CHECKED = 15, 256, 16_384

@@ -15,17 +15,17 @@ from torch.nn import functional
 
 from driftwork.core.driven import Potential
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count
 from driftwork.core.random import derive_seed, stream
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.warmup.fitting import fit_one
+from driftwork.methods.thermodynamics.driven_paths import equilibrium, switch
+from driftwork.methods.thermodynamics.friction import Dials, dial_grid, friction, geodesic
 from driftwork.methods.thermodynamics.switching import Switching
 from driftwork.metrics.estimates import mean_figures
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.derivatives import minimise
-from driftwork.numerics.fitting import fit_one
-from driftwork.numerics.friction import Dials, dial_grid, friction, geodesic
-from driftwork.numerics.switching import equilibrium, switch
 
 _CELLS, _SEGMENTS, _FITTED = (9, 5, 4), 64, 2048
 

@@ -9,13 +9,13 @@ from annotated_types import Ge
 from torch import Tensor
 
 from driftwork.core.driven import Potential
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.thermodynamics.driven_paths import Switched, equilibrium, switch
 from driftwork.metrics.entropy import change_bias, distance_bound, surprisals
 from driftwork.metrics.estimates import mean_figures
 from driftwork.metrics.work import analyse
-from driftwork.numerics.survey import Survey, survey
-from driftwork.numerics.switching import Switched, equilibrium, switch
 from driftwork.numerics.tempering import refine
 
 _MOST_DIM, _LEAST_ACCEPTED = 6, 0.97

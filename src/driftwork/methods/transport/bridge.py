@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import Coupler
-from driftwork.numerics.transport.margins import Margins, fit_margins
-from driftwork.numerics.transport.potentials import (
+from driftwork.methods.transport.margins import Margins, fit_margins
+from driftwork.methods.transport.potentials import (
     TOLERANCE,
     Potential,
     clustered,

@@ -12,11 +12,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative, Positive
 from driftwork.core.random import derive_seed, normal, stream, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import Keeper
 from driftwork.methods.transport.bridge import Bridge
 from driftwork.nn.average import update_average

@@ -13,11 +13,11 @@ from annotated_types import Interval
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Function, Positive
 from driftwork.core.random import normal, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import Keeper
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.transport.scaling import Array, scale

@@ -12,17 +12,17 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.core.options import Count
 from driftwork.core.random import normal
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
 from driftwork.numerics import weights
 from driftwork.numerics.covariance import cholesky_of_rows
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.survey import Survey, survey
 
 _RATE, _NO_TAIL, _MAX_SLOPE = 0.3, 1e-300, 0.25
 

@@ -14,17 +14,17 @@ from annotated_types import Ge
 from torch import Tensor
 
 from driftwork.core.errors import RunError
-from driftwork.core.memory import require_memory
 from driftwork.core.method import Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
+from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.warmup.fitting import fit_one
+from driftwork.methods.sampling.whitening import Whitened
 from driftwork.numerics import weights
-from driftwork.numerics.fitting import fit_one
-from driftwork.numerics.survey import Survey
-from driftwork.numerics.whitening import Whitened
 
 # In standard deviations. `_MAX_SPREAD` is the error allowed in one, beyond that of the survey's.
 _MAX_MOVE, _MAX_SHIFT, _MAX_SPREAD = 0.05, 0.25, 0.05

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
+from driftwork.devices.memory import require_memory
 from driftwork.numerics.transport.costs import Cost, costs_of
 from driftwork.numerics.transport.points import as_pair, as_points, as_weights
 from driftwork.numerics.transport.sinkhorn import couple

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.memory import require_memory
+from driftwork.devices.memory import require_memory
 from driftwork.numerics.transport.costs import (
     Cost,
     Costs,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import find_column
+from driftwork.io.names import find_column
 from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label, Numeric
 from driftwork.problems.data.numbers import describe, find_derived, is_code, with_atom

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from driftwork.core.dataset import Context
 from driftwork.core.errors import InputError, nearest
-from driftwork.core.text import find_column, find_columns, fold, level
 from driftwork.io.files import read_records
 from driftwork.io.levels import recode
+from driftwork.io.names import find_column, find_columns, fold, level
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label

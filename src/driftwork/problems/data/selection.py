@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.core.text import counted, fold
 from driftwork.io.levels import MAX_SPELLINGS
+from driftwork.io.names import counted, fold
 from driftwork.io.records import Records
 from driftwork.problems.data.sources import Wishes
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Held, Input
-from driftwork.core.text import counted, find_columns, fold, match_columns
 from driftwork.io.files import read_records
+from driftwork.io.names import counted, find_columns, fold, match_columns
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
 from driftwork.problems.data import sources

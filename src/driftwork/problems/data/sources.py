@@ -10,10 +10,10 @@ from annotated_types import Interval
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import Held, Input
-from driftwork.core.shipped import shipped
 from driftwork.io.files import read_records
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
+from driftwork.io.shipped import shipped
 
 Names = list[str] | None
 RowCount = Annotated[int, Interval(ge=5, le=10_000_000)]

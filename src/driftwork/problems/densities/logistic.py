@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Positive, TableFile
-from driftwork.core.shipped import shipped
-from driftwork.core.text import counted, level
 from driftwork.io.files import read_records
+from driftwork.io.names import counted, level
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
+from driftwork.io.shipped import shipped
 from driftwork.problems.densities.base import Density
 
 _MAX_LEVELS = 50

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Function
-from driftwork.core.portable import Portable
 from driftwork.core.target import Target
+from driftwork.devices.portable import Portable
 from driftwork.problems.densities.base import entry_names
 from driftwork.problems.densities.box import never_ends
 from driftwork.problems.densities.parameters import Model, OfParameters

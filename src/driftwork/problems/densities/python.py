@@ -10,9 +10,9 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.options import Dimension, Function, Keywords, Positive
-from driftwork.core.portable import Portable
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
+from driftwork.devices.portable import Portable
 from driftwork.numerics.scan import scan_points
 from driftwork.problems.densities.base import Density, per_coordinate
 from driftwork.problems.densities.box import Box, never_ends, saturated

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.gpu import is_out_of_memory
-from driftwork.core.portable import Portable
+from driftwork.devices.gpu import is_out_of_memory
+from driftwork.devices.portable import Portable
 from driftwork.problems.densities.sentinel import zeroed
 from driftwork.problems.user_code import describe
 

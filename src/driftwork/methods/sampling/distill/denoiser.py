@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.memory import require_memory
 from driftwork.core.random import normal, stream, uniform
 from driftwork.core.results import Draws, from_plain, to_plain
 from driftwork.core.target import Target
-from driftwork.methods.sampling.distill.pupil import REFRESH, bound_curves
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.distill.proposal import REFRESH, bound_curves
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.nn.average import update_average
 from driftwork.nn.pairs import PairNetwork
-from driftwork.numerics.kernels import Kernel, State
-from driftwork.numerics.survey import Survey
+from driftwork.numerics.mcmc import Kernel, State
 
 _DEPTH, _PAIRS_AT_ONCE = 3, 16384
 _MEASURE_EVERY, _MEASURED = 8 * REFRESH, 64

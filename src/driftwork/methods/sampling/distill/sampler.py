@@ -8,23 +8,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.memory import require_memory
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Natural, NonNegative, Positive
 from driftwork.core.random import derive_seed
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
+from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.denoiser import Denoiser
-from driftwork.methods.sampling.distill.pupil import REFRESH, Pupil
+from driftwork.methods.sampling.distill.proposal import REFRESH, Pupil
 from driftwork.methods.sampling.distill.start import started
 from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.modes import MAX_MODES
 from driftwork.metrics.evidence import disagreement, evidence_figures
 from driftwork.nn.autoregressive import DEEP_UP_TO, MOST_BLOCKS, Autoregressive
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
 from driftwork.numerics.mixture import Mixture
-from driftwork.numerics.modes import MAX_MODES
-from driftwork.numerics.survey import Survey, survey
 
 # A survey adds a few components to the modes that it lists.
 _REGIONS = MAX_MODES + 16

@@ -11,11 +11,11 @@ from torch.nn import functional
 from driftwork.core.method import Monitor
 from driftwork.core.random import derive_seed
 from driftwork.core.target import Target
-from driftwork.methods.sampling.distill.pupil import REFRESH, Points, Pupil
+from driftwork.methods.sampling.distill.preconditioner import Atlas, charts, reach_of
+from driftwork.methods.sampling.distill.proposal import REFRESH, Points, Pupil
+from driftwork.methods.sampling.warmup.exploration import Survey
 from driftwork.nn.autoregressive import Autoregressive, Conditioner, squashed
 from driftwork.nn.soap import Soap
-from driftwork.numerics.atlas import Atlas, charts, reach_of
-from driftwork.numerics.survey import Survey
 
 _RIDGE_STEPS, _BATCH = 600, 256
 

@@ -1,1 +1,0 @@
-"""Paths and values of a controlled system."""

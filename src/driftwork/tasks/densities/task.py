@@ -1,0 +1,181 @@
+"""A density as a run sees it."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from driftwork.config.checks import convert
+from driftwork.core.errors import InputError
+from driftwork.core.method import Method, Sampler
+from driftwork.core.options import Natural
+from driftwork.core.random import stream
+from driftwork.core.results import Draws
+from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.warmup.fitting import fit_one
+from driftwork.metrics.estimates import estimates
+from driftwork.numerics.tempering import refine
+from driftwork.problems.densities.base import Density
+from driftwork.problems.densities.ising import Ising
+from driftwork.tasks.densities import netcdf, observables
+from driftwork.tasks.densities.evaluation import evaluate
+from driftwork.tasks.densities.export import export_sampler
+from driftwork.tasks.pieces import resampled
+from driftwork.tasks.sample_files import ARRAYS, write_file
+from driftwork.tasks.task import Findings, Setup, require_options
+from driftwork.tasks.wording import ESTIMATES, estimate_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PIECE = 2**16
+_MOST_ROWS = 100
+
+
+class DensityCase:
+    caveat = "No check can prove that every mode was found."
+    formats: tuple[str, ...] = (*ARRAYS, ".nc")
+    whole = True
+
+    def __init__(self, setup: Setup) -> None:
+        density: Density = setup.problem()
+        density.reads_sentinel = setup.reads_sentinel
+        self.density, self.given = density, density.target(setup.device, setup.dtype)
+        if density.colours is not None and not getattr(setup.method, "takes_spins", False):
+            raise InputError("For spins, use model=smc, ais, importance or mcmc.")
+        self.names = density.names
+        self.facts: dict[str, Any] = {"dim": density.dim}
+        # Before any work, as the density is.
+        self._observed(density.to_user(self.given.origin().expand(density.dim + 2, -1)))
+
+    def counters(self) -> dict[str, int]:
+        target = self.given
+        return {"target_evaluations": target.evaluations, "nan_evaluations": target.undefined}
+
+    def notes(self, totals: Mapping[str, float]) -> list[str]:
+        notes = [*self.density.notes]
+        if totals.get("nan_evaluations"):
+            notes.append(
+                f"The density gave NaN, +inf or an error at {totals['nan_evaluations']:,} of the "
+                f"{totals['target_evaluations']:,} points tried. They count as zero density."
+            )
+        return notes + self.density.errors()
+
+    def fingerprint(self, draws: Tensor | None = None) -> dict[str, Any]:
+        """The density at a few points, which shows a change in any file that it reads."""
+        x = torch.randn(12, self.density.dim, generator=stream(0, "fingerprint"))
+        x = (x * torch.logspace(-1, 1, len(x)).unsqueeze(-1)).to(self.given.origin())
+        x = x if draws is None else torch.cat([x, draws[:32]])
+        values, reads = self._at(x.tolist()), self.density.reads_sentinel
+        return {"x": x.tolist(), "log_density": values, "reads_sentinel": reads}
+
+    def matches(self, fingerprint: Mapping[str, Any]) -> bool:
+        rounding = 1e3 * max(torch.finfo(self.given.dtype).eps, self.density.resolution)
+        return len(fingerprint["x"][0]) == self.density.dim and all(
+            not math.isfinite(now)
+            if then is None
+            else math.isclose(now, then, rel_tol=max(rounding, 1e-6), abs_tol=1e-3)
+            for now, then in zip(
+                self._at(fingerprint["x"]), fingerprint["log_density"], strict=True
+            )
+        )
+
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        assert isinstance(method, Sampler)
+        require_options(options, ["resample", "refine"], "a sampler")
+        moves = convert(options.get("refine", 0), Natural, "refine")
+        resample = resample or bool(moves)
+        require_memory(20 * n * (self.density.dim + 4), f"n={n}")
+        if resample and method.weighted:
+            x = resampled(lambda size: method.draw(size, generator), n, _PIECE, generator)
+            draws = Draws(x)
+        else:
+            draws = method.draw(n, generator)
+        if moves:
+            reference = method.reference or fit_one(method.draw(2048, generator).x)
+            draws = Draws(refine(self.given, reference, draws.x, moves, generator))
+        own = draws.x.new_empty(n, len(self.names), device="cpu")
+        for part, place in zip(draws.x.split(_PIECE), own.split(_PIECE), strict=True):
+            place.copy_(self.density.to_user(part))
+        return Draws(own, None if draws.log_weight is None else draws.log_weight.cpu())
+
+    def write(self, path: Path, draws: Draws) -> None:
+        if path.suffix.lower() == ".nc":
+            groups = {"posterior": self.variables(draws.x)}
+            if (terms := self._of_rows(self.density.log_likelihood, draws.x)) is not None:
+                groups["log_likelihood"] = {"y": terms.numpy()}
+            return netcdf.write_netcdf(path, groups)
+        names, observed = self._observed(draws.x)
+        extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
+        arrays = {"x": draws.x.numpy(), "names": np.array(self.names), **extra}
+        if names:
+            arrays |= {"observables": observed.numpy(), "observable_names": np.array(names)}
+        columns = [*arrays["x"].T, *observed.numpy().T, *extra.values()]
+        return write_file(
+            path, arrays, lambda: zip([*self.names, *names, *extra], columns, strict=True)
+        )
+
+    def variables(self, x: Tensor) -> netcdf.Variables:
+        """Parameters and observables by name, each `(n, ...)`."""
+        names, observed = self._observed(x)
+        return netcdf.variables([*self.names, *names], torch.cat([x, observed], 1).numpy())
+
+    def export(self, method: Method, path: Path) -> None:
+        export_sampler(method, self.density, self.given.device, path)
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+        assert isinstance(method, Sampler)
+        require_memory(n * 8 * (6 * self.density.dim + 4), f"An evaluation on {n} draws")
+        found = evaluate(method, self.density, self.given, n, seed)
+
+        def pictures() -> dict[str, "Figure"]:
+            from driftwork.tasks.densities.plots import sampler_figures
+            from driftwork.tasks.densities.spin_plots import annealing_figure
+
+            height = functools.partial(self._of_rows, self.density.in_user_units)
+            contour = height if self.density.plotted else None
+            if self.density.by_observables:
+                figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
+                if isinstance(self.density, Ising) and self.density.figures:
+                    generator = stream(seed, "plot", device=self.given.device)
+                    figures["annealing"] = annealing_figure(
+                        self.given, self.density.beta, generator
+                    )
+                return figures
+            return sampler_figures(found.draws, found.exact, self.names, contour)
+
+        names, observed = self._observed(found.draws.x)
+        x, log_weight = torch.cat([observed, found.draws.x], 1), found.draws.log_weight_or_zeros()
+        # A few columns at a time, which bounds the memory.
+        parts = [estimates(part, log_weight, found.groups) for part in x.split(64, 1)]
+        table = {"name": [*names, *self.names]}
+        table |= {key: torch.cat([part[key] for part in parts]).tolist() for key in parts[0]}
+        shown = f", the first {_MOST_ROWS}" if x.shape[1] > _MOST_ROWS else ""
+        return Findings(
+            found.figures, found.doubts,
+            {f"Under the target, ± Monte Carlo errors{shown}": estimate_rows(table, _MOST_ROWS)},
+            pictures, self.fingerprint(found.even), files={ESTIMATES: table},
+        )  # fmt: skip
+
+    def _observed(self, x: Tensor) -> tuple[list[str], Tensor]:
+        return observables.observed(self.density, x, self.given.origin())
+
+    def _of_rows(self, function: Callable[[Tensor], Tensor | None], x: Tensor) -> Any:
+        return observables.of_rows(function, x, self.given.origin(), self.density.batch)
+
+    @torch.no_grad()
+    def _at(self, x: list[list[float]]) -> list[float]:
+        return self.density(self.given.origin().new_tensor(x)).tolist()

@@ -1,0 +1,107 @@
+"""A potential with knobs, as a run sees it."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from driftwork.core.errors import InputError
+from driftwork.core.method import Method
+from driftwork.core.random import normal, stream
+from driftwork.core.results import Draws
+from driftwork.devices.memory import require_memory
+from driftwork.io.records import numbered
+from driftwork.methods.thermodynamics.switching import Experiment, Switching
+from driftwork.numerics.weights import equalise
+from driftwork.problems.driven import Driven
+from driftwork.tasks.sample_files import ARRAYS, write_points
+from driftwork.tasks.task import Findings, Probed, Setup, require_options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class DrivenCase(Probed):
+    caveat = "Work is done on the system, and heat flows into it. Entropies are in units of k."
+    formats: tuple[str, ...] = ARRAYS
+
+    def __init__(self, setup: Setup) -> None:
+        self.problem = setup.problem()
+        if not isinstance(system := self.problem.system, Driven):
+            raise InputError("This model needs a potential with knobs, such as system=trap.")
+        self.given, self.knobs = system.potential(setup.device), system.knobs
+        self.names = numbered(self.given.dim)
+        self.facts = {"dim": self.given.dim}
+
+    def probes(self) -> list[float]:
+        given = self.given
+        u = given.protocol[torch.linspace(0, len(given.protocol) - 1, 8).long()]
+        x = normal((8, given.dim), u.cpu(), stream(0)).to(u)
+        return [*given.energy(x, u).tolist(), given.duration, given.diffusion, len(given.protocol)]
+
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        """Where the forward paths ended."""
+        assert isinstance(method, Switching)
+        require_options(options, [], "a driven system")
+        require_memory(32 * n * (len(self.names) + 1), f"n={n}")
+        end = method.found.forward.end
+        return Draws(equalise(end, torch.zeros_like(end[:, 0]), n, generator).cpu())
+
+    def write(self, path: Path, draws: Draws) -> None:
+        write_points(path, draws.x.numpy(), self.names)
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+        assert isinstance(method, Switching)
+        found, unit = method.found, self.given.temperature
+        figures = dict(found.figures)
+        if hasattr(self.problem, "delta_f"):
+            figures["delta_f_exact"] = self.problem.delta_f
+        table = self._table(found)
+        work = torch.stack([found.forward.work, found.reverse_work], 1) * unit
+        files = {
+            "protocol.csv": _named(["t", *self.knobs], table),
+            "work.csv": _named(["forward", "reverse"], work),
+        }
+        if "friction" in found.tables:
+            pairs = [f"friction_{a}_{b}" for a, b in itertools.product(self.knobs, repeat=2)]
+            errors = [f"friction_{name}_{name}_error" for name in self.knobs]
+            files["friction.csv"] = _named([*self.knobs, *pairs, *errors], found.tables["friction"])
+            curve = found.tables["geodesic"]
+            times = torch.linspace(0, self.given.duration, len(curve)).to(curve)
+            files["geodesic.csv"] = _named(
+                ["t", *self.knobs], torch.cat([times[:, None], curve], 1)
+            )
+
+        def pictures() -> dict[str, "Figure"]:
+            from driftwork.tasks.driven.crooks_plot import crooks_figure
+            from driftwork.tasks.driven.plots import protocol_figure
+
+            first, second = (work / unit).T.cpu().numpy()
+            window = figures | {"delta_f_kt": figures["delta_f"] / unit}
+            return {
+                "protocol": protocol_figure(files, self.knobs, found.forward.frames.cpu()),
+                "work": crooks_figure([(first, second)], [window]),
+            }
+
+        return Findings(figures, found.doubts, pictures=pictures, files=files)
+
+    def _table(self, found: Experiment) -> Tensor:
+        """The first two rows are both at 0, and the last two at the end, which shows any jump."""
+        u, duration = found.protocol, self.given.duration
+        middles = self.given.dt * (torch.arange(len(u) - 2).to(u) + 0.5)
+        times = torch.cat([u.new_zeros(2), middles, u.new_full((2,), duration)])
+        return torch.cat([times[:, None], torch.cat([u[:2], u[1:-1], u[-2:]])], 1)
+
+
+def _named(names: list[str], table: Tensor) -> dict[str, list[Any]]:
+    return dict(zip(names, table.T.tolist(), strict=True))

@@ -1,0 +1,84 @@
+"""A free energy, as a run sees it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from driftwork.config.checks import convert
+from driftwork.core.method import Method
+from driftwork.core.options import NonNegative
+from driftwork.core.random import normal, stream
+from driftwork.core.results import Draws
+from driftwork.devices.memory import require_memory
+from driftwork.io.records import numbered
+from driftwork.methods.gradient_flows.base import FlowSolver
+from driftwork.problems.functionals import Functional
+from driftwork.tasks.sample_files import ARRAYS, write_points
+from driftwork.tasks.task import Findings, Probed, Setup, require_options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class FlowCase(Probed):
+    caveat = "This is the density at the end of the flow, which need not be at rest."
+    formats: tuple[str, ...] = ARRAYS
+
+    def __init__(self, setup: Setup) -> None:
+        self.problem: Functional = setup.problem()
+        given = self.problem.given
+        self.given = replace(
+            given, mean=given.mean.to(setup.device), std=given.std.to(setup.device)
+        )
+        self.names, self.facts = numbered(given.dim), {"dim": given.dim}
+
+    def probes(self) -> list[float]:
+        given = self.problem.given
+        x = given.mean + given.std * normal((8, given.dim), given.mean, stream(0, "fingerprint"))
+        mobility = given.mobility(x[:, 0].sigmoid()).tolist() if given.mobility else []
+        return [*(float(given.energy(part, 2)) for part in x.chunk(2)), *mobility]
+
+    def draw(
+        self,
+        method: Method,
+        n: int,
+        generator: torch.Generator,
+        resample: bool,
+        options: Mapping[str, Any],
+    ) -> Draws:
+        assert isinstance(method, FlowSolver)
+        require_options(options, ["time"], "a gradient flow")
+        require_memory(32 * n * (len(self.names) + 1), f"n={n}")
+        time = convert(options.get("time"), NonNegative | None, "time")
+        return Draws(method.found.draw(n, time, generator).cpu())
+
+    def write(self, path: Path, draws: Draws) -> None:
+        write_points(path, draws.x.numpy(), self.names)
+
+    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+        assert isinstance(method, FlowSolver)
+        film, doubts = method.found, list(method.found.doubts)
+        figures, (mean, std) = dict(film.figures), (each.cpu() for each in film.moments())
+        if known := [*filter(None, map(self.problem.exact, film.times))]:
+            means, stds = map(torch.stack, zip(*known, strict=True))
+            figures["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
+            if figures["moment_error"] > 0.2 * stds.max():
+                doubts.append("A mean or a spread is far from the exact one.")
+        columns = {"t": film.times}
+        for name, *values in zip(self.names, mean.T.tolist(), std.T.tolist(), strict=True):
+            columns |= dict(zip([f"{name}_mean", f"{name}_std"], values, strict=True))
+
+        def pictures() -> dict[str, "Figure"]:
+            from driftwork.tasks.plotting import bulk
+            from driftwork.tasks.transport.plots import snapshot_figure
+
+            generator, last = stream(seed, "plot", device=film.frames.device), len(film.times) - 1
+            times = [film.times[round(share * last)] for share in (0, 0.05, 0.15, 0.3, 0.6, 1)]
+            frames = {t: film.draw(20_000, t, generator).cpu()[:, :2] for t in times}
+            limits = [bulk(column) for column in torch.cat([*frames.values()]).T]
+            return {"snapshots": snapshot_figure(frames, limits, self.names)}
+
+        return Findings(figures, doubts, pictures=pictures, files={"moments.csv": columns})
