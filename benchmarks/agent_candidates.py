@@ -14,16 +14,16 @@ from torch.nn import functional
 
 from driftwork.core.environment import Environment
 from driftwork.core.random import stream
-from driftwork.methods.agents.replay import Batch
+from driftwork.methods.agents.replay import Transitions
 from driftwork.methods.agents.sac import SAC, squashed_gaussian
 from driftwork.metrics.returns import play
-from driftwork.nn.ensemble import Ensemble
+from driftwork.nn.ensemble import MLPEnsemble
 from driftwork.problems.environments.sources import Registered
 
 SEEDS, STRIDE, MOST = 5, 250, 8000
 
 
-class BatchNormalised(Ensemble):
+class BatchNormalised(MLPEnsemble):
     def __init__(self, sizes: list[int]) -> None:
         super().__init__(2, sizes)
         self.norms = nn.ModuleList(nn.BatchNorm1d(2 * n, affine=False) for n in sizes[1:-1])
@@ -44,7 +44,7 @@ class CrossQ(SAC):
         inputs = self.features.features + self.spaces.action_size
         self.build(BatchNormalised([inputs, self.width, self.width, 1]), self.actor)
 
-    def update(self, batch: Batch, alpha: Any, generator: torch.Generator) -> dict[str, Any]:
+    def update(self, batch: Transitions, alpha: Any, generator: torch.Generator) -> dict[str, Any]:
         with torch.no_grad():
             action, entropy = squashed_gaussian(self.actor(batch.successor)[0], generator)
         both = torch.cat([batch.observation, batch.successor]), torch.cat([batch.action, action])

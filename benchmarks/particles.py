@@ -36,7 +36,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 found = run_command(f"target={name}", *overrides, out=folder)
                 run = driftwork.load(folder)
-                draws, energy = run.draw(10_000, 1), run.case.density.in_user_units
+                draws, energy = run.draw(10_000, 1), run.task.density.in_user_units
             ours, theirs = energy(draws.x), energy(reference)
             weight = draws.log_weight_or_zeros().softmax(0)
             # Two halves have the noise of two samples of half the size.

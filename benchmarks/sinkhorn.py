@@ -14,7 +14,7 @@ from common import row
 import driftwork
 from driftwork.core.random import stream
 from driftwork.core.target import Target
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.methods.variational.kernel import SVGD
 
 
@@ -40,7 +40,7 @@ def large() -> None:
 def svgd_step(particles: int, dim: int) -> tuple[float, float]:
     """Seconds for a step, and the share of a normal's variance that is left at the end."""
     target = Target(lambda x: torch.distributions.Normal(0.0, 1.0).log_prob(x).sum(-1), dim)
-    found, method = survey(target, stream(0)), SVGD(target, particles=particles)
+    found, method = warm_up(target, stream(0)), SVGD(target, particles=particles)
     started = time.perf_counter()
     solved = method.solve(found, stream(1), driftwork.core.method.SILENT)
     return (time.perf_counter() - started) / method.steps, float(

@@ -156,7 +156,7 @@ def main() -> None:
     for module in (
         "api",
         "training.trainer",
-        "runs.figures",
+        "tasks.plotting",
         "io.tables",
         "numerics.transport.simplex",
     ):

@@ -7,6 +7,6 @@ model:
   _problem_: target
   paths: 256          # in each update
   time_steps: 48
-  replay: 0.5         # the share of the paths that run backwards from the survey's draws
+  replay: 0.5         # the share of the paths that run backwards from the warm-up's draws
   width: 64
   lr: 0.003

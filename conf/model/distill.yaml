@@ -6,7 +6,7 @@ model:
   _target_: driftwork.methods.sampling.distill.sampler.Distill
   _problem_: target
   tolerance: 0.005  # nats: stop once a third of the steps gains less than this; 0: never stop early
-  trial_steps: 96   # for each choice of coordinates; 0: a region for each of the survey's components
+  trial_steps: 96   # for each choice of coordinates; 0: a region for each of the warm-up's components
   width: null       # null: 64 up to 16 dimensions, and 128 above; 32 for particles
   components: null  # Gaussians in each coordinate's conditional; null: 5, or 3 above 32 dimensions
   batch_size: null  # null: 512 up to 16 dimensions, and 256 above and for particles

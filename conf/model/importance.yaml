@@ -1,5 +1,5 @@
 # @package _global_
-# Importance sampling from the mixture that the survey fits: AIS with one level and no moves.
+# Importance sampling from the mixture that the warm-up fits: AIS with one level and no moves.
 steps: 1
 model:
   name: importance

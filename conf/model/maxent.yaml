@@ -5,7 +5,7 @@ model:
   name: maxent
   _target_: driftwork.methods.thermodynamics.maxent.MaxEnt
   _problem_: data
-  _case_: driftwork.tasks.maxent.task.TiltCase
+  _task_: driftwork.tasks.maxent.task.TiltTask
   _example_: {names: [body_mass_g], averages: [4400]}
   names: null        # of the quantities that were measured; null: all of them
   averages: null     # one for each name

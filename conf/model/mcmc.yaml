@@ -8,4 +8,4 @@ model:
   chains: 128
   warmup: 100       # moves that tune the step size
   kernel: hmc       # mala, or langevin: no Metropolis step, and so slightly biased
-  jumps: true       # before each move, propose a draw of the survey's mixture; not for langevin or spins
+  jumps: true       # before each move, propose a draw of the warm-up's mixture; not for langevin or spins

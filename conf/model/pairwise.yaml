@@ -4,6 +4,6 @@ model:
   name: pairwise
   _target_: driftwork.methods.thermodynamics.pairwise.Pairwise
   _problem_: data
-  _case_: driftwork.tasks.maxent.task.TiltCase
+  _task_: driftwork.tasks.maxent.task.TiltTask
   _demo_: spins
   prior_std: 2.0  # of each field and coupling, which keeps them finite

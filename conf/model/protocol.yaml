@@ -5,7 +5,7 @@ model:
   name: protocol
   _target_: driftwork.methods.thermodynamics.protocol.Protocol
   _problem_: system
-  _case_: driftwork.tasks.driven.task.DrivenCase
+  _task_: driftwork.tasks.driven.task.DrivenTask
   _demo_: trap
   method: both  # geodesic of the friction, direct optimisation, or the one and then the other
   knots: 10     # of the protocol that is optimised

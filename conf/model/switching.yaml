@@ -4,6 +4,6 @@ model:
   name: switching
   _target_: driftwork.methods.thermodynamics.switching.Switching
   _problem_: system
-  _case_: driftwork.tasks.driven.task.DrivenCase
+  _task_: driftwork.tasks.driven.task.DrivenTask
   _demo_: trap
   paths: 20000  # in each direction

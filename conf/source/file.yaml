@@ -1,6 +1,6 @@
 # Your CSV, Parquet, Feather, .npy or .npz file of starting points: source.path=FILE.
 name: file
-_target_: driftwork.problems.data.snapshots.File
+_target_: driftwork.problems.data.snapshots.SourceFile
 path: ???
 weight: null        # a column of weights
 ignore: null        # columns to leave out

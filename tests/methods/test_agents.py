@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from driftwork.core.environment import Field, Spaces
+from driftwork.core.environment import ObservationPart, Spaces
 from driftwork.methods.agents.exploration import Holds, choose
 from driftwork.methods.agents.replay import Replay
 from driftwork.methods.agents.sac import SAC, squashed_gaussian
@@ -16,11 +16,11 @@ from driftwork.methods.agents.soft_q import SoftQ
 from driftwork.methods.agents.tabular import QLearning
 from driftwork.metrics.returns import play
 from driftwork.nn.policy import Normaliser
-from driftwork.problems.environments.linear_quadratic import LinearQuadratic
+from driftwork.problems.environments.linear_quadratic import LinearQuadraticTask
 from driftwork.problems.environments.sources import Registered
 from driftwork.problems.environments.warehouse import Warehouse
 
-LINE = Spaces([Field([], [1], [], [])], 0, [1], "float32", [-1.0], [1.0])
+LINE = Spaces([ObservationPart([], [1], [], [])], 0, [1], "float32", [-1.0], [1.0])
 ZERO = torch.zeros(1, 1)
 
 
@@ -59,18 +59,18 @@ def test_no_transition_spans_a_reset(generator):
 
 
 @given(st.integers(1, 3), st.integers(1, 5), st.integers(1, 12), st.integers(1, 30), st.randoms())
-def test_longer_returns_match_a_loop_as_the_ring_wraps(lanes, span, room, rounds, random):
-    replay, rows = Replay(LINE, room * lanes, lanes), []
-    for index in range(rounds * lanes):
-        first = index < lanes or rows[index - lanes][4] or random.random() < 0.2
+def test_longer_returns_match_a_loop_as_the_ring_wraps(vector_env, span, room, rounds, random):
+    replay, rows = Replay(LINE, room * vector_env, vector_env), []
+    for index in range(rounds * vector_env):
+        first = index < vector_env or rows[index - vector_env][4] or random.random() < 0.2
         rows.append([index, 0, index + 0.5, random.random(), random.random() < 0.2, first])
-    for piece in torch.tensor(rows, dtype=torch.float64).split(lanes):
+    for piece in torch.tensor(rows, dtype=torch.float64).split(vector_env):
         replay.add(piece)
     batch = replay.draw(40, span, 0.7, torch.Generator().manual_seed(0))
     for start, _, reward, discount, successor, between in zip(*batch, strict=True):
-        assert start >= (rounds - room) * lanes
+        assert start >= (rounds - room) * vector_env
         chain = [rows[int(start)]]
-        for row in rows[int(start) + lanes :: lanes][: span - 1]:
+        for row in rows[int(start) + vector_env :: vector_env][: span - 1]:
             if row[5]:
                 break
             chain.append(row)
@@ -156,7 +156,7 @@ def test_networks_learn_the_soft_values_of_the_warehouse(kind, options):
 
 
 def test_sac_learns_the_riccati_solution(generator):
-    task = LinearQuadratic(dim=1)
+    task = LinearQuadraticTask(dim=1)
     settings = SMALL | {
         "discount": 0.8,
         "temperature": 0.5,

@@ -206,7 +206,7 @@ def test_the_chance_shares_of_two_clusters_raise_no_alarm(generator):
             return clusters(len(x), self.left)
 
     found = [evaluate(Sampler(0.5), torch.ones(2), ["a", "b"], 100, seed) for seed in range(12)]
-    floors = [each.figures["sliced_w2_floor"] for each in found]
+    floors = [each.metrics["sliced_w2_floor"] for each in found]
     assert max(floors) < 1.7 * min(floors)
-    assert not any(each.doubts for each in found)
-    assert "miss the data" in evaluate(Sampler(0.4), torch.ones(2), ["a", "b"], 100, 0).doubts[0]
+    assert not any(each.warnings for each in found)
+    assert "miss the data" in evaluate(Sampler(0.4), torch.ones(2), ["a", "b"], 100, 0).warnings[0]

@@ -79,7 +79,7 @@ def test_each_objective_learns_riccatis_control(objective):
     wanted = torch.stack([best.feedback((k + 0.5) / 25, x) for k, x in enumerate(states)], 1)
     assert (found.paths.controls - wanted).norm() < 0.12 * wanted.norm()
     value = float(best.value(0, torch.tensor([CART.start])))
-    assert abs(found.figures["value"] - value) < 4 * found.figures["value_stderr"] + 0.002
+    assert abs(found.metrics["value"] - value) < 4 * found.figures["value_stderr"] + 0.002
 
 
 def test_the_grid_and_feynman_kac_have_riccatis_value_and_control():
@@ -97,9 +97,9 @@ def test_the_grid_and_feynman_kac_have_riccatis_value_and_control():
 def test_three_routes_agree_on_the_double_well():
     methods = fitted(HJB, WELL), fitted(FeynmanKac, WELL), fitted(PISC, WELL, 100, width=12)
     found = [each.assess(5000, stream(1)) for each in methods]
-    values = [each.figures["value"] for each in found]
+    values = [each.metrics["value"] for each in found]
     assert values == pytest.approx([values[0]] * 3, rel=0.01)
-    assert [each.doubts for each in found] == [[], [], []]
+    assert [each.warnings for each in found] == [[], [], []]
 
 
 def test_a_limited_control_on_the_grid_and_by_pontryagin_against_the_closed_form():
@@ -155,7 +155,7 @@ def test_pontryagins_costate_is_the_gradient_of_the_value():
 def test_mppi_swings_the_pendulum_up_and_nears_riccatis_reward():
     angles = fitted(MPPI, systems.Pendulum().system, episodes=2).found.states[:, -10:, 0]
     assert angles.cos().min() > 0.95
-    found = fitted(MPPI, CART, episodes=64, paths=200).assess(0, stream(0)).figures
+    found = fitted(MPPI, CART, episodes=64, paths=200).assess(0, stream(0)).metrics
     value = float(exact(CART).value(0, torch.tensor([CART.start])))
     assert abs(found["reward"] - value) < 3 * found["reward_stderr"]
 
@@ -167,13 +167,13 @@ def test_five_sigma_by_a_learned_control_with_honest_error_bars_and_on_the_grid(
         fitted(RareEvent, problem.system, 200, width=16, lr=0.02),
     )
     assert truth == pytest.approx(2.8665e-7, rel=1e-4)
-    found = [method.assess(2000, stream(seed)).figures for seed in range(40)]
+    found = [method.assess(2000, stream(seed)).metrics for seed in range(40)]
     scores = torch.tensor([(f["probability"] - truth) / f["probability_stderr"] for f in found])
     assert (scores.abs() < 1.96).sum() >= 34
     assert max(f["probability_stderr"] for f in found) < 0.1 * truth
     grid = fitted(Doob, problem.system).assess(2000, stream(0))
-    assert grid.figures["probability"] == pytest.approx(truth, rel=0.005)
-    assert not grid.doubts
+    assert grid.metrics["probability"] == pytest.approx(truth, rel=0.005)
+    assert not grid.warnings
 
 
 def test_the_time_step_is_of_second_order():
@@ -252,7 +252,7 @@ def test_feynman_kac_feels_a_step_in_the_reward():
 
 def test_an_untrained_control_is_doubted_and_a_distant_kink_is_not_quadratic():
     untrained = PISC(CART.dynamics(torch.zeros(())))
-    assert "well short" in untrained.assess(4000, stream(0)).doubts[-1]
+    assert "well short" in untrained.assess(4000, stream(0)).warnings[-1]
     assert exact(System(terminal=lambda x: -(x[:, 0] - 100).abs(), start=[0], noise=1e4)) is None
 
 
@@ -263,7 +263,7 @@ def test_a_reward_that_noise_alone_never_reaches_is_found_or_owned_up_to():
     z = torch.linspace(-10, 10, 4001).double()
     exact = float((system.terminal(z[:, None]) + (-z.square() / 2).log_softmax(0)).logsumexp(0))
     assert float(fitted(HJB, system).value(0, torch.zeros(1, 1))) == pytest.approx(exact, abs=0.01)
-    assert "never take" in fitted(FeynmanKac, system).assess(4000, stream(0)).doubts[-1]
+    assert "never take" in fitted(FeynmanKac, system).assess(4000, stream(0)).warnings[-1]
 
 
 def test_both_routes_to_an_event_are_kept_however_it_is_scaled():
@@ -273,11 +273,11 @@ def test_both_routes_to_an_event_are_kept_however_it_is_scaled():
     method = fitted(RareEvent, System(event=event, start=[0], time_steps=20), 100, width=16)
     found = method.assess(8000, stream(0))
     assert (
-        abs(found.figures["probability"] - 6.334e-5)
-        < 4 * found.figures["probability_stderr"]
+        abs(found.metrics["probability"] - 6.334e-5)
+        < 4 * found.metrics["probability_stderr"]
         < 1e-5
     )
-    assert not found.doubts
+    assert not found.warnings
 
 
 def prizes(far, height=30):
@@ -310,18 +310,20 @@ GOALS = {
 def test_pontryagin_and_mppi_reach_a_far_goal(name):
     system, best = GOALS[name]
     found = fitted(Pontryagin, system, starts=4).assess(0, stream(0))
-    assert found.figures["reward"] == pytest.approx(best, abs=0.2)
+    assert found.metrics["reward"] == pytest.approx(best, abs=0.2)
     episodes = fitted(MPPI, system, paths=400).assess(0, stream(0))
-    assert episodes.figures["reward"] > 0.8 * best
-    assert not episodes.doubts
+    assert episodes.metrics["reward"] > 0.8 * best
+    assert not episodes.warnings
 
 
 def test_a_far_goal_is_kept_in_the_run_and_doubted_if_it_is_not_reached():
     stored = MPPI(FAR.dynamics(torch.zeros(())))
     stored.load_state_dict(fitted(MPPI, FAR).state_dict())
     assert float(stored.feedback(0.0, torch.zeros(1, 1))) == pytest.approx(-4, abs=0.7)
-    assert "never take" in fitted(MPPI, FAR, lookahead=2).assess(0, stream(0)).doubts[-1]
-    assert "never take" in fitted(FeynmanKac, SPACE, paths=2000).assess(2000, stream(0)).doubts[-1]
+    assert "never take" in fitted(MPPI, FAR, lookahead=2).assess(0, stream(0)).warnings[-1]
+    assert (
+        "never take" in fitted(FeynmanKac, SPACE, paths=2000).assess(2000, stream(0)).warnings[-1]
+    )
 
 
 def test_the_search_keeps_to_states_that_the_users_function_takes():

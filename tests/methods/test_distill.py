@@ -14,8 +14,8 @@ import driftwork
 from driftwork.core.random import normal, stream
 from driftwork.core.target import Target
 from driftwork.methods.sampling.distill import sampler
-from driftwork.methods.sampling.distill.preconditioner import Atlas, charts
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.distill.preconditioner import Preconditioner, transforms
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.nn.autoregressive import Autoregressive
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
@@ -61,10 +61,10 @@ def test_turned_wells_are_found_again(generator):
     sources = torch.cat([wells, 0 * wells], 1) + 0.07 * normal((4000, 8), wells, generator)
     mixing = normal((8, 8), wells, generator)
     x = sources @ mixing.T
-    atlas = Atlas.apart(
+    preconditioner = Preconditioner.apart(
         Mixture(x.new_zeros(1), x.mean(0)[None], torch.linalg.cholesky(x.T.cov())[None])
     )
-    u = charts(atlas, x, torch.zeros_like(x), generator)[-1].locate(x, generator)[1]
+    u = transforms(preconditioner, x, torch.zeros_like(x), generator)[-1].locate(x, generator)[1]
     assert torch.cat([sources, u], 1).T.corrcoef()[:4, 8:].abs().amax(-1).min() > 0.99
 
 
@@ -147,8 +147,8 @@ def test_an_exploration_that_misses_a_mode_is_caught_by_the_other(monkeypatch):
         )
 
     for order in (1, -1):
-        found = [survey(each, stream(0)) for each in (modes(0), modes(0, 30))][::order]
-        monkeypatch.setattr(sampler, "survey", lambda *_, found=found: found.pop())
+        found = [warm_up(each, stream(0)) for each in (modes(0), modes(0, 30))][::order]
+        monkeypatch.setattr(sampler, "warm_up", lambda *_, found=found: found.pop())
         model = sampler.Distill(modes(0, 30), width=8)
         model.prepare(stream(1))
         result = model.assess(2000, stream(2))
@@ -189,5 +189,5 @@ def test_a_narrow_mode_beside_a_wide_one_is_found_by_persistence():
         parts = zip(means, widths, strict=True)
         return torch.stack([log_normal((x - m) / w) - 8 * w.log() for m, w in parts]).logsumexp(0)
 
-    found = survey(Target(log_density, 8, dtype=torch.float64), stream(0), persistence=12)
+    found = warm_up(Target(log_density, 8, dtype=torch.float64), stream(0), persistence=12)
     assert found.evidence.log_z == pytest.approx(math.log(2), abs=0.02)

@@ -8,7 +8,7 @@ from driftwork.methods.sampling import particles, pis
 from driftwork.methods.sampling.ais import AIS
 from driftwork.methods.sampling.pis import PIS
 from driftwork.methods.sampling.smc import SMC
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.mixture import Mixture
 
@@ -44,11 +44,11 @@ def test_every_estimator(monkeypatch):
     estimates = {name: [] for name in METHODS}
     for seed in range(100):
         torch.manual_seed(seed)
-        # A survey is most of the cost, so each serves five seeds of every method.
+        # A warm-up is most of the cost, so each serves five seeds of every method.
         if seed % 5 == 0:
-            found = survey(skewed_target(), stream(seed))
+            found = warm_up(skewed_target(), stream(seed))
         for module in (particles, pis):
-            monkeypatch.setattr(module, "survey", lambda *_, found=found: found)
+            monkeypatch.setattr(module, "warm_up", lambda *_, found=found: found)
         for name, make in METHODS.items():
             estimates[name].append(fitted_estimate(make(skewed_target()), stream(seed, name)))
     for name in METHODS:

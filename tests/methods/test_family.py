@@ -18,7 +18,7 @@ from driftwork.methods.sampling.dis import DIS
 from driftwork.methods.sampling.fab import FAB
 from driftwork.methods.sampling.off_policy import OffPolicyLogVariance
 from driftwork.methods.sampling.trust_region import TrustRegion, trusted_power
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.numerics.mixture import Mixture
 
 SMALL = {"paths": 64, "time_steps": 12, "width": 16, "lr": 0.01}
@@ -36,8 +36,8 @@ FAMILY = {
 
 @functools.cache
 def misplaced():
-    """A survey whose Gaussian is off centre, so that each method has something to learn."""
-    found = survey(skewed_target(), stream(0))
+    """A warm-up whose Gaussian is off centre, so that each method has something to learn."""
+    found = warm_up(skewed_target(), stream(0))
     mean, scale = found.reference.moments()
     reference = Mixture(mean.new_zeros(1), (mean + 0.8 * scale.sum(-1))[None], scale[None])
     return replace(found, reference=reference)
@@ -46,7 +46,7 @@ def misplaced():
 @pytest.mark.parametrize("name", FAMILY)
 def test_training_narrows_the_bounds_and_the_weights_are_exact(name, generator, monkeypatch):
     for module in (pis, flow):
-        monkeypatch.setattr(module, "survey", lambda *_: misplaced())
+        monkeypatch.setattr(module, "warm_up", lambda *_: misplaced())
     gaps = []
     for steps in (0, 75):
         torch.manual_seed(0)

@@ -24,10 +24,11 @@ def solved(kind, problem, **options):
     return method.found
 
 
-def error(film, problem):
-    ours = (each[-1] for each in film.moments())
+def error(trajectory, problem):
+    ours = (each[-1] for each in trajectory.moments())
     return max(
-        float((a - b).abs().max()) for a, b in zip(ours, problem.exact(film.times[-1]), strict=True)
+        float((a - b).abs().max())
+        for a, b in zip(ours, problem.exact(trajectory.times[-1]), strict=True)
     )
 
 
@@ -37,11 +38,11 @@ def error(film, problem):
 def test_jko_converges_to_ornstein_uhlenbeck_at_first_order(dim, options):
     problem = OrnsteinUhlenbeck(dim=dim, attraction=0.5 * (dim == 1), horizon=1.0)
     films = [solved(JKO, problem, steps=steps, **options) for steps in (3, 6, 12)]
-    errors = [error(film, problem) for film in films]
+    errors = [error(trajectory, problem) for trajectory in films]
     for coarse, fine in itertools.pairwise(errors):
         assert 1.7 < coarse / fine < 2.2
     assert errors[-1] < 0.05
-    assert films[0].doubts and not films[-1].doubts
+    assert films[0].warnings and not films[-1].warnings
 
 
 @settings(max_examples=12)
@@ -70,11 +71,11 @@ def test_any_step_keeps_mass_and_sign_and_lowers_the_free_energy(dim, power, hea
 
 
 def test_a_mobility_gives_barenblatts_profile():
-    film = solved(JKO, PorousMedium(std=0.05, horizon=1.0), steps=200, cells=256)
+    trajectory = solved(JKO, PorousMedium(std=0.05, horizon=1.0), steps=200, cells=256)
     # ∂ρ/∂t = Δρ² / 2 from a point: a parabola out to (9 t / 2)^(1/3).
-    front, x = 4.5 ** (1 / 3), film.grid.points[:, 0]
+    front, x = 4.5 ** (1 / 3), trajectory.grid.points[:, 0]
     exact = (1 - (x / front) ** 2).clamp_min(0)
-    assert (film.frames[-1] - exact / exact.sum()).abs().sum() < 0.02
+    assert (trajectory.frames[-1] - exact / exact.sum()).abs().sum() < 0.02
 
 
 def test_the_grid_learned_maps_and_noisy_particles_agree_on_a_double_well():
@@ -83,15 +84,17 @@ def test_the_grid_learned_maps_and_noisy_particles_agree_on_a_double_well():
     maps = solved(JKO, problem, space="particles", steps=8, particles=1024)
     noisy = solved(MeanField, problem, steps=200, particles=8000, partners=4)
     truth = grid.draw(8000, None, stream(0))[:, 0].sort().values
-    for film in (maps, noisy):
-        x = film.draw(8000, None, stream(0))[:, 0].sort().values
+    for trajectory in (maps, noisy):
+        x = trajectory.draw(8000, None, stream(0))[:, 0].sort().values
         assert (x - truth).abs().mean() < 0.04
-    assert maps.figures["free_energy"] == pytest.approx(grid.figures["free_energy"], abs=0.03)
+    assert maps.metrics["free_energy"] == pytest.approx(grid.figures["free_energy"], abs=0.03)
 
 
 def test_with_no_entropy_a_step_is_the_implicit_euler_step_of_each_particle():
-    film = solved(JKO, OrnsteinUhlenbeck(dim=4, temperature=0, stiffness=3), steps=2, particles=64)
-    torch.testing.assert_close(film.frames[1], film.frames[0] / 4, atol=1e-5, rtol=0)
+    trajectory = solved(
+        JKO, OrnsteinUhlenbeck(dim=4, temperature=0, stiffness=3), steps=2, particles=64
+    )
+    torch.testing.assert_close(trajectory.frames[1], trajectory.frames[0] / 4, atol=1e-5, rtol=0)
 
 
 def test_a_wide_network_learns_its_function():
@@ -117,4 +120,4 @@ def test_cold_particles_feel_the_whole_crowd_and_own_up_to_a_jump():
     problem = OrnsteinUhlenbeck(dim=3, attraction=2, stiffness=0.01, temperature=0, horizon=1.5)
     assert error(solved(JKO, problem, steps=15, particles=512), problem) < 0.015
     problem.given = replace(problem.given, potential=lambda x: 3.0 * (x[:, 0] > 2) + 0 * x[:, 0])
-    assert "jumps" in solved(MeanField, problem, steps=50, particles=64).doubts[0]
+    assert "jumps" in solved(MeanField, problem, steps=50, particles=64).warnings[0]

@@ -7,7 +7,7 @@ import torch
 
 from driftwork import Driven
 from driftwork.core.random import stream
-from driftwork.methods.thermodynamics.friction import Dials, dial_grid, friction, geodesic
+from driftwork.methods.thermodynamics.friction import KnobScale, dial_grid, friction, geodesic
 from driftwork.methods.thermodynamics.switching import Switching
 from driftwork.problems.driven import Tilted, Trap
 
@@ -30,13 +30,13 @@ def near(figures, key, truth, slack=0.0):
 def test_a_dragged_trap_has_its_exact_work_heat_and_entropy():
     found = switched(Trap(distance=2, time_steps=100).system)
     # At unit speed the mean lags behind the centre by 1 - exp(-t).
-    lag, figures = 1 - math.exp(-2), found.figures
+    lag, figures = 1 - math.exp(-2), found.metrics
     assert near(figures, "work", 2 - lag, 0.01)
     assert near(figures, "heat", lag**2 / 2 - 2 + lag, 0.01)
     assert near(figures, "entropy_production", 2 - lag - lag**2 / 2, 0.01)
     assert near(figures, "speed_limit", (2 - lag) ** 2 / 2)
     assert figures["entropy_production"] > figures["speed_limit"]
-    assert not found.doubts
+    assert not found.warnings
 
 
 @pytest.mark.parametrize("steps", [6, 300])
@@ -44,11 +44,11 @@ def test_jarzynski_and_crooks_hold_at_any_step_size(steps):
     found = switched(Tilted(time_steps=steps, duration=1).system)
     x = torch.linspace(-4, 4, 2001).double()
     first, last = ((force * x - 2 * (x**2 - 1) ** 2).logsumexp(0) for force in (-1.5, 3))
-    assert near(found.figures, "delta_f", first - last)
-    assert near(found.figures, "jarzynski_forward", first - last)
-    assert near(found.figures, "crooks_slope", 1)
-    assert found.figures["entropy_production"] > found.figures["speed_limit"]
-    assert any("rejected" in each for each in found.doubts) == (steps == 6)
+    assert near(found.metrics, "delta_f", first - last)
+    assert near(found.metrics, "jarzynski_forward", first - last)
+    assert near(found.metrics, "crooks_slope", 1)
+    assert found.metrics["entropy_production"] > found.figures["speed_limit"]
+    assert any("rejected" in each for each in found.warnings) == (steps == 6)
 
 
 def test_the_friction_of_a_stiffness_and_of_a_centre_and_their_geodesic(generator):
@@ -69,7 +69,7 @@ def test_the_friction_of_a_stiffness_and_of_a_centre_and_their_geodesic(generato
     assert found[:, 0, 0].tolist() == pytest.approx([1, 1 / 729], rel=0.05)
     assert found[:, 1, 1].tolist() == pytest.approx([2, 2], rel=0.05)
 
-    dials, grid = Dials(*knobs), dial_grid(2, 5, knobs)
+    dials, grid = KnobScale(*knobs), dial_grid(2, 5, knobs)
     k = dials.knobs(grid.points)[:, 0]
     curve, length = geodesic(
         dials, grid, torch.stack([k**-3, 0 * k + 2], 1).diag_embed(), knobs, 40

@@ -7,7 +7,7 @@ import torch
 from driftwork.core.results import Evidence
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
 from driftwork.metrics.distances import sliced_wasserstein
-from driftwork.metrics.evidence import disagreement, pareto_k, weight_doubts
+from driftwork.metrics.evidence import disagreement, pareto_k, weight_warnings
 from driftwork.metrics.groups import worst_mismatch
 
 
@@ -35,14 +35,14 @@ def test_a_group_with_the_wrong_spread_or_centre_is_named(ratio, shift):
 def test_pareto_k_recovers_the_tail(k, generator):
     log_weight = -k * torch.rand(200_000, generator=generator, dtype=torch.float64).log()
     assert pareto_k(log_weight) == pytest.approx(k, abs=4 * (1 + k) / math.sqrt(1340))
-    assert any("heavy tail" in each for each in weight_doubts(log_weight)) == (k > 0.7)
+    assert any("heavy tail" in each for each in weight_warnings(log_weight)) == (k > 0.7)
 
 
 def test_one_weight_that_dwarfs_the_rest_is_doubted(generator):
     log_weight = 0.3 * torch.randn(10_000, generator=generator)
-    assert not weight_doubts(log_weight)
+    assert not weight_warnings(log_weight)
     log_weight[7] = 15
-    assert "largest weight holds 100%" in weight_doubts(log_weight)[0]
+    assert "largest weight holds 100%" in weight_warnings(log_weight)[0]
 
 
 def test_disagreement_goes_by_the_error_bars():

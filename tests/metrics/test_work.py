@@ -133,6 +133,6 @@ def test_the_command_does_not_wait_for_torch():
 def test_inserting_a_hard_core_has_the_free_energy_of_its_chance_of_fitting():
     fits = np.random.RandomState(0).rand(2000) < 0.25
     found = analyse(np.where(fits, 0, np.inf), np.zeros(2000))
-    assert found.figures["delta_f_kt"] == pytest.approx(-np.log(fits.mean()))
-    assert found.figures["stderr_kt"] == pytest.approx((3 / 2000) ** 0.5, rel=0.2)
-    assert not found.doubts
+    assert found.metrics["delta_f_kt"] == pytest.approx(-np.log(fits.mean()))
+    assert found.metrics["stderr_kt"] == pytest.approx((3 / 2000) ** 0.5, rel=0.2)
+    assert not found.warnings

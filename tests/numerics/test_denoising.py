@@ -69,7 +69,7 @@ def test_the_mean_of_the_regression_target_is_the_field(path, generator):
     start, spare = torch.randn(2, n, 2, generator=generator, dtype=torch.float64)
     end = gaussians().transform(torch.randn(n, 3, generator=generator, dtype=torch.float64))
     example = path.example(t, start, end, spare)
-    residual = example.turn - gaussians().field(example.angle, example.u)
+    residual = example.v - gaussians().field(example.angle, example.u)
     for probe in (1, example.u, example.u.flip(1).sin()):
         product = residual * probe
         assert (product.mean(0).abs() < 4 * product.std(0) / n**0.5).all()

@@ -34,7 +34,7 @@ def textbook_log_ratio(process, control, states):
     for k, (x, after) in enumerate(itertools.pairwise(states)):
         t, dt, v = process.times[k], process.times[k + 1] - process.times[k], process.variance[k]
         mean = x + (process.drift(t, x) * dt if process.drift else 0)
-        u = control.field(control.table[k], x, control.hint(k, x) if control.hint else None)
+        u = control.field(control.table[k], x, control.feature(k, x) if control.feature else None)
         ratio = Normal(mean, v.sqrt()).log_prob(after) - Normal(mean + v * u, v.sqrt()).log_prob(
             after
         )

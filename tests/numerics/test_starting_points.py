@@ -10,7 +10,7 @@ from driftwork.core.dataset import Context
 from driftwork.methods.generative.clusters import Sample, fit_clusters
 from driftwork.methods.generative.labels import fit_labels
 from driftwork.methods.generative.tilting import tilt
-from driftwork.methods.generative.transform import fit_chart
+from driftwork.methods.generative.transform import fit_transform
 from driftwork.methods.generative.trend import fit_trend
 
 
@@ -48,13 +48,13 @@ def test_a_chart_bends_long_tails_only_and_knows_its_jacobian(generator):
     )
     x[:, 1] = x[:, 1].exp()
     rows = Sample(x, x[:, :0], 0)
-    chart = fit_chart(rows[:1000], rows[1000:], generator, bend=True, whiten=True)
-    z, change = chart.forward(x, None)
-    assert chart.warp.columns.tolist() == [1]
-    torch.testing.assert_close(chart.inverse(z, rows.features), x)
+    data_transform = fit_transform(rows[:1000], rows[1000:], generator, bend=True, whiten=True)
+    z, change = data_transform.forward(x, None)
+    assert data_transform.warp.columns.tolist() == [1]
+    torch.testing.assert_close(data_transform.inverse(z, rows.features), x)
     torch.testing.assert_close(z.T.cov(), torch.eye(3).double(), atol=0.1, rtol=0)
     jacobian = torch.autograd.functional.jacobian(
-        lambda y: chart.forward(y, None)[0], x[:1]
+        lambda y: data_transform.forward(y, None)[0], x[:1]
     ).squeeze()
     assert float(change[0]) == pytest.approx(float(jacobian.slogdet()[1]))
 
@@ -64,13 +64,15 @@ def test_a_chart_evens_out_spreads_and_does_not_take_them_for_tails(generator):
     noise = torch.randn(1200, 2, generator=generator).double()
     x = noise * torch.stack([10.0**label, c[:, 0].exp()], 1) + (3 * c).sin() * torch.tensor([0, 4])
     rows = Sample(x, Context(label[:, None], c).features([3]), 1)
-    chart = fit_chart(rows[:1000], rows[1000:], generator, True, True, [3])
-    assert not len(chart.warp.columns)
-    z, change = chart.forward(x, rows.features)
-    torch.testing.assert_close(chart.inverse(z, rows.features), x)
-    torch.testing.assert_close(chart.inverse(chart.forward(x, None)[0], rows.features, 0), x)
+    data_transform = fit_transform(rows[:1000], rows[1000:], generator, True, True, [3])
+    assert not len(data_transform.warp.columns)
+    z, change = data_transform.forward(x, rows.features)
+    torch.testing.assert_close(data_transform.inverse(z, rows.features), x)
+    torch.testing.assert_close(
+        data_transform.inverse(data_transform.forward(x, None)[0], rows.features, 0), x
+    )
     jacobian = torch.autograd.functional.jacobian(
-        lambda y: chart.forward(y, rows.features[:1])[0], x[:1]
+        lambda y: data_transform.forward(y, rows.features[:1])[0], x[:1]
     )
     assert float(change[0]) == pytest.approx(float(jacobian.squeeze().slogdet()[1]))
     truth = -label * math.log(10) - c[:, 0]

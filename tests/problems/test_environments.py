@@ -13,7 +13,7 @@ from driftwork import InputError
 from driftwork.core.environment import episode_seed
 from driftwork.metrics.returns import play
 from driftwork.numerics.bellman import soft_maximum, soft_policy, soft_value_iteration
-from driftwork.problems.environments.linear_quadratic import LinearQuadratic
+from driftwork.problems.environments.linear_quadratic import LinearQuadraticTask
 from driftwork.problems.environments.sources import Registered
 from driftwork.problems.environments.spaces import read_spaces, rows_of
 from driftwork.problems.environments.warehouse import Warehouse, WarehouseEnv
@@ -45,7 +45,7 @@ def test_soft_values_are_the_reward_and_entropy_that_their_policy_collects():
 
 
 def test_the_riccati_values_solve_the_soft_bellman_equation():
-    task, alpha, discount, baseline = LinearQuadratic(dim=2), 0.3, 0.9, -0.7
+    task, alpha, discount, baseline = LinearQuadraticTask(dim=2), 0.3, 0.9, -0.7
     env, x, u = task.sample.env, np.array([0.8, -0.5]), np.array([0.6, 0.3])
     grid = torch.cartesian_prod(*[torch.linspace(-1, 1, 101, dtype=torch.float64)] * 2)
 

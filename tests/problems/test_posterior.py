@@ -181,6 +181,6 @@ def test_mass_very_near_zero_is_no_sign_of_an_improper_posterior(generator):
     density = Posterior(source=Model({"a": interval(0, 1)}, lambda p: -0.9 * p.a.log()))
     density.target()
     draws = torch.rand(2000, 1, generator=generator, dtype=torch.float64) ** 10
-    assert (density.doubts(draws.logit()), len(density.doubts(-draws.logit()))) == ([], 1)
+    assert (density.warnings(draws.logit()), len(density.warnings(-draws.logit()))) == ([], 1)
     with pytest.raises(driftwork.InputError, match="below its upper"):
         interval(1, 0)

@@ -8,7 +8,7 @@ from cases import close_to
 
 from driftwork import Model, interval, positive, real
 from driftwork.problems.densities.python import PythonDensity
-from driftwork.tasks.densities.evaluation import _numerical_doubts
+from driftwork.tasks.densities.evaluation import _numerical_warnings
 
 
 def log_normal(x, median, std=0.3):
@@ -78,4 +78,4 @@ def test_draws_where_huge_terms_cancel_are_doubted():
 
     density = PythonDensity(dim=1, lower=0, log_density=log_density)
     z = torch.linspace(-0.5, 0.5, 256, dtype=torch.float64)[:, None] + math.log(1e15)
-    assert "rounding has ruined" in str(_numerical_doubts(density.target(), z, 0.0))
+    assert "rounding has ruined" in str(_numerical_warnings(density.target(), z, 0.0))

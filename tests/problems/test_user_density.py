@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import driftwork
 from driftwork import InputError
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.problems.densities.box import Box
 from driftwork.problems.densities.python import PythonDensity
 from driftwork.problems.user_code import load_callable
-from driftwork.tasks.densities.undefined import undefined_doubts
+from driftwork.tasks.densities.undefined import undefined_warnings
 
 
 def writes_to_its_argument(x):
@@ -165,7 +165,7 @@ def test_a_wall_with_mass_behind_it_is_doubted(generator):
         torch.tensor([-0.5, -torch.inf]).double(), torch.full((2,), torch.inf).double()
     )
     z = 0.3 * torch.randn(500, 2, generator=generator).double() - torch.tensor([1.0, 0])
-    assert "not zero behind" in density.doubts(z)[0]
+    assert "not zero behind" in density.warnings(z)[0]
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ SENTINELS = {
 @pytest.mark.parametrize("form", SENTINELS)
 def test_a_constant_that_stands_for_minus_infinity_is_zero_density(form, generator):
     density = PythonDensity(dim=2, **SENTINELS[form])
-    found = survey(density.target(), generator)
+    found = warm_up(density.target(), generator)
     assert found.evidence.log_z == pytest.approx(math.log(0.02 * math.pi), abs=0.02)
     assert "zero density" in density.notes[0]
 
@@ -316,7 +316,7 @@ def test_an_undefined_region_is_doubted_only_if_it_hides_mass(name, generator):
         dim=dim, log_density=lambda x: log_density(x).where(~where(x), torch.nan)
     )
     z = torch.randn(4096, max(dim, 2), generator=generator, dtype=torch.float64)
-    assert bool(undefined_doubts(density, density.target(), draws(z) if draws else z)) == hides
+    assert bool(undefined_warnings(density, density.target(), draws(z) if draws else z)) == hides
 
 
 @pytest.mark.parametrize("after", [150, 250])

@@ -120,7 +120,7 @@ def test_probabilities_of_counts_zeros_and_labels_are_those_of_the_data(train):
     assert run.summary["reliable"]
     new = run.table(4000, 0)
     assert (new.rain == 0).mean() == pytest.approx(0.4, abs=0.03) and new["count"].min() == 0
-    run.case.write(Path("new.csv"), run.draw(50, 0))
+    run.task.write(Path("new.csv"), run.draw(50, 0))
     assert set(pd.read_csv("new.csv").kind) == {"'=a", "b"}
     assert run.score("new.csv").isfinite().all()
 

@@ -10,7 +10,7 @@ from cases import TINY_PIS, assert_identical, assert_same_run, skewed_target
 from torch import distributed
 
 import driftwork
-from driftwork.core.process_group import ALONE, Team
+from driftwork.core.process_group import ALONE, ProcessGroup
 from driftwork.core.random import stream
 from driftwork.methods.sampling.pis import PIS
 from driftwork.numerics import weights
@@ -110,7 +110,7 @@ def in_a_users_own_trainer():
         max_steps=3, accelerator="cpu", devices=1, num_nodes=2, strategy="ddp", logger=False,
         enable_checkpointing=False, enable_progress_bar=False,
     ).fit(LearnerModule(sampler))  # fmt: skip
-    team = Team.of_all_ranks()
+    team = ProcessGroup.of_all_ranks()
     assert sampler.team is ALONE
     assert_identical(team.from_first(sampler.state_dict()), sampler.state_dict())
     assert len(set(team.join(torch.tensor(noise)).tolist())) == 6

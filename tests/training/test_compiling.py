@@ -41,7 +41,7 @@ def test_the_fused_loops_give_the_ratio_and_the_gradient_of_the_plain_ones(
 
 
 def pieces(process, control, paths):
-    return sde._pieces(process, control.field, control.table, paths.states, paths.hints)
+    return sde._pieces(process, control.field, control.table, paths.states, paths.features)
 
 
 def test_only_compiling_needs_a_compiler_and_it_renames_no_weight(train, cli, monkeypatch):

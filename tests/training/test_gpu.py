@@ -215,7 +215,7 @@ def test_a_bayesian_model_with_its_data_on_the_cpu(train):
     close_to(run.summary, log_z, 0.03)
     assert "finite differences" not in str(run.summary["warnings"])
     assert run.estimates["mean"]["excess[0]"] == pytest.approx(13 / 4 - 3, abs=0.1)
-    run.case.write(Path("draws.nc"), run.draw(8))
+    run.task.write(Path("draws.nc"), run.draw(8))
     assert Path("draws.nc").stat().st_size
 
 

@@ -184,7 +184,7 @@ def test_a_data_loader_a_scheduler_and_callbacks_equal_a_plain_loop():
 
     def loss(x):
         """The negative log-likelihood, by a change of variables."""
-        z, change = plain.start.chart.forward(x, none := x[:, :0])
+        z, change = plain.start.data_transform.forward(x, none := x[:, :0])
         base, more = plain.network().call_and_ladj(z)
         return (
             -(plain.start.mixtures.apart.given(none).log_density(base) + change + more).mean() / 2

@@ -81,7 +81,7 @@ def test_two_nodes_under_torchrun():
             each.terminate()
     printed = "".join(log.read_text() for log in logs)
     assert (statuses, printed.count(" passed")) == ([0, 0], 2), printed
-    # Each rank's evaluations count: the survey's once, and every step's twice.
+    # Each rank's evaluations count: the warm-up's once, and every step's twice.
     alone = [driftwork.train(*TINY_PIS, target="gaussian", steps=n, quiet=True) for n in (40, 80)]
     both = driftwork.load("pis").summary
     assert both["target_evaluations"] == alone[1].summary["target_evaluations"]

@@ -5,7 +5,7 @@ model:
   name: maxent
   _target_: driftwork.methods.thermodynamics.maxent.MaxEnt
   _problem_: target
-  _case_: driftwork.tasks.maxent.task.TiltCase
+  _task_: driftwork.tasks.maxent.task.TiltTask
   names: null        # of the quantities that were measured; null: all of them
   averages: null     # one for each name
   errors: null       # their standard errors; null or 0: meet them exactly

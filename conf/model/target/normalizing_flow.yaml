@@ -9,5 +9,5 @@ model:
   transforms: 4
   width: 64
   batch_size: 256
-  replay: 0.125         # the share of a batch that comes from the survey's draws; 0: reverse KL alone
+  replay: 0.125         # the share of a batch that comes from the warm-up's draws; 0: reverse KL alone
   lr: 0.003

@@ -33,7 +33,7 @@ def conclude(run: "Run") -> None:
     for warning in summary["warnings"]:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
     if summary["reliable"]:
-        print(run.case.caveat)
+        print(run.task.caveat)
     path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
     has_code = any(mark in (Input.CODE, Input.MODULE) for mark, _ in inputs_of(run.config).values())
     print(f"\nRun folder: {path}")
@@ -49,5 +49,5 @@ def conclude(run: "Run") -> None:
         print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
     elif "objective" not in summary:
         count = 10000 if "target" in summary else 100 if "system" in summary else 1000
-        draw = f"n={count} out=samples{run.case.formats[0]}"
+        draw = f"n={count} out=samples{run.task.formats[0]}"
         print(f"Draw more:  driftwork sample {which} {draw}{trust}")

@@ -39,7 +39,7 @@ def sample(arguments: list[str]) -> None:
     run, options = open_run(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
     from driftwork.config.checks import convert
 
-    out = run.destination(options.pop("out"), run.case.formats)
+    out = run.destination(options.pop("out"), run.task.formats)
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     resample = convert(options.pop("resample", False), bool, "resample")
     if out.suffix.lower() == ".nc":
@@ -47,14 +47,14 @@ def sample(arguments: list[str]) -> None:
 
         resample = bool(require_writer())
     draws = run.draw(options.pop("n"), seed, resample, **options)
-    run.case.write(out, draws)
+    run.task.write(out, draws)
 
     weighted = draws.log_weight is not None
     how = ", with log_weight" if weighted else ", equally weighted" * ("target" in run.config)
     if weighted and out.suffix.lower() == ".npy":
         how = ", without their weights, which need .npz, .csv or resample=true"
     print(f"Wrote {len(draws.x):,} draws to {out}{how} (seed={seed}).")
-    _repeat_doubts(run)
+    _repeat_warnings(run)
 
 
 def score(arguments: list[str]) -> None:
@@ -79,7 +79,7 @@ def score(arguments: list[str]) -> None:
     finite = values[values.isfinite()]
     mean = f"; the {len(finite):,} finite ones average {finite.mean():.3f}" * bool(len(finite))
     print(f"Wrote log_prob of {len(values):,} rows to {out}{mean}.")
-    _repeat_doubts(run)
+    _repeat_warnings(run)
 
 
 def transport(arguments: list[str]) -> None:
@@ -103,7 +103,7 @@ def transport(arguments: list[str]) -> None:
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     moved, out = run.transport(points, seed=seed, **options), options["out"]
     print(f"Wrote {len(moved):,} moved points to {out} (seed={seed}).")
-    _repeat_doubts(run)
+    _repeat_warnings(run)
 
 
 def export(arguments: list[str]) -> None:
@@ -134,11 +134,11 @@ def export(arguments: list[str]) -> None:
         noise = f"torch.randn(n, {run.summary.get('noise_size', 2 * run.summary['dim'] + 1)})"
         print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")
         print("  log_weight = log_density(x) - log_q")
-    _repeat_doubts(run)
+    _repeat_warnings(run)
 
 
-def _repeat_doubts(run: "Run") -> None:
+def _repeat_warnings(run: "Run") -> None:
     if not (summary := run.summary).get("reliable"):
-        doubts = [each for each in summary["warnings"] if each.startswith(UNRELIABLE)]
+        warnings = [each for each in summary["warnings"] if each.startswith(UNRELIABLE)]
         marked = f"{UNRELIABLE}the run is marked {summary['status']}."
-        print(*doubts or [marked], sep="\n", file=sys.stderr)
+        print(*warnings or [marked], sep="\n", file=sys.stderr)

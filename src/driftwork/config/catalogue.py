@@ -73,10 +73,10 @@ def problem_groups(settings: Container[str]) -> list[str]:
     return [kind, *problem_kinds()[kind].get("beside", {})]
 
 
-def own_case(config: Mapping[str, Any]) -> str | None:
+def own_task(config: Mapping[str, Any]) -> str | None:
     """A model that does not use its problem as the others do names a class of its own for it."""
-    return entry("model", config["model"]["name"], problem_kind(config)).get("_case_")
+    return entry("model", config["model"]["name"], problem_kind(config)).get("_task_")
 
 
-def case_of(config: Mapping[str, Any]) -> str:
-    return own_case(config) or problem_kinds()[problem_kind(config)]["_target_"]
+def task_of(config: Mapping[str, Any]) -> str:
+    return own_task(config) or problem_kinds()[problem_kind(config)]["_target_"]

@@ -159,7 +159,7 @@ class Dataset:
         return self.numbers + sum(self.levels)
 
     @property
-    def told(self) -> int:
+    def condition_dim(self) -> int:
         """How many of the features, from the first, describe the conditions."""
         return self.numbers + sum(self.levels[: self.given])
 

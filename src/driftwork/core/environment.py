@@ -22,7 +22,7 @@ def episode_seed(use: str, *identity: int) -> int:
 
 
 @dataclass(frozen=True)
-class Field:
+class ObservationPart:
     """One array of an observation.
 
     Attributes:
@@ -54,7 +54,7 @@ class Spaces:
         low: The bounds of each entry of an action, in the environment's units; with `high`.
     """
 
-    fields: list[Field]
+    fields: list[ObservationPart]
     choices: int
     action_shape: list[int]
     action_dtype: str

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
 from driftwork.core.launcher import EAGER, Launcher
-from driftwork.core.process_group import ALONE, Team
+from driftwork.core.process_group import ALONE, ProcessGroup
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.updates import follow_optimisers
 
@@ -46,7 +46,7 @@ class Method(nn.Module, ABC):
         launcher: What runs those steps.
     """
 
-    team: Team = ALONE
+    team: ProcessGroup = ALONE
     capturable = False
     launcher: Launcher = EAGER
 
@@ -205,7 +205,7 @@ class Controller(Protocol):
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
         """The soft Q at rows of observation and of action, in the units of the reward."""
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Reasons, known to the method, not to trust it."""
 
 
@@ -217,7 +217,7 @@ class Sampler(Protocol):
 
     @property
     def reference(self) -> Any:
-        """The survey's mixture, by which MCMC moves are shaped; None if there was no survey."""
+        """The warm-up's mixture, by which MCMC moves are shaped; None if there was no warm-up."""
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         """Fresh draws. With log-weights they are independent, and the mean weight is Z."""

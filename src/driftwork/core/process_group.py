@@ -11,14 +11,14 @@ from torch import Tensor, distributed
 
 from driftwork.core.random import stream
 
-# The others wait while the first rank surveys a dear target, which has no time limit.
+# The others wait while the first rank warms up on a dear target, which has no time limit.
 _PATIENCE = datetime.timedelta(days=30)
 # Up to this many numbers, gloo gathers three times as fast as it sums.
 _SMALL = 2**19
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every rank must make the same calls in the same order.
 
     Attributes:
@@ -30,9 +30,9 @@ class Team:
     group: Any = None
 
     @staticmethod
-    def of_all_ranks() -> "Team":
+    def of_all_ranks() -> "ProcessGroup":
         group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
-        return Team(distributed.get_rank(), distributed.get_world_size(), group)
+        return ProcessGroup(distributed.get_rank(), distributed.get_world_size(), group)
 
     def own(self, generator: torch.Generator) -> torch.Generator:
         """This rank's noise, from a generator that all ranks hold."""
@@ -95,4 +95,4 @@ class Team:
         return parts
 
 
-ALONE = Team()
+ALONE = ProcessGroup()

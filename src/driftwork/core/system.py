@@ -104,5 +104,5 @@ class Outcome:
     """What a method of control says of itself."""
 
     paths: Trajectories
-    figures: dict[str, float]
-    doubts: list[str] = field(default_factory=list)
+    metrics: dict[str, float]
+    warnings: list[str] = field(default_factory=list)

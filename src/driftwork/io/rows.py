@@ -61,7 +61,7 @@ def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterato
     return csv.reader(lines, delimiter=mark, skipinitialspace=delimiter != " ", strict=strict)
 
 
-class Rows:
+class RowBlocks:
     """Iterating gives the line of each row of a block, and their cells row after row.
 
     After that, `notes` name every line that was not a row by itself.

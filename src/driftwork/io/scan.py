@@ -9,7 +9,7 @@ from driftwork.io.census import Census
 from driftwork.io.levels import Spellings
 from driftwork.io.packed import Packed
 from driftwork.io.reading import Reading
-from driftwork.io.rows import Rows, Types
+from driftwork.io.rows import RowBlocks, Types
 from driftwork.io.totals import Totals
 
 # In a wider table, polars spends more on each column of a block than on its cells.
@@ -31,7 +31,7 @@ class Scan:
     """
 
     def __init__(
-        self, rows: Rows, how: Reading, used: list[str], text: np.ndarray, plan: np.ndarray
+        self, rows: RowBlocks, how: Reading, used: list[str], text: np.ndarray, plan: np.ndarray
     ) -> None:
         layout, path = rows.layout, rows.file.path
         in_file = {name: i for i, name in enumerate(layout.names)}

@@ -16,7 +16,7 @@ from driftwork.io.levels import MAX_SPELLINGS
 from driftwork.io.names import line_numbers, match_columns
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
-from driftwork.io.rows import Layout, Rows
+from driftwork.io.rows import Layout, RowBlocks
 from driftwork.io.scan import Scan
 from driftwork.io.text import TextFile
 
@@ -35,7 +35,7 @@ class Table:
     def __init__(self, path: Path, how: Reading, layout: Layout | None = None) -> None:
         self.how, self.file = how, TextFile(path, how)
         self.layout = layout or find_layout(self.file, how)
-        self.rows = Rows(self.file, self.layout, how.aligned)
+        self.rows = RowBlocks(self.file, self.layout, how.aligned)
         self.names = [name for name in self.layout.names if name]
 
     def read(self, only: list[str] | None = None) -> Records:

@@ -46,7 +46,7 @@ def _error(centred: Tensor, weight: Tensor, groups: Tensor | None) -> Tensor:
     return (terms.square().sum(0) * len(terms) / (len(terms) - 1)).sqrt()
 
 
-def mean_figures(name: str, values: Tensor) -> dict[str, float]:
+def mean_metrics(name: str, values: Tensor) -> dict[str, float]:
     """The mean of independent values, and its standard error."""
     values = values.double()
     return {name: float(values.mean()), f"{name}_stderr": float(values.std()) / len(values) ** 0.5}

@@ -35,7 +35,7 @@ def pareto_k(log_weight: Tensor) -> float:
     return (size * float((-best * excess).log1p().mean()) + 5) / (size + 10)
 
 
-def evidence_figures(estimate: Evidence, prefix: str = "") -> dict[str, float]:
+def evidence_metrics(estimate: Evidence, prefix: str = "") -> dict[str, float]:
     return {f"{prefix}log_z": estimate.log_z, f"{prefix}log_z_stderr": estimate.stderr}
 
 
@@ -49,37 +49,37 @@ def weight_curves(log_weight: Tensor) -> dict[str, Tensor]:
     }
 
 
-def weight_figures(log_weight: Tensor) -> dict[str, float]:
+def weight_metrics(log_weight: Tensor) -> dict[str, float]:
     """What a set of independent importance weights says."""
     return {
-        **evidence_figures(weights.evidence(log_weight)),
+        **evidence_metrics(weights.evidence(log_weight)),
         "elbo": float(log_weight.double().mean()),
         "ess": float(weights.ess(log_weight)),
         "pareto_k": pareto_k(log_weight),
     }
 
 
-def weight_doubts(log_weight: Tensor, tail_mass: float = 1.0) -> list[str]:
+def weight_warnings(log_weight: Tensor, tail_mass: float = 1.0) -> list[str]:
     """The reasons not to trust averages under these weights.
 
     `tail_mass` is the share of the target that lies in their far tail, if that has been measured.
     """
-    n, doubts = len(log_weight), []
+    n, warnings = len(log_weight), []
     largest = float(weights.normalise(log_weight).max())
     effective = n * float(weights.ess(log_weight))
     if effective < MIN_EFFECTIVE:
-        doubts.append(
+        warnings.append(
             f"The effective sample size is only {effective:.1f} of {n:,} draws; "
             f"the largest weight holds {largest:.0%} of the total."
         )
     # The shape of the tail does not matter if it stays near the mean, or holds next to nothing.
     matters = largest * n > math.sqrt(n) / 4 and tail_mass > 0.01
     if (k := pareto_k(log_weight)) > MAX_PARETO_K and matters:
-        doubts.append(
+        warnings.append(
             f"The weights have a heavy tail (Pareto k = {k:.2f}, above {MAX_PARETO_K}): some mass "
             "is rarely reached, so log Z may be low and its error bar too small."
         )
-    return doubts
+    return warnings
 
 
 def disagreement(ours: Evidence, other: Evidence, source: str) -> list[str]:

@@ -18,39 +18,39 @@ _FEW, _FITTED, _BLOCKS = 30, 20_000, 8192
 class Window:
     """`terms` are each row's share of the error of `delta_f_kt`, forwards and in reverse."""
 
-    figures: dict[str, float]
-    doubts: list[str]
+    metrics: dict[str, float]
+    warnings: list[str]
     terms: list[Array] = field(repr=False)
 
 
 def analyse(forward: Array, reverse: Array | None = None) -> Window:
     """Bennett's estimate or, with no reverse work, Jarzynski's."""
-    figures, terms = _jarzynski(forward, "jarzynski_forward", 1)
+    metrics, terms = _jarzynski(forward, "jarzynski_forward", 1)
     if reverse is None:
-        doubts = _doubts_of(terms, forward, "forward")
+        warnings = _warnings_of(terms, forward, "forward")
         if _dominated(forward):
-            doubts.append(
+            warnings.append(
                 "A few low work values dominate Jarzynski's average, so it is probably too high, "
                 "and its error bar too small. Add the reverse work, or switch more slowly."
             )
-        ours = {"delta_f_kt": figures["jarzynski_forward_kt"], "stderr_kt": error_of_sum(terms)}
-        return Window(ours | figures, doubts, [terms])
+        ours = {"delta_f_kt": metrics["jarzynski_forward_kt"], "stderr_kt": error_of_sum(terms)}
+        return Window(ours | metrics, warnings, [terms])
 
-    figures |= _jarzynski(reverse, "jarzynski_reverse", -1)[0]
+    metrics |= _jarzynski(reverse, "jarzynski_reverse", -1)[0]
     delta_f, first, second = _bennett(forward, reverse)
     both = [_terms(first, -1), _terms(second, 1)]
     stderr = math.hypot(*map(error_of_sum, both))
-    doubts = []
+    warnings = []
     for name, terms, own, other in zip(
         ("forward", "reverse"), both, (forward, reverse), (reverse, forward), strict=True
     ):
         # Removing a hard core takes no work, ever, and inserting it gives all of the error.
         if own.min() < own.max() or np.isfinite(other).all():
-            doubts += _doubts_of(terms, own, name)
+            warnings += _warnings_of(terms, own, name)
     crossing = float(first.sum() + second.sum()) / 2
     overlap = crossing * (1 / len(first) + 1 / len(second))
-    if crossing < _FEW / 2 or (stderr > 0.5 and not doubts):
-        doubts.append(
+    if crossing < _FEW / 2 or (stderr > 0.5 and not warnings):
+        warnings.append(
             f"The forward and the reverse work hardly overlap ({overlap:.2g}, or about "
             f"{crossing:.0f} rows). Add windows, or switch more slowly. If the reverse work was "
             "negated, give it as it was done."
@@ -58,15 +58,15 @@ def analyse(forward: Array, reverse: Array | None = None) -> Window:
     else:
         slope, error = crooks_slope(forward, reverse, delta_f)
         error *= max(1.0, stderr / math.hypot(*map(np.linalg.norm, both), 1e-300))
-        figures |= {"crooks_slope": slope, "crooks_slope_stderr": error}
+        metrics |= {"crooks_slope": slope, "crooks_slope_stderr": error}
         if abs(slope - 1) > 4 * error + 0.03:
-            doubts.append(
+            warnings.append(
                 f"The slope of the Crooks plot is {slope:.2f} ± {error:.2f}, not 1. Check the "
                 "units, the temperature, the sign of the reverse work, and that each run began at "
                 "equilibrium."
             )
     ours = {"delta_f_kt": delta_f, "stderr_kt": stderr, "overlap": overlap}
-    return Window(ours | figures, doubts, both)
+    return Window(ours | metrics, warnings, both)
 
 
 def summed_error(windows: list[Window]) -> float:
@@ -145,9 +145,9 @@ def _bisected(forward: Array, reverse: Array) -> float:
 def _dominated(work: Array) -> bool:
     import torch
 
-    from driftwork.metrics.evidence import weight_doubts
+    from driftwork.metrics.evidence import weight_warnings
 
-    return bool(weight_doubts(torch.tensor(-work)))
+    return bool(weight_warnings(torch.tensor(-work)))
 
 
 def _sigmoid(x: Array) -> Array:
@@ -160,7 +160,7 @@ def _terms(weight: Array, sign: int) -> Array:
     return weight * (sign / weight.sum()) - sign / len(weight)
 
 
-def _doubts_of(terms: Array, work: Array, name: str) -> list[str]:
+def _warnings_of(terms: Array, work: Array, name: str) -> list[str]:
     if work.min() == work.max():
         return [f"All the {name} work values are the same, so they give no error bar."]
     count = len(terms) * float(np.linalg.norm(terms) / (error_of_sum(terms) or 1)) ** 2

@@ -19,7 +19,7 @@ class ControlNetwork(nn.Module):
     Args:
         depth: Hidden layers.
         linear: Add a(t) ⊙ x, which a narrow MLP cannot supply in many dimensions.
-        gated: Add b(t) ⊙ s(x), if the hint has a second `dim` columns that hold s.
+        gated: Add b(t) ⊙ s(x), if the feature has a second `dim` columns that hold s.
     """
 
     frequencies: Tensor
@@ -46,27 +46,27 @@ class ControlNetwork(nn.Module):
         self._weights = [each for layer in layers for each in layer.parameters()]
 
     def on_grid(
-        self, times: Tensor, hint: Callable[[int, Tensor], Tensor] | None = None
+        self, times: Tensor, feature: Callable[[int, Tensor], Tensor] | None = None
     ) -> Control:
-        """The control at `times (K,)` in [0, 1]. The hint's first `dim` columns are added to it."""
+        """The control at `times (K,)` in [0, 1]. Its feature's first `dim` columns are added."""
         phase = times.unsqueeze(-1) * self.frequencies
         embedding = self.activation(self.time(torch.cat([phase.sin(), phase.cos()], -1)))
         table = torch.cat([head(embedding) for head in filter(None, [self.shift, self.gates])], -1)
 
         # Mixed precision wraps `forward`, which the compiled loops would pass by.
         fused = None if "forward" in vars(self) else self._fused
-        return Control(table, self, self._weights, hint, fused)
+        return Control(table, self, self._weights, feature, fused)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile the loops that call it, and not the network alone."""
         self._fused = Fused(self._field, self._weights)
 
-    def forward(self, row: Tensor, x: Tensor, hint: Tensor | None) -> Tensor:
+    def forward(self, row: Tensor, x: Tensor, feature: Tensor | None) -> Tensor:
         """u, from a row of the table that `on_grid` makes."""
-        return self._field(self._weights, row, x, hint)
+        return self._field(self._weights, row, x, feature)
 
     def _field(
-        self, weights: Sequence[Tensor], row: Tensor, x: Tensor, hint: Tensor | None
+        self, weights: Sequence[Tensor], row: Tensor, x: Tensor, feature: Tensor | None
     ) -> Tensor:
         first, *layers = weights
         width, dim = first.shape
@@ -81,7 +81,7 @@ class ControlNetwork(nn.Module):
             )
         if self.linear:
             h = h.addcmul(row[..., width : width + dim], x)
-        if hint is None:
+        if feature is None:
             return h
-        h = h + hint[..., :dim]
-        return h.addcmul(row[..., -dim:], hint[..., dim:]) if hint.shape[-1] > dim else h
+        h = h + feature[..., :dim]
+        return h.addcmul(row[..., -dim:], feature[..., dim:]) if feature.shape[-1] > dim else h

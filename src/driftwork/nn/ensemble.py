@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class Ensemble(nn.Module):
+class MLPEnsemble(nn.Module):
     """`copies` ReLU networks, from `(n, sizes[0])` to `(copies, n, sizes[-1])`.
 
     At these sizes a call costs more than its arithmetic, so each layer is one batched product.
@@ -47,5 +47,5 @@ class Ensemble(nn.Module):
             each.mul_(factor)
 
     @torch.no_grad()
-    def move_towards(self, other: "Ensemble", share: float) -> None:
+    def move_towards(self, other: "MLPEnsemble", share: float) -> None:
         torch._foreach_lerp_(self.tensors(), other.tensors(), share)

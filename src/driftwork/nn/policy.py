@@ -56,7 +56,7 @@ class Normaliser(nn.Module):
         self.factor.copy_(torch.where(self.variance > 0, self.variance.rsqrt(), 0))
 
 
-class Table(nn.Module):
+class QTable(nn.Module):
     """A value for each state and action. It has the shape of an ensemble of one."""
 
     values: Tensor

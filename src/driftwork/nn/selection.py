@@ -13,7 +13,7 @@ from driftwork.nn.average import update_average
 
 
 @dataclass
-class Record:
+class BestCheck:
     """`gain_*` are of the last check that improved by enough to go on for."""
 
     initial: Tensor | None = None
@@ -37,7 +37,7 @@ class Selection(nn.Module):
 
     def __init__(self, network: nn.Module, patience: int | None, tolerance: float) -> None:
         super().__init__()
-        self.patience, self.tolerance, self.record = patience, tolerance, Record()
+        self.patience, self.tolerance, self.record = patience, tolerance, BestCheck()
         self.average, self.best = (
             copy.deepcopy(network).requires_grad_(False).eval() for _ in range(2)
         )
@@ -49,7 +49,7 @@ class Selection(nn.Module):
     def begin(self, losses: Tensor) -> None:
         """Note the loss of each held-out row before any training."""
         mean = float(losses[0].mean())
-        self.record = Record(losses[0].cpu(), mean, mean, gain_loss=mean, due=10)
+        self.record = BestCheck(losses[0].cpu(), mean, mean, gain_loss=mean, due=10)
 
     @torch.no_grad()
     def update(self, network: nn.Module, step: int, losses: Callable[[nn.Module], Tensor]) -> None:
@@ -86,4 +86,4 @@ class Selection(nn.Module):
         return asdict(self.record)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.record = Record(**state)
+        self.record = BestCheck(**state)

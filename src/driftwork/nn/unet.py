@@ -28,9 +28,9 @@ class UNet(nn.Module):
         self.first = nn.Conv2d(folded, width, 3, padding=1)
         # Unlike photographs, small scientific images are seldom the same everywhere.
         self.place = nn.Parameter(torch.zeros(width, *size))
-        self.down = nn.ModuleList(map(_Block, [width, *widths], widths))
-        self.middle = _Block(widths[-1], widths[-1])
-        self.up = nn.ModuleList(map(_Block, map(int.__add__, widths, widths[1:]), widths))
+        self.down = nn.ModuleList(map(_ResidualBlock, [width, *widths], widths))
+        self.middle = _ResidualBlock(widths[-1], widths[-1])
+        self.up = nn.ModuleList(map(_ResidualBlock, map(int.__add__, widths, widths[1:]), widths))
         self.last = nn.Conv2d(width, folded, 3, padding=1)
         for parameter in self.last.parameters():
             nn.init.zeros_(parameter)
@@ -52,7 +52,7 @@ class UNet(nn.Module):
         ]
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, before: int, after: int) -> None:
         super().__init__()
         self.enter = nn.Identity() if before == after else nn.Conv2d(before, after, 1)

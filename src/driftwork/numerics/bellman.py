@@ -9,10 +9,9 @@ from driftwork.core.environment import Outcomes
 from driftwork.core.method import SILENT, Monitor
 
 # α. A tensor is positive, and is not read from its device.
-Heat = Tensor | float
 
 
-def soft_maximum(q: Tensor, temperature: Heat) -> Tensor:
+def soft_maximum(q: Tensor, temperature: Tensor | float) -> Tensor:
     """α log Σ exp(Q / α) over the last axis; at α = 0, the maximum."""
     top = q.amax(-1, keepdim=True)
     if isinstance(temperature, Tensor) or temperature:
@@ -20,7 +19,7 @@ def soft_maximum(q: Tensor, temperature: Heat) -> Tensor:
     return top.squeeze(-1)
 
 
-def soft_policy(q: Tensor, temperature: Heat) -> Tensor:
+def soft_policy(q: Tensor, temperature: Tensor | float) -> Tensor:
     """The probabilities ∝ exp(Q / α); at α = 0, shared equally among the best actions."""
     gap = q - q.amax(-1, keepdim=True)
     warm = isinstance(temperature, Tensor) or temperature

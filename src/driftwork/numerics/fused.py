@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# u from the weights, rows of the time table, points and hints.
+# u from the weights, rows of the time table, points and features.
 PureField = Callable[[Sequence[Tensor], Tensor, Tensor, Tensor | None], Tensor]
 # Steps in a stride, and points in a piece of the gradient pass.
 STRIDE, PIECE = 10, 8192
@@ -61,13 +61,13 @@ def _pull(
     rows: Tensor,
     v: Tensor,
     x: Tensor,
-    hints: Tensor | None,
+    features: Tensor | None,
     means: Tensor,
     after: Tensor,
     cotangent: Tensor,
 ) -> tuple[Tensor, list[Tensor]]:
     def total(rows: Tensor, weights: list[Tensor]) -> Tensor:
-        u = field(weights, rows, x, hints)
+        u = field(weights, rows, x, features)
         return (u * ((v * u.detach() - (after - means)) * cotangent)).sum()
 
     return torch.func.grad(total, (0, 1))(rows, weights)

@@ -51,12 +51,12 @@ class Gaussians:
         offset = torch.addcmul(self._rotate(u), self.mean, sin, value=-1)
         variance = torch.addcmul(cos.square(), self.variance, sin.square())
         pull = offset / variance
-        turn = torch.addcmul(self.mean, (self.variance - 1) * sin, pull)
-        if len(turn) > 1:
+        v = torch.addcmul(self.mean, (self.variance - 1) * sin, pull)
+        if len(v) > 1:
             joint = self.log_weight - ((offset * pull).sum(1) + variance.log().sum(1)) / 2
-            turn = turn * shares(joint).unsqueeze(1)
-        turn = turn.flatten(0, 1).T
-        return (turn if self.axes is None else turn @ self.axes.flatten(0, 1)) * cos.unsqueeze(-1)
+            v = v * shares(joint).unsqueeze(1)
+        v = v.flatten(0, 1).T
+        return (v if self.axes is None else v @ self.axes.flatten(0, 1)) * cos.unsqueeze(-1)
 
     def _rotate(self, x: Tensor) -> Tensor:
         turned = x.T if self.axes is None else self.axes.flatten(0, 1) @ x.T

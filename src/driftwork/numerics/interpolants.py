@@ -22,21 +22,21 @@ QUARTER = math.pi / 2
 
 @dataclass(frozen=True)
 class Prediction:
-    """The value `turn` of a field at a point `u` of unit radius, in each of its forms."""
+    """The value `v` of a field at a point `u` of unit radius, in each of its forms."""
 
     angle: Tensor
     u: Tensor
-    turn: Tensor
+    v: Tensor
 
     @property
     def denoiser(self) -> Tensor:
         """E[x₁ | u]."""
-        return self.angle.sin() * self.u + self.angle.cos() * self.turn
+        return self.angle.sin() * self.u + self.angle.cos() * self.v
 
     @property
     def noise(self) -> Tensor:
         """E[x₀ | u]."""
-        return self.angle.cos() * self.u - self.angle.sin() * self.turn
+        return self.angle.cos() * self.u - self.angle.sin() * self.v
 
 
 class Interpolant(ABC):
@@ -121,10 +121,8 @@ class Noisy(Interpolant):
         u = (t * end + (1 - t) * (start + t * spare)) / radius
         velocity = end - start + (1 - 2 * t) * spare
         # The velocity less the growth of the radius, for each unit of angle.
-        turn = (radius * velocity - (alpha * rise + sigma * fall) * u) / (
-            sigma * rise - alpha * fall
-        )
-        return Prediction(self.angle(t), u, turn)
+        v = (radius * velocity - (alpha * rise + sigma * fall) * u) / (sigma * rise - alpha * fall)
+        return Prediction(self.angle(t), u, v)
 
 
 class VariancePreserving(Interpolant):

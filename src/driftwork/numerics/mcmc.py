@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from driftwork.core.random import normal, uniform
-from driftwork.numerics.mixture import Coins, Mixture
+from driftwork.numerics.mixture import Bernoulli, Mixture
 
 ExactKind = Literal["hmc", "mala"]
-Kind = Literal["hmc", "mala", "langevin"]
+KernelName = Literal["hmc", "mala", "langevin"]
 
 _ACCEPTANCE = {"hmc": 0.7, "mala": 0.57, "langevin": 0.995}
 _MAX_LEAPS = 12
@@ -63,17 +63,17 @@ class Kernel:
     funnel or a bend. Without, the points are cut into `k` equal blocks.
     """
 
-    kind: Kind
+    kind: KernelName
     scale: Tensor
     step_size: Tensor
     regions: Mixture | None = None
 
     @staticmethod
     def shaped_like(
-        reference: Mixture, kind: Kind, like: Tensor, step_size: Tensor | None = None
+        reference: Mixture, kind: KernelName, like: Tensor, step_size: Tensor | None = None
     ) -> "Kernel":
         """A kernel for a target that `reference` resembles."""
-        if isinstance(reference, Coins):
+        if isinstance(reference, Bernoulli):
             return Gibbs(
                 kind, reference.scale.to(like), like.new_ones(1), colours=reference.colours
             )

@@ -122,16 +122,16 @@ class Mixture:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coins(Mixture):
+class Bernoulli(Mixture):
     """The reference for spins: fair coins. `colours` are those of the target."""
 
     colours: Tensor
 
     @staticmethod
-    def like(target: Target) -> "Coins":
+    def like(target: Target) -> "Bernoulli":
         assert target.colours is not None
         normal = Mixture.diagonal(target.origin(), target.origin() + 1)
-        return Coins(normal.log_weight, normal.mean, normal.scale, colours=target.colours)
+        return Bernoulli(normal.log_weight, normal.mean, normal.scale, colours=target.colours)
 
     def sample(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
         return (uniform((n, len(self.colours)), like, generator) < 0.5).to(like) * 2 - 1

@@ -59,9 +59,9 @@ class Control:
 
     Attributes:
         table: One row for each step.
-        field: u from rows of the table, points and hints; it broadcasts like a drift.
+        field: u from rows of the table, points and features; it broadcasts like a drift.
         parameters: What `field` depends on, besides the table.
-        hint: A fixed function of the step and the point, such as the target's score.
+        feature: A fixed function of the step and the point, such as the target's score.
             It is computed once for each point of a path.
         fused: The field again, in compiled loops.
     """
@@ -69,13 +69,13 @@ class Control:
     table: Tensor
     field: Callable[[Tensor, Tensor, Tensor | None], Tensor]
     parameters: Sequence[Tensor] = ()
-    hint: Callable[[int, Tensor], Tensor] | None = None
+    feature: Callable[[int, Tensor], Tensor] | None = None
     fused: Fused | None = None
 
 
 @dataclass(frozen=True)
 class Paths:
-    """End points and log dP⁰/dPᵘ; if kept, also `states (K + 1, n, d)` and `hints (K, n, ...)`.
+    """End points and log dP⁰/dPᵘ; if kept, also `states (K + 1, n, d)` and `features (K, n, ...)`.
 
     The `kicks` are kept where the states do not show them.
     """
@@ -83,7 +83,7 @@ class Paths:
     end: Tensor
     log_ratio: Tensor
     states: Tensor | None = None
-    hints: Tensor | None = None
+    features: Tensor | None = None
     kicks: Tensor | None = None
 
 
@@ -95,20 +95,20 @@ def simulate(
     keep: bool = False,
 ) -> Paths:
     """Run the steered chain. Differentiable through the paths, unless they are kept."""
-    if keep and control.fused and not (control.hint or process.drift or process.advance):
+    if keep and control.fused and not (control.feature or process.drift or process.advance):
         return _in_strides(process, control.table, control.fused, start, generator)
     steps = len(process.variance)
     states = start.new_empty(steps + 1, *start.shape) if keep else None
-    hints, kicks = [], []
+    features, kicks = [], []
     x, cost = start, start.new_zeros(())
     with torch.set_grad_enabled(torch.is_grad_enabled() and not keep):
         for k, (row, v) in enumerate(zip(control.table, process.variances, strict=True)):
-            hint = control.hint(k, x) if control.hint else None
+            feature = control.feature(k, x) if control.feature else None
             if states is not None:
                 states[k] = x
-            if keep and hint is not None:
-                hints.append(hint)
-            u = control.field(row, x, hint)
+            if keep and feature is not None:
+                features.append(feature)
+            u = control.field(row, x, feature)
             # The step in units of √v, taken in two halves: the cost needs the first.
             half = normal(u.shape, x, generator).add_(u, alpha=v**0.5 / 2)
             cost = cost.addcmul(u, half, value=v**0.5)
@@ -120,7 +120,10 @@ def simulate(
     if states is not None:
         states[steps] = x
     return Paths(
-        x, -cost.sum(-1), states, *(torch.stack(each) if each else None for each in (hints, kicks))
+        x,
+        -cost.sum(-1),
+        states,
+        *(torch.stack(each) if each else None for each in (features, kicks)),
     )
 
 
@@ -181,19 +184,21 @@ def bridge_states(
     return states
 
 
-def hints_along(control: Control, states: Tensor) -> Tensor | None:
-    hint = control.hint
-    return torch.stack([hint(k, x) for k, x in enumerate(states)]) if hint else None
+def features_along(control: Control, states: Tensor) -> Tensor | None:
+    feature = control.feature
+    return torch.stack([feature(k, x) for k, x in enumerate(states)]) if feature else None
 
 
 @torch.no_grad()
-def along(process: Process, control: Control, states: Tensor, hints: Tensor | None = None) -> Paths:
+def along(
+    process: Process, control: Control, states: Tensor, features: Tensor | None = None
+) -> Paths:
     """Given paths, with their ratio under `control`."""
-    hints = hints_along(control, states[:-1]) if hints is None else hints
+    features = features_along(control, states[:-1]) if features is None else features
     log_ratio = states.new_zeros(states.shape[1])
-    for u, noise, v in _pieces(process, control.field, control.table, states, hints):
+    for u, noise, v in _pieces(process, control.field, control.table, states, features):
         log_ratio -= (u * noise.addcmul_(v, u, value=0.5)).sum((0, 2))
-    return Paths(states[-1], log_ratio, states, hints)
+    return Paths(states[-1], log_ratio, states, features)
 
 
 def differentiable_log_ratio(process: Process, control: Control, paths: Paths) -> Tensor:
@@ -212,7 +217,7 @@ def _pieces(
     field: Callable[[Tensor, Tensor, Tensor | None], Tensor],
     table: Tensor,
     states: Tensor,
-    hints: Tensor | None,
+    features: Tensor | None,
     kicks: Tensor | None = None,
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """For each run of steps: the control, the noise that it implies, and the step variances."""
@@ -220,7 +225,7 @@ def _pieces(
     for first in range(0, len(table), length):
         steps = slice(first, first + length)
         x, v = states[:-1][steps], process.variance[steps, None, None]
-        u = field(table[steps, None], x, None if hints is None else hints[steps])
+        u = field(table[steps, None], x, None if features is None else features[steps])
         kick = states[1:][steps] - process.passive_mean(steps, x) if kicks is None else kicks[steps]
         noise = kick.addcmul(v, u.detach(), value=-1)
         yield u, noise, v
@@ -242,7 +247,7 @@ class _Replay(torch.autograd.Function):
         weight = -cotangents[0].unsqueeze(-1)
         with torch.enable_grad():
             for u, noise, _ in _pieces(
-                process, control.field, inputs[0], paths.states, paths.hints, paths.kicks
+                process, control.field, inputs[0], paths.states, paths.features, paths.kicks
             ):
                 # The derivative of the log-ratio in u is minus the noise.
                 parts = torch.autograd.grad(u, inputs, noise.mul_(weight))
@@ -259,9 +264,9 @@ def _fused_gradients(
     length = even_length(len(table), max(1, PIECE // states.shape[1]))
     for first in range(0, len(table), length):
         steps = slice(first, first + length)
-        x, hints = states[:-1][steps], None if paths.hints is None else paths.hints[steps]
+        x, features = states[:-1][steps], None if paths.features is None else paths.features[steps]
         row, other = control.fused.pull(
-            table[steps, None], process.variance[steps, None, None], x, hints,
+            table[steps, None], process.variance[steps, None, None], x, features,
             process.passive_mean(steps, x), states[1:][steps], cotangent.unsqueeze(-1),
             whole=len(x) == length,
         )  # fmt: skip

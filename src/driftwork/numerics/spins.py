@@ -31,10 +31,10 @@ def annealed_spins(fields: Tensor, couplings: Tensor, n: int, generator: torch.G
                 spin.copy_(row @ spins > level).mul_(2).sub_(1)
 
     while beta < 1:
-        height = (spins * (h + j @ spins / 2)).sum(0).double()
-        change = weights.next_increment(height, 1 - beta, _KEEP)
+        log_prob = (spins * (h + j @ spins / 2)).sum(0).double()
+        change = weights.next_increment(log_prob, 1 - beta, _KEEP)
         beta = 1.0 if change == 1 - beta else beta + change
-        spins = spins[:, weights.resample(change * height, n, generator)]
+        spins = spins[:, weights.resample(change * log_prob, n, generator)]
         sweep(2)
     sweep(_SWEEPS_AT_END)
     return spins.T[torch.randperm(n, generator=generator, device=h.device)].to(fields)

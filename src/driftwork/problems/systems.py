@@ -14,14 +14,14 @@ from driftwork.problems.system import System
 from driftwork.problems.user_code import describe, load_callable
 
 
-class Shipped:
+class ShippedSystem:
     """`log_probability` is that of the event, where it is known. It is for the evaluation."""
 
     system: Any
     log_probability: float | None = None
 
 
-class LinearQuadratic(Shipped):
+class LinearQuadratic(ShippedSystem):
     """A ring in which each coordinate is pushed by the next, and is to be brought to rest."""
 
     def __init__(
@@ -42,7 +42,7 @@ class LinearQuadratic(Shipped):
         )  # fmt: skip
 
 
-class DoubleWell(Shipped):
+class DoubleWell(ShippedSystem):
     """In the potential `barrier` (x² - 1)², from the left well to the right one."""
 
     def __init__(
@@ -61,7 +61,7 @@ class DoubleWell(Shipped):
         )  # fmt: skip
 
 
-class Brownian(Shipped):
+class Brownian(ShippedSystem):
     """Brownian motion from zero. The event is to end above `level`."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Brownian(Shipped):
         self.log_probability = float(torch.special.log_ndtr(height))
 
 
-class MullerBrown(Shipped):
+class MullerBrown(ShippedSystem):
     """Müller and Brown's (1979) surface, over 100: from its deepest well to the second deepest."""
 
     # A row for each bump: its height, the coefficients of dx², dx dy and dy², and its centre.
@@ -108,7 +108,7 @@ class MullerBrown(Shipped):
         )  # fmt: skip
 
 
-class Pendulum(Shipped):
+class Pendulum(ShippedSystem):
     """That of Gymnasium, in its units of reward: it hangs down, too weak to go straight up."""
 
     def __init__(
@@ -126,7 +126,7 @@ class Pendulum(Shipped):
         )  # fmt: skip
 
 
-class MountainCar(Shipped):
+class MountainCar(ShippedSystem):
     """That of Gymnasium, with time in its steps. The car stops at the flag, and then earns 100."""
 
     def __init__(
@@ -148,7 +148,7 @@ class MountainCar(Shipped):
         )  # fmt: skip
 
 
-class PythonSystem(Shipped):
+class PythonSystem(ShippedSystem):
     """The user's own: the system itself, or a function that makes it."""
 
     def __init__(

@@ -109,7 +109,7 @@ def table(groups: list[Group]) -> list[list[str]]:
     return rows
 
 
-def figures(groups: list[Group]) -> list[str]:
+def metrics(groups: list[Group]) -> list[str]:
     pairs = (pair for group in groups for each in group.summaries for pair in each.items())
     numbers = dict.fromkeys(key for key, value in pairs if type(value) in (int, float))
     return [key for key in numbers if key not in ("seed", "format_version")]

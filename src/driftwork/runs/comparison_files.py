@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from driftwork.io.atomic import replacing
-from driftwork.runs.comparison import Group, figures
+from driftwork.runs.comparison import Group, metrics
 from driftwork.runs.folder import Folder
 from driftwork.tasks.plotting import STYLE, panel_grid, read_curves, scale_to
 from driftwork.tasks.sample_files import write_file
@@ -19,7 +19,7 @@ def write_comparison(groups: list[Group], out: Path) -> list[Path]:
     Folder(out).make()
     columns: list[tuple[str, Any]] = [("label", [each.label for each in groups])]
     columns += [(key, [each.counts[key] for each in groups]) for key in groups[0].counts]
-    for name in figures(groups):
+    for name in metrics(groups):
         mean, deviation = np.array([each.spread(name) for each in groups], float).T
         columns += [(name, mean), (f"{name}_spread", deviation)]
     written = [out / "comparison.csv"]

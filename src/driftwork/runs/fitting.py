@@ -17,6 +17,7 @@ from driftwork.runs.trackers import CsvFile, Tracker
 from driftwork.tasks.task import Findings
 from driftwork.tasks.wording import ESTIMATES
 from driftwork.training.checkpoints import load_to_resume
+from driftwork.training.migrations import FORMAT_VERSION
 from driftwork.training.signals import StopRequest
 
 
@@ -56,6 +57,7 @@ def fit(
     # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
     folder.write_summary(summary_of(folder, parts, "interrupted", notes))
     folder.write_config(stored)
+    folder.write_record(folder.record() | {"format_version": FORMAT_VERSION})
     for stale in (folder.report, folder.path / ESTIMATES):
         stale.unlink(missing_ok=True)
     trackers = [CsvFile(), *filter(None, [tracker])]

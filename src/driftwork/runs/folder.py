@@ -17,8 +17,8 @@ from driftwork.config import catalogue
 from driftwork.config.compose import Config
 from driftwork.core.errors import InputError
 from driftwork.io.atomic import PARTIALS, write_json, write_text
+from driftwork.training.migrations import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 _PACKAGES = ("driftwork", "torch", "lightning", "hydra-core", "numpy")
 
 
@@ -100,10 +100,10 @@ class Folder:
                 problem += "to go on with a sweep"
             raise InputError(f"{self.path} is not a run: {problem}.")
         record = self._read("run.json", json.loads)
-        if record.get("format_version") != FORMAT_VERSION:
+        if record.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{self.path} has format version {record.get('format_version')}, and this "
-                f"driftwork reads version {FORMAT_VERSION}. Upgrade driftwork."
+                f"driftwork reads versions up to {FORMAT_VERSION}. Upgrade driftwork."
             )
         return record
 

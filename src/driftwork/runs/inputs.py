@@ -81,7 +81,7 @@ def reconnect(
         require_known(key, replaceable or ["trust"])
         assign(config, key, value)
     changes, kind = [], catalogue.problem_kind(config)
-    needed = catalogue.own_case(config) or catalogue.problem_kinds()[kind].get("always_needed")
+    needed = catalogue.own_task(config) or catalogue.problem_kinds()[kind].get("always_needed")
     spared = not (whole or needed)
     if not spared and (missing := hidden_keywords(config)):
         raise InputError(

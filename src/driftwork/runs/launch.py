@@ -37,7 +37,7 @@ def start(config: Config, quiet: bool) -> Run:
             return _follow(ranks, parts)
         tracker = factory(config, "logger")()
         stored, files = inputs.storable(config), inputs.digests(config)
-        fingerprint = parts.case.fingerprint()
+        fingerprint = parts.task.fingerprint()
         if parts.settings.out is None:
             folder = Folder.fresh("-".join(parts.choices.values()))
         else:
@@ -131,7 +131,7 @@ def _require_same(
     edited = provenance.edited(folder, parts.config) if _is_fitted_to_code(folder) else []
     if different:
         reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
-    elif tables or not parts.case.matches(folder.fingerprint()):
+    elif tables or not parts.task.matches(folder.fingerprint()):
         reason = (
             f"{new[[*changed, *data][0]] if changed or data else 'the problem'} has changed since"
         )

@@ -25,7 +25,7 @@ from driftwork.io.reading import Reading
 from driftwork.problems.user_code import load_callable
 from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import teacher_of
-from driftwork.tasks.task import Case, Setup
+from driftwork.tasks.task import Setup, Task
 from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
@@ -50,7 +50,7 @@ class Parts:
     settings: Settings
     hardware: Hardware
     device: torch.device
-    case: Case
+    task: Task
     method: Method
     place: Place
 
@@ -72,7 +72,7 @@ class Parts:
         makers = [factory(config, group) for group in catalogue.problem_groups(config)]
         make_problem = makers[0] if len(makers) == 1 else lambda: [make() for make in makers]
         make_method = factory(config, "model")
-        make_case = get_class(catalogue.case_of(config))
+        make_task = get_class(catalogue.task_of(config))
         teacher = teacher_of(config)
         stored = teacher.fingerprint() if teacher and not stored else stored
         dtype = {None: None, 32: torch.float32, 64: torch.float64}[hardware.bits]
@@ -96,15 +96,15 @@ class Parts:
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]), memory_advice(what_to_lower(config)):
             torch.default_generator.manual_seed(0)
-            case = make_case(Setup(make_problem, taker, device, dtype, stored, whole))
-            if teacher and stored and not case.matches(stored):
+            task = make_task(Setup(make_problem, taker, device, dtype, stored, whole))
+            if teacher and stored and not task.matches(stored):
                 raise InputError(f"The data are not those that {teacher.path} was trained on.")
-            loaded = _loaded(config, case, device, dtype or torch.float32)
+            loaded = _loaded(config, task, device, dtype or torch.float32)
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-            method = make_method(case.given, **loaded).to(device, dtype or torch.float32)
+            method = make_method(task.given, **loaded).to(device, dtype or torch.float32)
         if not isinstance(method, Solver) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
-        return Parts(config, settings, hardware, device, case, method, place)
+        return Parts(config, settings, hardware, device, task, method, place)
 
     @property
     def title(self) -> str:
@@ -126,7 +126,7 @@ class Parts:
         settings, hardware = self.settings, self.hardware
         return Job(
             self.method, self.device, settings.seed, settings.steps, folder.checkpoint,
-            settings.checkpoint_every, settings.log_every, monitor, stop, self.case.counters,
+            settings.checkpoint_every, settings.log_every, monitor, stop, self.task.counters,
             saved, hardware.mixed, hardware.compile, hardware.graphs, hardware.threads,
             factory(self.config, "optimizer") if "optimizer" in self.config else None,
         )  # fmt: skip
@@ -135,14 +135,14 @@ class Parts:
         return cpu_threads(self.hardware.threads, self.place.devices)
 
 
-def _loaded(config: Config, case: Case, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+def _loaded(config: Config, task: Task, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
     """What the model's options name: a function, a table, or the fitted method of another run."""
     loaded: dict[str, Any] = {}
     for name, mark in input_options(config, "model").items():
         value = config["model"][name]
         if mark is Input.RUN:
             run = Folder(value)
-            loaded[name] = factory(run.config(), "model")(case.given).to(device, dtype)
+            loaded[name] = factory(run.config(), "model")(task.given).to(device, dtype)
             _restore(loaded[name], load_checkpoint(run.checkpoint))
         elif mark is Input.TABLE:
             # polars is slow to import, and most runs do without it.

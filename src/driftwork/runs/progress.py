@@ -30,7 +30,7 @@ class RunMonitor(Monitor):
 
     def __init__(self, trackers: list[Tracker], stop: StopRequest, quiet: bool) -> None:
         self.trackers, self.stop, self.quiet = trackers, stop, quiet
-        self.figures, self.phase = "", ""
+        self.metrics, self.phase = "", ""
         self.started = self.printed = time.monotonic()
         self.bar = Progress(
             TextColumn("{task.description}"),
@@ -42,7 +42,7 @@ class RunMonitor(Monitor):
             transient=True,
             refresh_per_second=4,
         )
-        self.task = self.bar.add_task("", total=1.0 + 1e-9, figures="")
+        self.task = self.bar.add_task("", total=1.0 + 1e-9, metrics="")
         self.live = not quiet and sys.stderr.isatty()
 
     def __enter__(self) -> Self:
@@ -65,13 +65,13 @@ class RunMonitor(Monitor):
             self.stop.honour()
         new, self.phase, now = phase != self.phase, phase, time.monotonic()
         if values or new:
-            self.figures = "  ".join(
+            self.metrics = "  ".join(
                 f"{k} {v:.5g}" for k, v in (values or {}).items() if k in _SHOWN
             )
         if self.live:
-            self.bar.update(self.task, description=phase, completed=done, figures=self.figures)
+            self.bar.update(self.task, description=phase, completed=done, metrics=self.metrics)
         elif not self.quiet and (new or now - self.printed > _SECONDS_BETWEEN_LINES):
-            line = f"{now - self.started:6.1f} s  {phase} {done:.0%}  {self.figures}"
+            line = f"{now - self.started:6.1f} s  {phase} {done:.0%}  {self.metrics}"
             print(line.rstrip(), file=sys.stderr, flush=True)
             self.printed = now
 

@@ -16,12 +16,12 @@ from driftwork.config.hardware import Place
 from driftwork.config.settings import defining
 from driftwork.core.errors import InputError, Interrupted, RunError
 from driftwork.core.method import SILENT
-from driftwork.core.process_group import Team
+from driftwork.core.process_group import ProcessGroup
 from driftwork.runs import inputs
 from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.training.job import Job
-from driftwork.training.rendezvous import Crew
+from driftwork.training.rendezvous import Rendezvous
 from driftwork.training.signals import SIGNALS, StopRequest
 
 
@@ -31,42 +31,44 @@ class Ranks:
     def __init__(self, place: Place, meeting: str | None = None) -> None:
         """`meeting` is the folder through which rank 0 and the ranks that it started talk."""
         self.place, self.meeting = place, meeting
-        self.crew: Crew | None = None
+        self.rendezvous: Rendezvous | None = None
         self._started: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Self:
         if self.place.launcher:
-            self.crew = Crew.launched(self.place.launcher, self.place.rank, self.place.size)
+            self.rendezvous = Rendezvous.launched(
+                self.place.launcher, self.place.rank, self.place.size
+            )
         elif self.meeting:
             self._meet()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self.crew and error:
-            self.crew.end(error)
-        if self.crew and self.place.launcher:
-            self.crew.leave()
+        if self.rendezvous and error:
+            self.rendezvous.end(error)
+        if self.rendezvous and self.place.launcher:
+            self.rendezvous.leave()
         for process in self._started:
             # They hold nothing that is not saved.
             process.kill()
             process.communicate()
         if self.meeting and not self.place.rank:
-            self.crew = None
+            self.rendezvous = None
             shutil.rmtree(self.meeting, ignore_errors=True)
 
     def lead(self, parts: Parts, job: Job) -> None:
         if self.place.size == 1:
             return job.run()
-        fingerprint = parts.case.fingerprint()
+        fingerprint = parts.task.fingerprint()
         if not self.place.launcher:
             self._start(parts.config, fingerprint)
-        assert self.crew
-        self.crew.watch = lambda: self._watch(job.stop)
+        assert self.rendezvous
+        self.rendezvous.watch = lambda: self._watch(job.stop)
         # While the others start, and outside the time that is counted.
         import driftwork.training.trainer  # noqa: F401
 
-        self.crew.gather()
-        with self.crew.team(parts.device) as team:
+        self.rendezvous.gather()
+        with self.rendezvous.team(parts.device) as team:
             team.from_first([_shared(parts.config), fingerprint, job.saved])
             self._fit(job, team)
         return None
@@ -75,26 +77,26 @@ class Ranks:
         """Train beside rank 0, and wait until it has written the results."""
         import driftwork.training.trainer  # noqa: F401
 
-        assert self.crew
+        assert self.rendezvous
         with StopRequest() as stop, parts.threads():
-            self.crew.watch = stop.honour
-            if self.crew.gather():
-                with self.crew.team(parts.device) as team:
+            self.rendezvous.watch = stop.honour
+            if self.rendezvous.gather():
+                with self.rendezvous.team(parts.device) as team:
                     settings, fingerprint, saved = team.from_first(None)
                     own = _shared(parts.config)
                     different = [key for key in settings if settings[key] != own.get(key)]
-                    if different or not parts.case.matches(fingerprint):
+                    if different or not parts.task.matches(fingerprint):
                         what = different[0] if different else "the problem"
                         raise InputError(f"All ranks must be given the same, but {what} differs.")
                     self._fit(parts.job(Folder("."), SILENT, stop, saved), team)
-            self.crew.watch = lambda: None
-            return Folder(self.crew.folder())
+            self.rendezvous.watch = lambda: None
+            return Folder(self.rendezvous.folder())
 
     def finish(self, folder: Folder) -> None:
-        if self.crew:
-            self.crew.end(str(folder.path))
+        if self.rendezvous:
+            self.rendezvous.end(str(folder.path))
 
-    def _fit(self, job: Job, team: Team) -> None:
+    def _fit(self, job: Job, team: ProcessGroup) -> None:
         job.method.team = team
         if not self.place.launcher and not job.threads:
             job.threads = max(torch.get_num_threads() // self.place.size, 1)
@@ -102,7 +104,7 @@ class Ranks:
 
     def _meet(self) -> None:
         store = distributed.FileStore(f"{self.meeting}/store", -1)
-        self.crew = Crew(store, self.place.rank, self.place.size)
+        self.rendezvous = Rendezvous(store, self.place.rank, self.place.size)
 
     def _start(self, config: Config, fingerprint: dict[str, Any]) -> None:
         """Lightning would run the user's whole program again. These get the settings alone."""

@@ -9,7 +9,7 @@ import yaml
 
 from driftwork.io.atomic import write_text
 from driftwork.runs.folder import Folder
-from driftwork.tasks.task import Rows
+from driftwork.tasks.task import TableRows
 from driftwork.tasks.wording import result_rows
 
 _STYLE = """
@@ -25,7 +25,7 @@ pre{background:#f4f6f9;padding:1em}pre,.wide{overflow-x:auto}
 
 
 def write_report(
-    folder: Folder, title: str, caveat: str, plots: list[Path], tables: dict[str, Rows]
+    folder: Folder, title: str, caveat: str, plots: list[Path], tables: dict[str, TableRows]
 ) -> None:
     summary, config = folder.summary(), folder.config()
     if summary["status"] != "finished":

@@ -8,13 +8,14 @@ from driftwork.config.secrets import scrubbed
 from driftwork.core.method import Solver
 from driftwork.devices.gpu import memory_advice
 from driftwork.runs.destinations import RESULT_TABLES
-from driftwork.runs.folder import FORMAT_VERSION, Folder
+from driftwork.runs.folder import Folder
 from driftwork.runs.parts import Parts
 from driftwork.runs.report import write_report
 from driftwork.tasks.sample_files import write_file
 from driftwork.tasks.task import Findings
 from driftwork.tasks.wording import UNRELIABLE
 from driftwork.training.checkpoints import load_checkpoint
+from driftwork.training.migrations import FORMAT_VERSION
 
 
 def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -> dict[str, Any]:
@@ -34,13 +35,13 @@ def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -
     return {
         "status": status,
         **parts.choices,
-        **parts.case.facts,
+        **parts.task.facts,
         "seed": parts.settings.seed,
         "format_version": FORMAT_VERSION,
         "steps": saved.get("global_step", 0),
         **totals,
         "reliable": False,
-        "warnings": [scrubbed(each, parts.config) for each in warnings + parts.case.notes(totals)],
+        "warnings": [scrubbed(each, parts.config) for each in warnings + parts.task.notes(totals)],
     }
 
 
@@ -49,16 +50,18 @@ def write_results(
 ) -> list[Path]:
     """Evaluate the fitted method and write everything that follows. Returns the plots."""
     with memory_advice(f"Evaluate on fewer draws than {n:,} (eval_draws=, or n= for eval)"):
-        findings = parts.case.evaluate(parts.method, n, seed)
-    doubts = findings.doubts + ([] if status == "finished" else [f"The run is marked {status}."])
-    summary = summary_of(folder, parts, status, [UNRELIABLE + each for each in doubts] + notes)
+        findings = parts.task.evaluate(parts.method, n, seed)
+    warnings = findings.warnings + (
+        [] if status == "finished" else [f"The run is marked {status}."]
+    )
+    summary = summary_of(folder, parts, status, [UNRELIABLE + each for each in warnings] + notes)
     summary["warnings"] += findings.notes
     if findings.fingerprint:
         folder.write_fingerprint(findings.fingerprint)
     for name, columns in findings.files.items():
         assert name in RESULT_TABLES, "out= must know not to replace it"
         write_file(folder.path / name, {}, columns.items)
-    folder.write_summary(findings.figures | summary | {"reliable": not doubts})
+    folder.write_summary(findings.metrics | summary | {"reliable": not warnings})
     return write_pictures(folder, parts, findings)
 
 
@@ -67,5 +70,5 @@ def write_pictures(folder: Folder, parts: Parts, findings: Findings) -> list[Pat
     from driftwork.tasks.plotting import save_figures
 
     plots = save_figures(folder.plots, folder.metrics, findings.pictures)
-    write_report(folder, parts.title, parts.case.caveat, plots, findings.tables)
+    write_report(folder, parts.title, parts.task.caveat, plots, findings.tables)
     return plots

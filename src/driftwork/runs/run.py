@@ -27,7 +27,7 @@ from driftwork.runs.parts import Parts
 from driftwork.runs.results import write_results
 from driftwork.tasks.programs import FORMATS
 from driftwork.tasks.sample_files import ARRAYS, write_beside, write_points
-from driftwork.tasks.task import Case
+from driftwork.tasks.task import Task
 from driftwork.tasks.wording import ESTIMATES
 from driftwork.training.checkpoints import load_checkpoint
 
@@ -35,11 +35,11 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from pandas import DataFrame
 
-    from driftwork.tasks.agents.task import AgentCase
-    from driftwork.tasks.data.task import DataCase
-    from driftwork.tasks.densities.task import DensityCase
-    from driftwork.tasks.systems.task import ControlCase
-    from driftwork.tasks.transport.task import TransportCase
+    from driftwork.tasks.agents.task import AgentTask
+    from driftwork.tasks.data.task import DataTask
+    from driftwork.tasks.densities.task import DensityTask
+    from driftwork.tasks.systems.task import ControlTask
+    from driftwork.tasks.transport.task import TransportTask
 
 
 class Run:
@@ -87,7 +87,7 @@ class Run:
     @property
     def names(self) -> list[str]:
         """The names of the coordinates."""
-        return self._fitted().case.names
+        return self._fitted().task.names
 
     @property
     def model(self) -> Method:
@@ -108,7 +108,7 @@ class Run:
         seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
         with parts.threads():
             generator = stream(seed, "sample", device=parts.device)
-            return parts.case.draw(parts.method, n, generator, resample, options)
+            return parts.task.draw(parts.method, n, generator, resample, options)
 
     def sample(self, n: int, seed: int | None = None, **options: Any) -> Tensor:
         """`n` equally weighted draws, as a tensor `(n, ...)`. Text is given as codes."""
@@ -118,8 +118,8 @@ class Run:
         """A sampler's equally weighted draws by name, `(chain, draw, ...)`, as ArviZ takes them."""
         from driftwork.tasks.densities.netcdf import as_chains
 
-        case = cast("DensityCase", self._case_for("target", "posterior"))
-        return as_chains(case.variables(self.sample(n, seed, **options)))
+        task = cast("DensityTask", self._task_for("target", "posterior"))
+        return as_chains(task.variables(self.sample(n, seed, **options)))
 
     @property
     def estimates(self) -> "DataFrame":
@@ -134,7 +134,7 @@ class Run:
         """`n` draws of a model of data, with the user's column names and text."""
         from pandas import DataFrame
 
-        return DataFrame(dict(self._data_case("table").columns(self.draw(n, seed, **options))))
+        return DataFrame(dict(self._data_task("table").columns(self.draw(n, seed, **options))))
 
     @memory_advice("Score fewer rows at a time")
     def score(self, data: Any, seed: int = 0, out: Any = None, **options: Any) -> Tensor:
@@ -142,11 +142,11 @@ class Run:
 
         `out` is a file for them, and for the columns that the model does not use, such as ids.
         """
-        case, parts, data = self._data_case("score"), self._fitted(), held(data)
+        task, parts, data = self._data_task("score"), self._fitted(), held(data)
         path = out and self.destination(out, ARRAYS, data)
         with parts.threads():
             generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
-            values, records = case.score(parts.method, data, generator, options)
+            values, records = task.score(parts.method, data, generator, options)
         if path:
             arrays = {"log_prob": values.numpy()}
             write_beside(path, arrays, [*arrays.items()], records.others())
@@ -166,26 +166,26 @@ class Run:
 
         They start at t = 0 or, if `backward`, at t = 1. `out` is as in `score`.
         """
-        case, parts = cast("TransportCase", self._case_for("source", "transport")), self._fitted()
+        task, parts = cast("TransportTask", self._task_for("source", "transport")), self._fitted()
         seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
         points, backward = held(points), convert(backward, bool, "backward")
         path = out and self.destination(out, ARRAYS, points)
         with parts.threads():
             generator = stream(seed, "transport", device=parts.device)
-            x, records = case.transport(parts.method, points, time, backward, generator, options)
+            x, records = task.transport(parts.method, points, time, backward, generator, options)
         if path:
-            write_points(path, x.numpy(), case.names, records.others())
+            write_points(path, x.numpy(), task.names, records.others())
         return x
 
     def control(self, t: float, x: Any) -> Tensor:
         """The control of a run on a system, at one point or at a batch `(n, d)`."""
-        case = cast("ControlCase", self._case_for("system", "control"))
-        return case.at(self.model, "feedback", t, x)
+        task = cast("ControlTask", self._task_for("system", "control"))
+        return task.at(self.model, "feedback", t, x)
 
     def value(self, t: float, x: Any) -> Tensor:
         """The most reward that is still to be had from there; for an event, log of its chance."""
-        case = cast("ControlCase", self._case_for("system", "value"))
-        return case.at(self.model, "value", t, x)
+        task = cast("ControlTask", self._task_for("system", "value"))
+        return task.at(self.model, "value", t, x)
 
     def act(self, observations: Any, checkpoint: str | None = None) -> Any:
         """An agent's deterministic actions, in the environment's units.
@@ -193,21 +193,21 @@ class Run:
         It takes one observation or a batch, and gives a tensor for a tensor and otherwise NumPy.
         `checkpoint` is "last" or "best"; by default, the one that the summary reports.
         """
-        case = cast("AgentCase", self._case_for("env", "act"))
-        return case.act(self.model, observations, self._checkpoint(checkpoint))
+        task = cast("AgentTask", self._task_for("env", "act"))
+        return task.act(self.model, observations, self._checkpoint(checkpoint))
 
     def export(self, out: str | Path, checkpoint: str | None = None) -> Path:
         """Write an agent's policy, or a sampler, as a `.pt2` or `.pt` file for torch alone."""
         if "target" in self.config:
             if checkpoint:
                 raise InputError("checkpoint= is for an agent: a sampler has only its last.")
-            case = cast("DensityCase", self._case_for("target", "export"))
-            case.export(self.model, path := self.destination(out, FORMATS))
+            task = cast("DensityTask", self._task_for("target", "export"))
+            task.export(self.model, path := self.destination(out, FORMATS))
             return path
         from driftwork.tasks.agents.evaluation import policy_of
         from driftwork.tasks.agents.export import export_policy
 
-        self._case_for("env", "export")
+        self._task_for("env", "export")
         policy = policy_of(self.model, self._checkpoint(checkpoint))
         export_policy(policy, path := self.destination(out, FORMATS))
         return path
@@ -222,9 +222,9 @@ class Run:
         return path
 
     @property
-    def case(self) -> Case:
+    def task(self) -> Task:
         """The problem, as the run sees it."""
-        return self._fitted().case
+        return self._fitted().task
 
     def evaluate(self, n: int | None = None, seed: int | None = None) -> dict[str, Any]:
         """Evaluate again, rewrite the summary, plots and report, and return the summary."""
@@ -263,24 +263,24 @@ class Run:
                 raise
             config[error.group]["decimal"] = error.shown
             return self.rebuild(config, notes, whole, place)
-        if not parts.case.matches(stored):
+        if not parts.task.matches(stored):
             advice = "The problem's values have changed since training. Restore it, or train again."
             raise InputError(" ".join([*notes, advice]))
         for note in notes:
             warnings.warn(note, stacklevel=2)
         return parts
 
-    def _data_case(self, job: str) -> "DataCase":
-        return cast("DataCase", self._case_for("data", job))
+    def _data_task(self, job: str) -> "DataTask":
+        return cast("DataTask", self._task_for("data", job))
 
-    def _case_for(self, kind: str, job: str) -> Case:
+    def _task_for(self, kind: str, job: str) -> Task:
         own = catalogue.problem_kind(config := self._parts.config if self._parts else self.config)
         if own != kind:
             what = catalogue.problem_kinds()[own]["what"]
             raise InputError(f"{job} is for a run on {kind}=, and this one is on {what}.")
-        if catalogue.own_case(config):
+        if catalogue.own_task(config):
             raise InputError(f"model={config['model']['name']} has no {job}.")
-        return self.case
+        return self.task
 
     def _checkpoint(self, wanted: str | None) -> str:
         if wanted not in (None, "last", "best"):
@@ -290,7 +290,7 @@ class Run:
         return wanted or self._reported
 
     def _fitted(self, whole: bool = False) -> Parts:
-        if self._parts is None or (whole and not self._parts.case.whole):
+        if self._parts is None or (whole and not self._parts.task.whole):
             if not self.folder.checkpoint.exists():
                 raise InputError(f"{self.path} has no checkpoint. Resume the run first.")
             config, self._notes = self.reconnected(whole)

@@ -16,7 +16,7 @@ from driftwork.core.results import Draws
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Rows = list[list[str]]
+TableRows = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Findings:
         fingerprint: Takes the place of the run's, now that it is known where the problem matters.
     """
 
-    figures: dict[str, Any] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
-    tables: dict[str, Rows] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    tables: dict[str, TableRows] = field(default_factory=dict)
     pictures: Callable[[], dict[str, "Figure"]] = dict
     fingerprint: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Setup:
         return self.stored is None or self.stored.get("reads_sentinel", False)
 
 
-class Case(Protocol):
+class Task(Protocol):
     """A problem, checked and placed on a device. Its class takes a `Setup`.
 
     Attributes:

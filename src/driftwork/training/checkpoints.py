@@ -9,6 +9,7 @@ import torch
 
 from driftwork.core.errors import InputError
 from driftwork.io.atomic import partial_of, replacing
+from driftwork.training.migrations import FORMAT_VERSION, migrate
 
 _PREVIOUS = "previous.ckpt"
 
@@ -17,7 +18,7 @@ def save_checkpoint(content: dict[str, Any], path: Path, keep_previous: bool = F
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as file:
         try:
-            torch.save(content, file)
+            torch.save(content | {"format_version": FORMAT_VERSION}, file)
         except RuntimeError as error:
             # torch hides a failed write behind its own failure to close the archive.
             raise error.__context__ or error from None
@@ -61,4 +62,4 @@ def _load(path: Path, lazily: bool) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 raise zipfile.BadZipFile
-    return torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
+    return migrate(torch.load(path, map_location="cpu", weights_only=True, mmap=lazily))

@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.launcher import EAGER
 from driftwork.core.method import SILENT, Learner, Method, Monitor
-from driftwork.core.process_group import ALONE, Team
+from driftwork.core.process_group import ALONE, ProcessGroup
 from driftwork.core.random import seeded, stream
 from driftwork.training.epochs import Epoch
+from driftwork.training.migrations import FORMAT_VERSION, migrate
 
 _WARMUP, _DECAY = 20, 1000
 _BLOWN_UP, _PATIENCE = 1e5, 10
@@ -51,7 +52,7 @@ class MethodModule(LightningModule, Generic[Trained]):
         # Lightning calls no `teardown` after an exception.
         self._fitting.close()
         if self.trainer.world_size > 1 and self.method.team is ALONE:
-            self.method.team = Team.of_all_ranks()
+            self.method.team = ProcessGroup.of_all_ranks()
         if self.trainer.precision == "bf16-mixed":
             from driftwork.nn.precision import mixed
 
@@ -74,7 +75,11 @@ class MethodModule(LightningModule, Generic[Trained]):
                 method.load_state_dict(state)
             self._prepared = True
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["format_version"] = FORMAT_VERSION
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        migrate(checkpoint)
         self._prepared = True
 
     @contextlib.contextmanager
@@ -261,6 +266,7 @@ class LearnerModule(MethodModule[Learner]):
         self._stop_if_diverging(self.global_step)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
         checkpoint["first_loss"] = self._first_loss
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

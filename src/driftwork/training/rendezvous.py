@@ -22,13 +22,13 @@ import torch
 from torch import distributed
 
 from driftwork.core.errors import InputError, Interrupted, RunError
-from driftwork.core.process_group import Team
+from driftwork.core.process_group import ProcessGroup
 
 _ARRIVAL = datetime.timedelta(minutes=30)
 _runs = itertools.count()
 
 
-class Crew:
+class Rendezvous:
     """`watch` is called during every wait, and may raise to end it."""
 
     def __init__(self, store: distributed.Store, rank: int, size: int) -> None:
@@ -36,11 +36,11 @@ class Crew:
         self.watch: Callable[[], None] = lambda: None
 
     @staticmethod
-    def launched(launcher: str, rank: int, size: int) -> "Crew":
+    def launched(launcher: str, rank: int, size: int) -> "Rendezvous":
         """Under torchrun or srun. The store outlives a run, so each run has its own keys."""
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
         prefix = f"driftwork/{attempt}/{next(_runs)}"
-        return Crew(distributed.PrefixStore(prefix, _store(launcher, rank, size)), rank, size)
+        return Rendezvous(distributed.PrefixStore(prefix, _store(launcher, rank, size)), rank, size)
 
     def gather(self) -> bool:
         """Wait for all ranks. False if the run has ended well without them, with nothing to fit."""
@@ -53,7 +53,7 @@ class Crew:
         return not self._ended()
 
     @contextlib.contextmanager
-    def team(self, device: torch.device) -> Iterator[Team]:
+    def team(self, device: torch.device) -> Iterator[ProcessGroup]:
         """Once all have gathered. If one rank fails within, the others raise its error."""
         if distributed.is_initialized():
             raise InputError(
@@ -71,7 +71,7 @@ class Crew:
                 world_size=self.size,
                 timeout=_ARRIVAL,
             )
-            yield Team.of_all_ranks()
+            yield ProcessGroup.of_all_ranks()
         except BaseException as error:
             if device.type == "cuda" and distributed.group.WORLD:
                 # Closing it in good order would wait for a rank that may never come.

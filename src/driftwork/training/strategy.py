@@ -4,13 +4,13 @@ import torch
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from driftwork.core.process_group import Team
+from driftwork.core.process_group import ProcessGroup
 
 
 class JoinedDDP(DDPStrategy):
     """Lightning is told that each rank is a node with one device, however they are laid out."""
 
-    def __init__(self, team: Team, device: torch.device) -> None:
+    def __init__(self, team: ProcessGroup, device: torch.device) -> None:
         super().__init__(parallel_devices=[device], cluster_environment=_Joined(team.rank))
         self.team = team
 

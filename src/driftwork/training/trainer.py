@@ -55,7 +55,7 @@ def fit(job: "Job") -> None:
             precision="bf16-mixed" if job.mixed else None,
             max_steps=job.steps or 1,
             max_epochs=-1,
-            callbacks=[_Keeper(job, module)],
+            callbacks=[_Checkpointing(job, module)],
             # A plain environment: under SLURM, Lightning would requeue by itself.
             plugins=[_Files(job.saved), *[LightningEnvironment()] * (team.size == 1)],
             # No folder: under SLURM, Lightning would resume from any hpc_ckpt that it found there.
@@ -81,7 +81,7 @@ def _compile(job: "Job") -> None:
         network.compile()
 
 
-class _Keeper(Callback):
+class _Checkpointing(Callback):
     """Logs, saves and stops between steps, in that order, so that no row or update is lost."""
 
     def __init__(self, job: "Job", module: MethodModule) -> None:

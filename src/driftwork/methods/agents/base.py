@@ -14,7 +14,7 @@ from torch import Tensor
 from driftwork.core.environment import Environment, Simulator, episode_seed
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.options import Count, Fraction
-from driftwork.methods.agents.vector_env import Lanes
+from driftwork.methods.agents.vector_env import VectorEnv
 from driftwork.metrics.returns import SIMULATORS, play
 from driftwork.nn.policy import Policy
 
@@ -48,7 +48,7 @@ class Explorer(Agent):
         super().__init__()
         self.environment, self.spaces, self.discount = env, env.spaces, discount
         self.eval_every, self.eval_episodes = eval_every, eval_episodes
-        self.lanes, self.round = Lanes(env, envs), envs
+        self.vector_env, self.round = VectorEnv(env, envs), envs
         self.steps, self.best_step = 0, 0
         self.scores: list[list[float]] = []
         self.latest: dict[str, Tensor | float] = {}
@@ -77,18 +77,18 @@ class Explorer(Agent):
         """The soft Q at rows of observation and of action, in the units of the reward."""
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        self.lanes.start(generator.initial_seed())
+        self.vector_env.start(generator.initial_seed())
         self._plan(self.policy.like, generator)
 
     def advance(self, most: int, generator: torch.Generator) -> bool:
         # The count is 0 if the environment failed in a scoring, which is then still due.
         count = min(most, self.round - self.steps % self.round, self.score_at - self.steps)
         first = self.steps % self.round
-        self.lanes.step(range(first, first + count), self.team)
+        self.vector_env.step(range(first, first + count), self.team)
         self.steps += count
         if count and self.steps % self.round == 0:
             like = self.policy.like
-            self.learn(like.new_tensor(self.lanes.rows), self.team.own(generator))
+            self.learn(like.new_tensor(self.vector_env.rows), self.team.own(generator))
             self._plan(like, generator)
         if due := self.steps >= self.score_at:
             self._score()
@@ -96,13 +96,13 @@ class Explorer(Agent):
 
     def curves(self) -> dict[str, float]:
         curves = {name: float(value) for name, value in self.latest.items()}
-        if self.lanes.recent:
-            curves = {"training_return": statistics.fmean(self.lanes.recent), **curves}
+        if self.vector_env.recent:
+            curves = {"training_return": statistics.fmean(self.vector_env.recent), **curves}
         if self.scores and self.scores[-1][0] == self.steps:
             curves = {"return": self.scores[-1][1], **curves}
         return curves
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -110,21 +110,23 @@ class Explorer(Agent):
             "progress": [self.steps, self.best_step, self.score_at],
             "scores": [*self.scores],
             "latest": {name: float(value) for name, value in self.latest.items()},
-            "lanes": self.lanes.state(),
+            "vector_env": self.vector_env.state(),
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.steps, self.best_step, self.score_at = state["progress"]
         self.scores, self.latest = [*state["scores"]], dict(state["latest"])
-        self.lanes.load(state["lanes"])
+        self.vector_env.load(state["vector_env"])
 
     @torch.no_grad()
     def _plan(self, like: Tensor, generator: torch.Generator) -> None:
-        self.lanes.plan(self.explore(like.new_tensor(self.lanes.observations), generator))
+        self.vector_env.plan(self.explore(like.new_tensor(self.vector_env.observations), generator))
 
     def _score(self) -> None:
         """Play the same few episodes as before, on copies that training never touches."""
-        seeds = [episode_seed("validation", self.lanes.seed, i) for i in range(self.eval_episodes)]
+        seeds = [
+            episode_seed("validation", self.vector_env.seed, i) for i in range(self.eval_episodes)
+        ]
         own, found = slice(self.team.rank, None, self.team.size), np.zeros((2, len(seeds)))
         count = min(len(seeds[own]), SIMULATORS)
         self._judges = self._judges or [self.environment.simulator() for _ in range(count)]

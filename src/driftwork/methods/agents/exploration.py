@@ -35,10 +35,10 @@ class Holds:
         active: Whether each copy's latest action was a held one.
     """
 
-    def __init__(self, spaces: Spaces, lanes: int, share: float) -> None:
+    def __init__(self, spaces: Spaces, vector_env: int, share: float) -> None:
         self.spaces, self.share = spaces, share
-        self.active, self._left = [False] * lanes, [0] * lanes
-        self._held = [[0.0] * spaces.action_size] * lanes
+        self.active, self._left = [False] * vector_env, [0] * vector_env
+        self._held = [[0.0] * spaces.action_size] * vector_env
 
     def apply(
         self, actions: Tensor, episodes: list[int], steps: int, generator: torch.Generator
@@ -48,14 +48,14 @@ class Holds:
         # The lengths are even in their logarithm, and start often enough to fill that share.
         chance = share / (1 - share) * math.log(_LONGEST) / (_LONGEST - 1)
         draws = uniform((len(actions), 2), actions, generator).tolist()
-        for lane, (start, length) in enumerate(draws):
-            if (lane + episodes[lane]) % _ONE_EPISODE_IN:
-                self._left[lane] = 0
-            elif not self._left[lane] and start < chance:
-                self._left[lane] = math.ceil(_LONGEST**length)
-                self._held[lane] = self._bold(actions[:1], generator)[0].tolist()
-            self.active[lane] = self._left[lane] > 0
-            self._left[lane] -= self.active[lane]
+        for env_index, (start, length) in enumerate(draws):
+            if (env_index + episodes[env_index]) % _ONE_EPISODE_IN:
+                self._left[env_index] = 0
+            elif not self._left[env_index] and start < chance:
+                self._left[env_index] = math.ceil(_LONGEST**length)
+                self._held[env_index] = self._bold(actions[:1], generator)[0].tolist()
+            self.active[env_index] = self._left[env_index] > 0
+            self._left[env_index] -= self.active[env_index]
         if not any(self.active):
             return actions
         active = actions.new_tensor(self.active, dtype=torch.bool).unsqueeze(1)

@@ -17,12 +17,11 @@ from driftwork.core.options import Count, Natural, NonNegative, Positive, Rate, 
 from driftwork.devices.memory import require_memory
 from driftwork.methods.agents.base import Explorer
 from driftwork.methods.agents.exploration import Holds, uniform_actions
-from driftwork.methods.agents.replay import Batch, Replay
+from driftwork.methods.agents.replay import NStepBatch, Replay
 from driftwork.methods.agents.scales import ReturnScale, Temperature, entropy_goal
 from driftwork.methods.agents.vector_env import Transitions
-from driftwork.nn.ensemble import Ensemble
+from driftwork.nn.ensemble import MLPEnsemble
 from driftwork.nn.policy import Normaliser, Policy
-from driftwork.numerics.bellman import Heat
 
 _REFRESH = 100
 _BLOWN_UP = 1e12
@@ -75,7 +74,7 @@ class OffPolicy(Explorer):
         self.holds = Holds(spaces, self.round, holds)
         self.scale = ReturnScale(self.discount, [0.0] * self.round)
         goal = entropy_goal(spaces, entropy)
-        self.heat = Temperature(temperature, goal, goal if spaces.choices else spaces.action_size)
+        self.alpha = Temperature(temperature, goal, goal if spaces.choices else spaces.action_size)
         # A bonus whose mean is zero gives no reason to prolong an episode, or to end it.
         self.baseline = goal if centre_entropy and temperature is None else 0.0
         self.updated, self.unit, self._refreshed = 0, 1.0, 0
@@ -83,14 +82,14 @@ class OffPolicy(Explorer):
         size = 80 * wide * (width + batch_size) + 16 * wide * batch_size * updates * self.round
         require_memory(size + 64 * batch_size * (n_step or 1), "A model of these sizes")
 
-    def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> Ensemble:
+    def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> MLPEnsemble:
         """From the features and `extra` inputs to `outputs`, which start near zero."""
         sizes = [self.features.features + extra, *[self.width] * self.depth, outputs]
-        network = Ensemble(copies, sizes, layer_norm)
+        network = MLPEnsemble(copies, sizes, layer_norm)
         network.scale_output(0.1)
         return network
 
-    def build(self, critics: Ensemble, actor: Ensemble | None = None) -> None:
+    def build(self, critics: MLPEnsemble, actor: MLPEnsemble | None = None) -> None:
         """The policy follows the actor or, if there is none, the critics."""
         self.critics, self.targets = critics, copy.deepcopy(critics).requires_grad_(False)
         self._trained = [critics, actor] if actor else [critics]
@@ -101,7 +100,9 @@ class OffPolicy(Explorer):
         """Rows of action from the stochastic policy."""
 
     @abstractmethod
-    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
+    def update(
+        self, batch: NStepBatch, alpha: Tensor | float, generator: torch.Generator
+    ) -> dict[str, Tensor]:
         """One update, on features and on rewards over `unit`. It never waits for the device.
 
         Returns its curves. The temperature takes a step on their `entropy`, if they have one.
@@ -120,9 +121,9 @@ class OffPolicy(Explorer):
 
     @property
     def temperature(self) -> float:
-        return self.heat.value(self.unit) * self.unit
+        return self.alpha.value(self.unit) * self.unit
 
-    def q(self, critics: Ensemble, features: Tensor, actions: Tensor) -> Tensor:
+    def q(self, critics: MLPEnsemble, features: Tensor, actions: Tensor) -> Tensor:
         """Each critic's value of these rows of action: `(copies, n)`."""
         if self.spaces.choices:
             index = actions.long().expand(critics.copies, -1, -1)
@@ -137,11 +138,11 @@ class OffPolicy(Explorer):
             return uniform_actions(self.spaces, observations, generator)
         actions = self.behave(self.features(observations), generator)
         if self.holds.share and self.steps > 3 * self.warmup:
-            return self.holds.apply(actions, self.lanes.episodes, self.steps, generator)
+            return self.holds.apply(actions, self.vector_env.episodes, self.steps, generator)
         return actions
 
     def learn(self, rows: Tensor, generator: torch.Generator) -> None:
-        self.scale.observe(self.lanes.rows[:, -3], self.lanes.rows[:, -1])
+        self.scale.observe(self.vector_env.rows[:, -3], self.vector_env.rows[:, -1])
         if any(self.holds.active):
             # A held action says nothing of the policy, so no return over several steps enters it.
             Transitions.of(rows, self.spaces).first[self.holds.active] = 1
@@ -162,7 +163,7 @@ class OffPolicy(Explorer):
             reward=drawn.reward / self.unit,
         )
         # No temperature is a constant, on which an update may branch.
-        alpha, entropies = self.heat.value(self.unit) or 0, []
+        alpha, entropies = self.alpha.value(self.unit) or 0, []
         for batch in zip(*(each.split(self.batch_size) for each in drawn), strict=True):
             self.updated += 1
             curves = self.launcher.run(
@@ -176,10 +177,10 @@ class OffPolicy(Explorer):
             self.latest |= {k: v * self.unit if k == "q" else v for k, v in curves.items()}
             entropies += [curves["entropy"]] if "entropy" in curves else []
         for each in self.team.mean(torch.stack(entropies)).tolist() if entropies else []:
-            self.heat.tune(each)
+            self.alpha.tune(each)
         # The policy that is scored and exported averages about the last twentieth of the updates.
         share = min(20 * due / self.updated, 1) if self.average else 1
-        cast(Ensemble, self.policy.network).move_towards(self._trained[-1], share)
+        cast(MLPEnsemble, self.policy.network).move_towards(self._trained[-1], share)
         self.latest["temperature"] = self.temperature
 
     def descend(self, loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
@@ -194,7 +195,7 @@ class OffPolicy(Explorer):
         if not max(float(self.latest.get("critic_loss", 0)), largest**2) < _BLOWN_UP:
             raise RunError(f"Training diverged by step {self.steps}. Try a lower model.lr.")
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         untrained = (
             f"The first {self.warmup:,} steps (model.warmup) only gather data, so nothing has been "
             "trained yet. Raise steps."
@@ -203,7 +204,7 @@ class OffPolicy(Explorer):
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {
-            "updates": [self.updated, self.unit, self._refreshed, self.heat.tuned],
+            "updates": [self.updated, self.unit, self._refreshed, self.alpha.tuned],
             "scale": dataclasses.asdict(self.scale),
             "holds": self.holds.state(),
             "replay": self.replay.state(),
@@ -211,13 +212,15 @@ class OffPolicy(Explorer):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
-        self.updated, self.unit, self._refreshed, self.heat.tuned = state["updates"]
+        self.updated, self.unit, self._refreshed, self.alpha.tuned = state["updates"]
         self.scale = ReturnScale(**state["scale"])
         self.holds.load(state["holds"])
         self.replay.load(state["replay"])
 
-    def _step(self, generator: torch.Generator, alpha: Heat, *batch: Tensor) -> dict[str, Tensor]:
-        curves = self.update(Batch(*batch), alpha, generator)
+    def _step(
+        self, generator: torch.Generator, alpha: Tensor | float, *batch: Tensor
+    ) -> dict[str, Tensor]:
+        curves = self.update(NStepBatch(*batch), alpha, generator)
         self.targets.move_towards(self.critics, self.target_rate)
         return curves
 

@@ -12,7 +12,7 @@ from driftwork.methods.agents.vector_env import Transitions
 _USUAL_ROWS, _USUAL_NUMBERS = 1_000_000, 250_000_000
 
 
-class Batch(NamedTuple):
+class NStepBatch(NamedTuple):
     """The target of Q(observation, action) is reward + discount · V(successor).
 
     Attributes:
@@ -28,17 +28,17 @@ class Batch(NamedTuple):
 
 
 class Replay:
-    """Rows arrive a round at a time, so the one that follows a row is `lanes` further on.
+    """Rows arrive a round at a time, so the one that follows a row is `vector_env` further on.
 
     It is no buffer of a module, which several devices would overwrite with the first one's.
     """
 
-    def __init__(self, spaces: Spaces, capacity: int | None, lanes: int) -> None:
-        self.spaces, self.lanes = spaces, lanes
+    def __init__(self, spaces: Spaces, capacity: int | None, vector_env: int) -> None:
+        self.spaces, self.vector_env = spaces, vector_env
         self.added, self.has_ends = 0, False
         self.rows = torch.empty(0, Transitions.width(spaces))
         capacity = capacity or min(_USUAL_ROWS, _USUAL_NUMBERS // self.rows.shape[1])
-        self.capacity = max(capacity // lanes, 1) * lanes
+        self.capacity = max(capacity // vector_env, 1) * vector_env
         require_memory(8 * self.capacity * self.rows.shape[1], f"model.buffer={capacity}")
 
     def __len__(self) -> int:
@@ -49,22 +49,22 @@ class Replay:
             kept, self.rows = self.rows[: len(self)], rows.new_empty(self.capacity, rows.shape[1])
             self.rows[: len(kept)] = kept
         start = self.added % self.capacity
-        self.rows[start : start + self.lanes] = rows
-        self.added += self.lanes
+        self.rows[start : start + self.vector_env] = rows
+        self.added += self.vector_env
         self.has_ends = self.has_ends or bool(rows[:, -2].any())
 
     def latest(self, count: int) -> Transitions:
         index = torch.arange(self.added - min(count, len(self)), self.added) % self.capacity
         return Transitions.of(self.rows[index], self.spaces)
 
-    def draw(self, size: int, span: int, discount: float, generator: torch.Generator) -> Batch:
+    def draw(self, size: int, span: int, discount: float, generator: torch.Generator) -> NStepBatch:
         """Each return runs over `span` steps, or to the end of its episode or of the ring."""
         device = self.rows.device
         start = torch.randint(
             self.added - len(self), self.added, (size,), generator=generator, device=device
         )
         steps = torch.arange(span, device=device)
-        index = start.unsqueeze(1) + steps * self.lanes
+        index = start.unsqueeze(1) + steps * self.vector_env
         stored = index < self.added
         # What lies past the newest row may never have been written.
         index = index.clamp_(max=self.added - 1) % self.capacity
@@ -73,12 +73,14 @@ class Replay:
         weights, length = within * discount ** steps.to(reward.dtype), within.sum(1)
         opening, closing = (
             Transitions.of(self.rows.index_select(0, each), self.spaces)
-            for each in (index[:, 0], (start + (length - 1) * self.lanes) % self.capacity)
+            for each in (index[:, 0], (start + (length - 1) * self.vector_env) % self.capacity)
         )
         # An episode that was only cut short still has a future.
         future = discount ** length.to(reward.dtype) * (1 - closing.terminated)
         total, between = (weights * reward).sum(1), weights.sum(1) - 1
-        return Batch(opening.observation, opening.action, total, future, closing.successor, between)
+        return NStepBatch(
+            opening.observation, opening.action, total, future, closing.successor, between
+        )
 
     def state(self) -> dict[str, Any]:
         # A slice would be saved with all the room behind it.

@@ -13,9 +13,8 @@ from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal
 from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.off_policy import OffPolicy
-from driftwork.methods.agents.replay import Batch
-from driftwork.nn.ensemble import Ensemble
-from driftwork.numerics.bellman import Heat
+from driftwork.methods.agents.replay import NStepBatch
+from driftwork.nn.ensemble import MLPEnsemble
 
 _LOG_STD = (-10.0, 1.0)
 
@@ -39,8 +38,8 @@ class SAC(OffPolicy):
         self.twins, self.actor_every = twins, actor_every
         choices, size = self.spaces.choices, self.spaces.action_size
         # Choices start hot: a softmax that is sure and wrong has no gradient to bring it back.
-        self.heat.tuned = temperature_start or (0.5 if choices else 0.01)
-        self.heat.rate = temperature_lr
+        self.alpha.tuned = temperature_start or (0.5 if choices else 0.01)
+        self.alpha.rate = temperature_lr
         critics = self.network(2, 0 if choices else size, choices or 1, self.layer_norm)
         self.actor = self.network(1, 0, choices or 2 * size, layer_norm=False)
         self.build(critics, self.actor)
@@ -49,7 +48,9 @@ class SAC(OffPolicy):
     def variant(self) -> tuple[bool, bool]:
         return not self.updated % self.actor_every, self.replay.has_ends
 
-    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
+    def update(
+        self, batch: NStepBatch, alpha: Tensor | float, generator: torch.Generator
+    ) -> dict[str, Tensor]:
         critic_optimiser, actor_optimiser = self.optimisers
 
         with torch.no_grad():
@@ -76,7 +77,7 @@ class SAC(OffPolicy):
         return squashed_gaussian(outputs, generator)[0]
 
     def _outlook(
-        self, critics: Ensemble, features: Tensor, generator: torch.Generator
+        self, critics: MLPEnsemble, features: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """E[Q] under the policy, and its entropy: exact for choices, and otherwise by one draw."""
         outputs = self.actor(features).squeeze(0)

@@ -11,8 +11,8 @@ from driftwork.core.errors import InputError
 from driftwork.core.options import Probability
 from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.off_policy import OffPolicy
-from driftwork.methods.agents.replay import Batch
-from driftwork.numerics.bellman import Heat, soft_maximum, soft_policy
+from driftwork.methods.agents.replay import NStepBatch
+from driftwork.numerics.bellman import soft_maximum, soft_policy
 
 _HALVING = 500
 
@@ -32,7 +32,9 @@ class SoftQ(OffPolicy):
         self.epsilon = epsilon
         self.build(self.network(1, 0, self.spaces.choices, self.layer_norm))
 
-    def update(self, batch: Batch, alpha: Heat, generator: torch.Generator) -> dict[str, Tensor]:
+    def update(
+        self, batch: NStepBatch, alpha: Tensor | float, generator: torch.Generator
+    ) -> dict[str, Tensor]:
         with torch.no_grad():
             future = self.targets(batch.successor).squeeze(0)
             entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean()
@@ -45,5 +47,5 @@ class SoftQ(OffPolicy):
         return {"critic_loss": loss.detach(), "q": value.mean(), "entropy": entropy}
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
-        chances = soft_policy(self.critics(features).squeeze(0), self.heat.value(self.unit))
+        chances = soft_policy(self.critics(features).squeeze(0), self.alpha.value(self.unit))
         return choose(chances, generator, max(_HALVING / (_HALVING + self.updated), self.epsilon))

@@ -10,7 +10,7 @@ from driftwork.core.options import NonNegative, Positive, Probability
 from driftwork.methods.agents.base import Copies, Explorer
 from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.vector_env import Transitions
-from driftwork.nn.policy import Policy, Table
+from driftwork.nn.policy import Policy, QTable
 from driftwork.numerics.bellman import soft_maximum, soft_policy
 
 
@@ -35,7 +35,7 @@ class QLearning(Explorer):
     ) -> None:
         super().__init__(env, envs=envs, **shared)
         self._temperature, self.epsilon, self.halving = temperature, epsilon, halving
-        table = Table(env.spaces)
+        table = QTable(env.spaces)
         self.keep(Policy(env.spaces, nn.Identity(), table))
         self.register_buffer("visits", torch.zeros_like(table.values, dtype=torch.long))
 
@@ -44,8 +44,8 @@ class QLearning(Explorer):
         return self._temperature
 
     @property
-    def table(self) -> Table:
-        assert isinstance(self.policy.network, Table)
+    def table(self) -> QTable:
+        assert isinstance(self.policy.network, QTable)
         return self.policy.network
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:

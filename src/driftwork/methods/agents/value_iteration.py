@@ -9,7 +9,7 @@ from driftwork.core.environment import Environment
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Fraction, NonNegative
-from driftwork.nn.policy import Policy, Table
+from driftwork.nn.policy import Policy, QTable
 from driftwork.numerics.bellman import soft_value_iteration
 
 
@@ -27,7 +27,7 @@ class SoftValueIteration(Solver):
         steps: Count = 100_000,
     ) -> None:
         super().__init__()
-        self.policy = Policy(env.spaces, nn.Identity(), Table(env.spaces))
+        self.policy = Policy(env.spaces, nn.Identity(), QTable(env.spaces))
         if env.outcomes is None:
             raise InputError(
                 "Value iteration needs the environment's rules, as P[state][action], a list of "
@@ -49,10 +49,10 @@ class SoftValueIteration(Solver):
         table.copy_(q)
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
-        assert isinstance(self.policy.network, Table)
+        assert isinstance(self.policy.network, QTable)
         return self.policy.network.at(observations, actions)
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         unfinished = f"The values were still changing after {self.sweeps:,} sweeps. Raise steps."
         return [] if self.converged else [unfinished]
 

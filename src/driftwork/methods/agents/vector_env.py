@@ -9,7 +9,7 @@ from torch import Tensor
 
 from driftwork.core.environment import Environment, Simulator, Spaces, episode_seed
 from driftwork.core.errors import RunError
-from driftwork.core.process_group import ALONE, Team
+from driftwork.core.process_group import ALONE, ProcessGroup
 
 _RECENT = 10
 
@@ -41,7 +41,7 @@ class _Episode:
     actions: list[Any] = field(default_factory=list)
 
 
-class Lanes:
+class VectorEnv:
     """In a round, each copy takes one step and fills one of `rows`.
 
     A simulator cannot be stored as plain data. So each episode has a seed of its own, and is
@@ -68,9 +68,9 @@ class Lanes:
 
     def start(self, seed: int) -> None:
         self.seed = seed
-        for lane in range(self.count):
-            self._simulators[lane] = self.environment.simulator()
-            self._begin(lane)
+        for env_index in range(self.count):
+            self._simulators[env_index] = self.environment.simulator()
+            self._begin(env_index)
 
     def plan(self, actions: Tensor) -> None:
         """Set the actions of the next round."""
@@ -80,24 +80,24 @@ class Lanes:
         if not np.isfinite(self.rows).all():
             raise RunError("Training diverged: an action is not a number. Try a lower model.lr.")
 
-    def step(self, lanes: range, team: Team = ALONE) -> None:
+    def step(self, vector_env: range, team: ProcessGroup = ALONE) -> None:
         """If a simulator fails, nothing has changed."""
         width, size = self.rows.shape[1], self.observations.shape[1]
-        news = np.zeros((len(lanes), width + 2 + size))
-        for lane, new in zip(lanes, news, strict=True):
-            if lane % team.size == team.rank:
-                self._take(lane, new[:width], new[width:])
+        news = np.zeros((len(vector_env), width + 2 + size))
+        for env_index, new in zip(vector_env, news, strict=True):
+            if env_index % team.size == team.rank:
+                self._take(env_index, new[:width], new[width:])
         news = team.total(torch.from_numpy(news)).numpy() if team.size > 1 else news
-        stepped = slice(lanes.start, lanes.stop)
+        stepped = slice(vector_env.start, vector_env.stop)
         self.rows[stepped], self.observations[stepped] = news[:, :width], news[:, -size:]
-        for lane, scalars in zip(lanes, news[:, width - 3 : -size].tolist(), strict=True):
+        for env_index, scalars in zip(vector_env, news[:, width - 3 : -size].tolist(), strict=True):
             reward, _, first, ended, number = scalars
-            episode = _Episode(int(number)) if first else self._episodes[lane]
+            episode = _Episode(int(number)) if first else self._episodes[env_index]
             episode.total += reward
-            episode.actions.append(self._actions[lane].tolist())
+            episode.actions.append(self._actions[env_index].tolist())
             if ended:
                 self.recent = [*self.recent[1 - _RECENT :], episode.total]
-            self._episodes[lane] = _Episode(episode.number + 1) if ended else episode
+            self._episodes[env_index] = _Episode(episode.number + 1) if ended else episode
 
     def state(self) -> dict[str, Any]:
         return {
@@ -117,34 +117,36 @@ class Lanes:
         self._episodes = [_Episode(**episode) for episode in state["episodes"]]
         self._simulators = {}
 
-    def _take(self, lane: int, row: np.ndarray, after: np.ndarray) -> None:
+    def _take(self, env_index: int, row: np.ndarray, after: np.ndarray) -> None:
         """Fill the transition, and then whether it ends its episode, its number, and what shows."""
-        if lane not in self._simulators:
-            self._simulators[lane] = self.environment.simulator()
-            if not self._retrace(lane):
+        if env_index not in self._simulators:
+            self._simulators[env_index] = self.environment.simulator()
+            if not self._retrace(env_index):
                 # The environment does not follow its seed, so this episode is left unfinished.
-                self._begin(lane)
-        episode, size = self._episodes[lane], self.observations.shape[1]
-        observation, reward, terminated, truncated = self._simulators[lane].step(
-            self._actions[lane]
+                self._begin(env_index)
+        episode, size = self._episodes[env_index], self.observations.shape[1]
+        observation, reward, terminated, truncated = self._simulators[env_index].step(
+            self._actions[env_index]
         )
-        row[:] = self.rows[lane]
-        row[:size], row[-3 - size : -3] = self.observations[lane], observation
+        row[:] = self.rows[env_index]
+        row[:size], row[-3 - size : -3] = self.observations[env_index], observation
         row[-3:] = reward, terminated, not episode.actions
         after[:2] = (ended := terminated or truncated), episode.number
-        after[2:] = self._reset(lane, episode.number + 1) if ended else observation
+        after[2:] = self._reset(env_index, episode.number + 1) if ended else observation
 
-    def _begin(self, lane: int) -> None:
-        self._episodes[lane] = _Episode(self._episodes[lane].number + 1)
-        self.observations[lane] = self._reset(lane, self._episodes[lane].number)
+    def _begin(self, env_index: int) -> None:
+        self._episodes[env_index] = _Episode(self._episodes[env_index].number + 1)
+        self.observations[env_index] = self._reset(env_index, self._episodes[env_index].number)
 
-    def _reset(self, lane: int, number: int) -> np.ndarray:
-        return self._simulators[lane].reset(episode_seed("training", self.seed, lane, number))
+    def _reset(self, env_index: int, number: int) -> np.ndarray:
+        return self._simulators[env_index].reset(
+            episode_seed("training", self.seed, env_index, number)
+        )
 
-    def _retrace(self, lane: int) -> bool:
-        observation = self._reset(lane, self._episodes[lane].number)
-        for action in np.array(self._episodes[lane].actions, self._actions.dtype):
-            observation, _, terminated, truncated = self._simulators[lane].step(action)
+    def _retrace(self, env_index: int) -> bool:
+        observation = self._reset(env_index, self._episodes[env_index].number)
+        for action in np.array(self._episodes[env_index].actions, self._actions.dtype):
+            observation, _, terminated, truncated = self._simulators[env_index].step(action)
             if terminated or truncated:
                 return False
-        return np.array_equal(observation, self.observations[lane])
+        return np.array_equal(observation, self.observations[env_index])

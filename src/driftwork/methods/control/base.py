@@ -16,8 +16,8 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.control.paths import Feedback, log_weights, roll_out
 from driftwork.methods.control.probing import probe
 from driftwork.methods.control.search import Route, best_route
-from driftwork.metrics.estimates import mean_figures
-from driftwork.metrics.evidence import pareto_k, weight_doubts
+from driftwork.metrics.estimates import mean_metrics
+from driftwork.metrics.evidence import pareto_k, weight_warnings
 from driftwork.numerics import weights
 
 _MAX_BIAS, _LEAST_PATHS, _ASSESSED_BYTES = 0.05, 2000, 2e9
@@ -77,12 +77,14 @@ class Steering(Method):
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         n = min(n, max(int(_ASSESSED_BYTES / _size(self.system, 1)), _LEAST_PATHS))
         system, paths = self.system, self.paths(n, generator)
-        figures, doubts = {} if self.conditions else mean_figures("reward", paths.reward), []
+        metrics, warnings = {} if self.conditions else mean_metrics("reward", paths.reward), []
         if paths.log_weight is None:
-            doubts = self.idle_doubts(figures, generator) + self.route_doubts(figures, "reward")
-            return Outcome(paths, figures, doubts)
-        found, doubts = weights.evidence(paths.log_weight), weight_doubts(paths.log_weight)
-        doubts += (missed := self._missed(found.log_z, n, generator))
+            warnings = self.idle_warnings(metrics, generator) + self.route_warnings(
+                metrics, "reward"
+            )
+            return Outcome(paths, metrics, warnings)
+        found, warnings = weights.evidence(paths.log_weight), weight_warnings(paths.log_weight)
+        warnings += (missed := self._missed(found.log_z, n, generator))
         finer = replace(system, time_steps=2 * system.time_steps)
         other = weights.evidence(log_weights(finer, self._steering, n, generator))
         # The scheme is of second order, so halving the step takes off three quarters of the bias.
@@ -92,25 +94,25 @@ class Steering(Method):
         )
         unit = 1.0 if self.conditions else abs(found.log_z) / 5
         if abs(bias) > 3 * noise + _MAX_BIAS * unit:
-            doubts.append(
+            warnings.append(
                 "The result changes when the time step is halved. Raise system.time_steps."
             )
-        figures |= {
+        metrics |= {
             "ess": float(weights.ess(paths.log_weight)),
             "pareto_k": pareto_k(paths.log_weight),
         }
         if self.conditions:
             chance = math.exp(found.log_z)
-            figures |= {"probability": chance, "probability_stderr": chance * found.stderr}
-            figures |= {"log_probability": found.log_z, "log_probability_stderr": found.stderr}
+            metrics |= {"probability": chance, "probability_stderr": chance * found.stderr}
+            metrics |= {"log_probability": found.log_z, "log_probability_stderr": found.stderr}
         else:
-            figures |= {"value": system.temperature * found.log_z}
-            figures |= {"value_stderr": system.temperature * found.stderr}
-            doubts += self._short_of(figures, generator) if self.steers else []
-            doubts += [] if missed else self.route_doubts(figures, "value")
-        figures["time_step_bias"] = system.temperature * bias
-        figures["time_step_bias_stderr"] = system.temperature * noise
-        return Outcome(paths, figures, doubts)
+            metrics |= {"value": system.temperature * found.log_z}
+            metrics |= {"value_stderr": system.temperature * found.stderr}
+            warnings += self._short_of(metrics, generator) if self.steers else []
+            warnings += [] if missed else self.route_warnings(metrics, "value")
+        metrics["time_step_bias"] = system.temperature * bias
+        metrics["time_step_bias_stderr"] = system.temperature * noise
+        return Outcome(paths, metrics, warnings)
 
     def _missed(self, log_z: float, n: int, generator: torch.Generator) -> list[str]:
         """Weigh the routes on which one of these `n` paths would have outweighed all the others."""
@@ -129,35 +131,35 @@ class Steering(Method):
         """The best plan that a global search finds."""
         return best_route(self.system, stream(0, "route", device=self.system.start.device))
 
-    def falls_short(self, figures: dict[str, float], key: str, goal: float) -> bool:
+    def falls_short(self, metrics: dict[str, float], key: str, goal: float) -> bool:
         """Whether the figure `key` is below `goal` by more than its error and the method's own."""
-        gap = goal - figures[key] - 3 * figures[f"{key}_stderr"]
+        gap = goal - metrics[key] - 3 * metrics[f"{key}_stderr"]
         return gap > _MAX_SHORTFALL * abs(goal - self._idle_reward) + 0.1 * self.system.temperature
 
-    def route_doubts(self, figures: dict[str, float], key: str) -> list[str]:
-        if not self.falls_short(figures, key, self.route.value):
+    def route_warnings(self, metrics: dict[str, float], key: str) -> list[str]:
+        if not self.falls_short(metrics, key, self.route.value):
             return []
         return [
             f"A search finds a route that these paths never take. It is worth at least "
-            f"{self.route.value:.4g}, and their {key} is {figures[key]:.4g}."
+            f"{self.route.value:.4g}, and their {key} is {metrics[key]:.4g}."
         ]
 
-    def _short_of(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
+    def _short_of(self, metrics: dict[str, float], generator: torch.Generator) -> list[str]:
         """The weights can make the value right while the control itself is poor."""
         idle = float(roll_out(self.system, None, 1000, generator).reward.nanmean())
-        allowed = 0.15 * (figures["value"] - idle) + 0.1 * self.system.temperature
-        if figures["value"] - figures["reward"] <= allowed + 3 * figures["reward_stderr"]:
+        allowed = 0.15 * (metrics["value"] - idle) + 0.1 * self.system.temperature
+        if metrics["value"] - metrics["reward"] <= allowed + 3 * metrics["reward_stderr"]:
             return []
         return [
-            f"The control earns {figures['reward']:.4g}, well short of the value "
-            f"({figures['value']:.4g}); doing nothing earns {idle:.4g}. Raise steps, or "
+            f"The control earns {metrics['reward']:.4g}, well short of the value "
+            f"({metrics['value']:.4g}); doing nothing earns {idle:.4g}. Raise steps, or "
             "system.time_steps."
         ]
 
-    def idle_doubts(self, figures: dict[str, float], generator: torch.Generator) -> list[str]:
-        idle = mean_figures("reward", roll_out(self.system, None, 256, generator).reward)
-        noise = math.hypot(figures["reward_stderr"], idle["reward_stderr"])
-        if figures["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
+    def idle_warnings(self, metrics: dict[str, float], generator: torch.Generator) -> list[str]:
+        idle = mean_metrics("reward", roll_out(self.system, None, 256, generator).reward)
+        noise = math.hypot(metrics["reward_stderr"], idle["reward_stderr"])
+        if metrics["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
             return []
         return [f"Within the noise, the control earns no more than none ({idle['reward']:.4g})."]
 

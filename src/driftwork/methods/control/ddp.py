@@ -17,7 +17,7 @@ _SHARES = (0.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Nominal:
     """The loop's `states (steps + 1, n, d + 1)` under `controls (steps, n, m)`."""
 
     states: Tensor
@@ -27,12 +27,12 @@ class Plan:
         effort = system.control_cost * system.dt / 2 * self.controls.square().sum((0, 2))
         return (self.states[-1, :, -1] - effort).nan_to_num(-torch.inf, -torch.inf, -torch.inf)
 
-    def rows(self, rows: Tensor) -> "Plan":
-        return Plan(self.states[:, rows], self.controls[:, rows])
+    def rows(self, rows: Tensor) -> "Nominal":
+        return Nominal(self.states[:, rows], self.controls[:, rows])
 
 
 @dataclass(frozen=True)
-class Model:
+class BackwardPass:
     """At each step: the change of the control, its gain, and the value's gradient before the kick.
 
     Attributes:
@@ -48,7 +48,7 @@ class Model:
 @torch.no_grad()
 def followed(
     system: Dynamics, controls: Tensor, near: Tensor | None = None, gain: Tensor | None = None
-) -> Plan:
+) -> Nominal:
     """With a `gain`, the controls also answer any departure from the states `near`."""
     states, taken = [entered(system, system.start.expand(controls.shape[1], -1))], []
     for k, u in enumerate(controls):
@@ -56,10 +56,10 @@ def followed(
             u = u + (gain[k] @ (states[-1] - near[k])[:, :-1, None])[..., 0]
         taken.append(system.limited(u))
         states.append(advance(system, k, states[-1], taken[-1] * system.dt))
-    return Plan(torch.stack(states), torch.stack(taken))
+    return Nominal(torch.stack(states), torch.stack(taken))
 
 
-def improved(system: Dynamics, plan: Plan, model: Model) -> Plan:
+def improved(system: Dynamics, plan: Nominal, model: BackwardPass) -> Nominal:
     """For each path, the best of several lengths of step, of which one is none."""
     count, n = len(_SHARES), plan.controls.shape[1]
     shares = plan.controls.new_tensor(_SHARES).repeat_interleave(n)[:, None]
@@ -80,14 +80,16 @@ def polished(system: Dynamics, controls: Tensor, iterations: int = 20) -> Tensor
     return plan.controls[:, 0].to(controls)
 
 
-def regulated(system: Dynamics) -> Plan:
+def regulated(system: Dynamics) -> Nominal:
     """The path under the feedback that would be best if the state stayed near its start."""
     steps, start = system.time_steps, entered(system, system.start[None])
-    still = Plan(start.expand(steps + 1, 1, -1), start.new_zeros(steps, 1, system.control.shape[1]))
+    still = Nominal(
+        start.expand(steps + 1, 1, -1), start.new_zeros(steps, 1, system.control.shape[1])
+    )
     return improved(system, still, modelled(system, still))
 
 
-def modelled(system: Dynamics, plan: Plan) -> Model:
+def modelled(system: Dynamics, plan: Nominal) -> BackwardPass:
     steps, n, m = plan.controls.shape
     dim, cost = len(system.start), system.control_cost * system.dt
     expansion = Expansion(system, torch.cat([plan.states[:-1, :, :-1], plan.controls], -1))
@@ -117,6 +119,6 @@ def modelled(system: Dynamics, plan: Plan) -> Model:
         found.append((change, gain, slope, wanted))
     change, gain, costates, wanted = (torch.stack(each[::-1]) for each in zip(*found, strict=True))
     size = wanted.square().sum((0, 2)).sqrt().clamp_min(1e-9)
-    return Model(
+    return BackwardPass(
         change, gain, costates, (wanted - plan.controls).square().sum((0, 2)).sqrt() / size
     )

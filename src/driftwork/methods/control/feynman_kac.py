@@ -18,7 +18,7 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.control import paths as loop
 from driftwork.methods.control.base import Steering
 from driftwork.metrics.estimates import estimates
-from driftwork.metrics.evidence import weight_doubts
+from driftwork.metrics.evidence import weight_warnings
 from driftwork.numerics import weights
 from driftwork.numerics.sde import Control, simulate
 
@@ -53,17 +53,17 @@ class FeynmanKac(Steering, Solver):
         log_weight, slope, kick, check = map(torch.cat, zip(*parts, strict=True))
         log_weight = log_weight.nan_to_num(-torch.inf, neginf=-torch.inf)
         found = weights.evidence(log_weight)
-        figures = {"value": system.temperature * found.log_z, "ess": float(weights.ess(log_weight))}
-        figures["value_stderr"] = system.temperature * found.stderr
-        monitor.record(1, {"value": figures["value"]})
+        metrics = {"value": system.temperature * found.log_z, "ess": float(weights.ess(log_weight))}
+        metrics["value_stderr"] = system.temperature * found.stderr
+        monitor.record(1, {"value": metrics["value"]})
         miss = estimates(check, log_weight)
         smooth = not (miss["mean"].abs() > 3.5 * miss["mean_error"]).any()
         control = estimates(slope if smooth else kick, log_weight)
         for i, pair in enumerate(
             zip(control["mean"].tolist(), control["mean_error"].tolist(), strict=True)
         ):
-            figures |= dict(zip([f"u{i}", f"u{i}_stderr"], pair, strict=True))
-        return figures, weight_doubts(log_weight)
+            metrics |= dict(zip([f"u{i}", f"u{i}_stderr"], pair, strict=True))
+        return metrics, weight_warnings(log_weight)
 
     def value(self, t: float, x: Tensor) -> Tensor:
         return self._each(t, x, ["value"])[:, 0]
@@ -72,13 +72,13 @@ class FeynmanKac(Steering, Solver):
         return self._each(t, x, [f"u{i}" for i in range(self.system.control.shape[1])])
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        figures, doubts = self.estimate
+        metrics, warnings = self.estimate
         checked = super().assess(n, generator)
-        bias = {key: value for key, value in checked.figures.items() if "bias" in key}
+        bias = {key: value for key, value in checked.metrics.items() if "bias" in key}
         # Its own paths are many more than these, so it has judged their weights itself.
-        few = weight_doubts(checked.paths.log_weight)  # type: ignore[arg-type]
-        others = [each for each in checked.doubts if each not in few]
-        return Outcome(checked.paths, figures | bias, doubts + others)
+        few = weight_warnings(checked.paths.log_weight)  # type: ignore[arg-type]
+        others = [each for each in checked.warnings if each not in few]
+        return Outcome(checked.paths, metrics | bias, warnings + others)
 
     def get_extra_state(self) -> tuple[dict[str, float], list[str]]:
         return self.estimate
@@ -88,9 +88,9 @@ class FeynmanKac(Steering, Solver):
 
     def _each(self, t: float, x: Tensor, keys: list[str]) -> Tensor:
         found = [self.at(t, row, stream(0, "feynman-kac", device=x.device)) for row in x]
-        if doubts := [each for _, doubts in found for each in doubts]:
-            raise InputError(f"Passive paths cannot tell the value there. {doubts[0]}")
-        return x.new_tensor([[figures[key] for key in keys] for figures, _ in found])
+        if warnings := [each for _, warnings in found for each in warnings]:
+            raise InputError(f"Passive paths cannot tell the value there. {warnings[0]}")
+        return x.new_tensor([[metrics[key] for key in keys] for metrics, _ in found])
 
 
 def _sampled(system: Dynamics, x: Tensor, n: int, generator: torch.Generator) -> tuple[Tensor, ...]:

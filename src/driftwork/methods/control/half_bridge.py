@@ -9,7 +9,7 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.random import stream
-from driftwork.methods.control.local_entropy import Function, local_entropy
+from driftwork.methods.control.local_entropy import ScalarField, local_entropy
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Control, Process, bridge_states, simulate
 from driftwork.numerics.transport.points import as_pair, as_points
@@ -23,7 +23,7 @@ class HalfBridge:
     distance in time from that end, so the other drift is ∓∇u, by Nelson's relation.
     """
 
-    f: Function
+    f: ScalarField
     beta: float = 1.0
     pinned: Literal["start", "end"] = "start"
     horizon: float = 1.0
@@ -45,7 +45,7 @@ class HalfBridge:
 
 
 def reverse_control_cost(
-    f: Function,
+    f: ScalarField,
     x: Any,
     gamma: float,
     beta: float = 1.0,

@@ -29,7 +29,7 @@ _MOST_KEPT = 2**23
 
 
 @dataclass(frozen=True)
-class Table:
+class ValueGrid:
     """`values (k, cells)`, just before the kicks of every `every`-th step."""
 
     grid: Grid
@@ -40,8 +40,8 @@ class Table:
 class HJB(Steering, Recorder):
     """The options are described in `conf/model/hjb.yaml`."""
 
-    kind = Table
-    found: Table
+    kind = ValueGrid
+    found: ValueGrid
     steps_taken = 1
 
     def __init__(self, system: Dynamics, *, cells: Annotated[int, Ge(8)] | None = None) -> None:
@@ -116,25 +116,27 @@ class HJB(Steering, Recorder):
             self.system,
             super().assess(min(n, 1000) if self.system.limit else n, generator),
         )
-        figures, doubts = dict(found.figures), list(found.doubts)
+        metrics, warnings = dict(found.metrics), list(found.warnings)
         value = float(self.value(0.0, system.start[None]))
         key = "log_probability" if self.conditions else "reward" if system.limit else "value"
-        simulated, noise = figures[key], figures[f"{key}_stderr"]
+        simulated, noise = metrics[key], metrics[f"{key}_stderr"]
         allowed = 0.03 if self.conditions else (0.05 if system.limit else 0.01) * abs(value)
         if not abs(value - simulated) <= 4 * noise + allowed:
-            doubts.append(
+            warnings.append(
                 f"The grid gives {value:.4g}, and paths under its control give {simulated:.4g} ± "
                 f"{noise:.2g}. Raise model.cells."
             )
         if (share := float(self._near_edge(found.paths.states, 0.0).double().mean())) > 0.005:
-            doubts.append(f"{share:.1%} of the paths leave the grid. Give the system a larger box.")
+            warnings.append(
+                f"{share:.1%} of the paths leave the grid. Give the system a larger box."
+            )
         for name, grid_says in [("value", value), ("probability", math.exp(min(value, 1)))]:
-            if name in figures:
-                figures[f"simulated_{name}"] = figures[name]
-                figures[f"simulated_{name}_stderr"] = figures.pop(f"{name}_stderr")
-                figures[name] = grid_says
-        figures.pop("log_probability_stderr", None)
-        return Outcome(found.paths, figures | {key.replace("reward", "value"): value}, doubts)
+            if name in metrics:
+                metrics[f"simulated_{name}"] = metrics[name]
+                metrics[f"simulated_{name}_stderr"] = metrics.pop(f"{name}_stderr")
+                metrics[name] = grid_says
+        metrics.pop("log_probability_stderr", None)
+        return Outcome(found.paths, metrics | {key.replace("reward", "value"): value}, warnings)
 
     def _best(self, step: int, x: Tensor) -> Tensor:
         """Under a limit the value has ridges, where its gradient misleads: controls are tried."""
@@ -166,7 +168,7 @@ class HJB(Steering, Recorder):
             monitor.show("solving", done / system.time_steps)
         if not value.isfinite().all():
             raise RunError("The value is not finite on all of the grid. Give the system a box.")
-        self.found = Table(grid, torch.stack(kept[::-1]), every)
+        self.found = ValueGrid(grid, torch.stack(kept[::-1]), every)
 
     def _on(self, grid: Grid) -> Dynamics:
         return self.system

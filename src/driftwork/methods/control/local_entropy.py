@@ -16,13 +16,13 @@ from torch import Tensor
 from driftwork.core.errors import InputError
 from driftwork.core.random import stream
 from driftwork.core.target import Target
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.transport.points import as_points
 
-Function = Callable[[Tensor], Tensor]
+ScalarField = Callable[[Tensor], Tensor]
 _NODES, _AT_ONCE, _NEGLIGIBLE = (1001, 141, 45), 2**21, 25
 _REACH = (40.0, 30.0, 20.0)
 _PLAN = Plan(particles=2048, islands=16, keep=0.8, max_moves=6, memory=0.2, kernel="mala", rest=1)
@@ -39,7 +39,7 @@ class LocalEntropy:
 
 
 def local_entropy(
-    f: Function,
+    f: ScalarField,
     x: Any,
     gamma: float,
     beta: float = 1.0,
@@ -81,16 +81,16 @@ def local_entropy(
 
 
 @torch.no_grad()
-def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
+def _integrated(tilt: ScalarField, x: Tensor, width: float) -> tuple[Tensor, ...]:
     """The midpoint rule, on a box that adapts to the mass. Half of its nodes give its error."""
     one, count = torch.ones_like(x[0]), _NODES[x.shape[1] - 1]
     unit = Grid(-one, one, count)
     centre, radius = torch.zeros_like(x), torch.full_like(x, _REACH[x.shape[1] - 1])
     for attempt in range(12):
         z = centre[:, None] + radius[:, None] * unit.points
-        height = tilt((x[:, None] + width * z).flatten(0, 1)).view(len(x), -1).double()
-        height = height.nan_to_num(-torch.inf, neginf=-torch.inf) - z.square().sum(-1) / 2
-        matters = (height >= height.amax(1, keepdim=True) - _NEGLIGIBLE).unsqueeze(-1)
+        log_prob = tilt((x[:, None] + width * z).flatten(0, 1)).view(len(x), -1).double()
+        log_prob = log_prob.nan_to_num(-torch.inf, neginf=-torch.inf) - z.square().sum(-1) / 2
+        matters = (log_prob >= log_prob.amax(1, keepdim=True) - _NEGLIGIBLE).unsqueeze(-1)
         low, high = (
             unit.points.where(matters, sign * 2.0).mul(sign).amin(1) * sign for sign in (1, -1)
         )
@@ -100,7 +100,7 @@ def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
         grown = torch.where(cut, 3.0, (high - low) / 2 + 2 * unit.spacing)
         centre, radius = centre + radius * (low + high) / 2, radius * grown
     scale = (2 * radius / math.tau**0.5).log().sum(-1)
-    every_other = torch.arange(height.shape[1], device=x.device).view(unit.shape)
+    every_other = torch.arange(log_prob.shape[1], device=x.device).view(unit.shape)
     every_other = every_other[(slice(None, None, 2),) * x.shape[1]].flatten()
     found = []
     rules: list[tuple[Any, float]] = [
@@ -108,8 +108,8 @@ def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
         (every_other, (2 / count) ** x.shape[1]),
     ]
     for nodes, volume in rules:
-        mean = (height[:, nodes].softmax(1).unsqueeze(1) @ z[:, nodes])[:, 0]
-        found.append((height[:, nodes].logsumexp(1) + scale + math.log(volume), width * mean))
+        mean = (log_prob[:, nodes].softmax(1).unsqueeze(1) @ z[:, nodes])[:, 0]
+        found.append((log_prob[:, nodes].logsumexp(1) + scale + math.log(volume), width * mean))
     (log_z, shift), (rough, rough_shift) = found
     return (
         log_z,
@@ -120,7 +120,7 @@ def _integrated(tilt: Function, x: Tensor, width: float) -> tuple[Tensor, ...]:
 
 
 def _sampled(
-    tilt: Function, x: Tensor, width: float, generator: torch.Generator
+    tilt: ScalarField, x: Tensor, width: float, generator: torch.Generator
 ) -> tuple[Tensor, ...]:
     constant = len(x) * math.log(math.tau) / 2
     target = Target(
@@ -128,12 +128,12 @@ def _sampled(
         len(x), dtype=x.dtype, device=x.device,
     )  # fmt: skip
     # From the Gaussian itself, the chains would lag on the way and miss narrow wells.
-    surveyed = survey(target, generator)
-    found = anneal(target, surveyed.reference, _PLAN, generator)
+    warmed_up = warm_up(target, generator)
+    found = anneal(target, warmed_up.reference, _PLAN, generator)
     islands = (width * found.x).view(_PLAN.islands, -1, len(x)).mean(1)
     weight = weights.normalise(found.log_weight.view(_PLAN.islands, -1)[:, 0])
     error = (weight.square() @ (islands - weight @ islands).square() / (1 - weight @ weight)).sqrt()
     estimate = x.new_tensor(
-        [[found.evidence.log_z], [math.inf if surveyed.doubts else found.evidence.stderr]]
+        [[found.evidence.log_z], [math.inf if warmed_up.warnings else found.evidence.stderr]]
     )
     return estimate[0], (weight @ islands)[None], estimate[1], error[None]

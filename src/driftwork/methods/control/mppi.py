@@ -20,7 +20,7 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.control import ddp
 from driftwork.methods.control.base import Steering
 from driftwork.methods.control.paths import roll_out
-from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.estimates import mean_metrics
 
 _FROM_SCRATCH, _TOGETHER, _AT_ONCE = 10, 8, 2**17
 
@@ -89,7 +89,7 @@ class MPPI(Steering, Recorder):
         system = self.system
         # Under a limit the route's `value` is that of following it blindly, which a feedback beats.
         goal = self.route.reward if system.limit else self.route.value
-        if self.falls_short(mean_figures("reward", self.found.reward), "reward", goal):
+        if self.falls_short(mean_metrics("reward", self.found.reward), "reward", goal):
             self._start_from(guide := ddp.polished(system, self.route.controls))
             again = self._closed_loop(self.count, generator, monitor)
             if again.reward.mean() > self.found.reward.mean():
@@ -167,9 +167,9 @@ class MPPI(Steering, Recorder):
         return self._closed_loop(n, generator)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        figures = mean_figures("reward", self.found.reward)
-        doubts = self.idle_doubts(figures, generator) + self.route_doubts(figures, "reward")
-        return Outcome(self.found, figures, doubts)
+        metrics = mean_metrics("reward", self.found.reward)
+        warnings = self.idle_warnings(metrics, generator) + self.route_warnings(metrics, "reward")
+        return Outcome(self.found, metrics, warnings)
 
     def _closed_loop(
         self, n: int, generator: torch.Generator, monitor: Monitor = SILENT

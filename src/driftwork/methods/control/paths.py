@@ -55,12 +55,12 @@ def process_of(system: Dynamics) -> Process:
 def steered(system: Dynamics, feedback: Feedback | None) -> Control:
     times = kick_times(system)
 
-    def hint(k: int, state: Tensor) -> Tensor:
+    def feature(k: int, state: Tensor) -> Tensor:
         if feedback is None:
             return state.new_zeros(len(state), system.control.shape[1])
         return feedback(times[k], state[:, :-1]) / system.noise
 
-    return Control(system.start.new_zeros(len(times)), lambda _, __, hint: hint, hint=hint)  # type: ignore[arg-type,return-value]
+    return Control(system.start.new_zeros(len(times)), lambda _, __, u: u, feature=feature)  # type: ignore[arg-type,return-value]
 
 
 def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
@@ -76,8 +76,8 @@ def roll_out(
     paths = simulate(
         process_of(system), steered(system, feedback), entered(system, start), generator, keep=True
     )
-    assert paths.states is not None and paths.hints is not None
-    controls = paths.hints.mul_(system.noise).transpose(0, 1)
+    assert paths.states is not None and paths.features is not None
+    controls = paths.features.mul_(system.noise).transpose(0, 1)
     effort = system.control_cost * system.dt / 2 * controls.norm(dim=2).double().square().sum(1)
     return Trajectories(
         start.new_tensor(system.path_times()),

@@ -101,8 +101,8 @@ class Pontryagin(Steering, Recorder):
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         found = self.found
         converged, reward = found.residual < _MAX_RESIDUAL, float(found.path.reward)
-        figures = {"reward": reward, "residual": found.residual, "converged": converged}
-        doubts = (
+        metrics = {"reward": reward, "residual": found.residual, "converged": converged}
+        warnings = (
             []
             if converged
             else [
@@ -110,13 +110,15 @@ class Pontryagin(Steering, Recorder):
                 "the system's functions smooth."
             ]
         )
-        figures["time_step_bias"] = bias = self._step_bias()
+        metrics["time_step_bias"] = bias = self._step_bias()
         if abs(bias) > 0.01 * max(abs(reward), self.system.temperature):
-            doubts.append("The result changes with a shorter time step. Raise system.time_steps.")
+            warnings.append("The result changes with a shorter time step. Raise system.time_steps.")
         quiet = replace(self.system, noise=1e-300)
         if not reward > float(loop.roll_out(quiet, None, 1, generator).reward) + 1e-6:
-            doubts.append("It found nothing better than no control. The reward may have no slope.")
-        return Outcome(found.path, figures, doubts)
+            warnings.append(
+                "It found nothing better than no control. The reward may have no slope."
+            )
+        return Outcome(found.path, metrics, warnings)
 
     def _step_bias(self) -> float:
         """Each step's error in the flow, priced by the costate."""

@@ -8,7 +8,7 @@ from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.methods.control.base import Steering
 from driftwork.methods.control.riccati_equation import riccati
-from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.estimates import mean_metrics
 from driftwork.numerics import weights
 
 
@@ -41,10 +41,12 @@ class RiccatiControl(Steering, Solver):
         paths, value = self.paths(n, generator), float(self.value(0.0, self.system.start[None]))
         assert paths.log_weight is not None
         found, unit = weights.evidence(paths.log_weight), self.system.temperature
-        doubts = self._missed(found.log_z, n, generator)
+        warnings = self._missed(found.log_z, n, generator)
         if abs(unit * found.log_z - value) > 4 * unit * found.stderr + 0.02 * abs(value):
             # Few weights or a long time step say nothing against an exact answer.
-            sound = not super().assess(n, generator).doubts
-            doubts += ["Simulated paths give another value."] * sound
-        doubts = [f"{each} The system may not be quadratic: use another model." for each in doubts]
-        return Outcome(paths, mean_figures("reward", paths.reward) | {"value": value}, doubts)
+            sound = not super().assess(n, generator).warnings
+            warnings += ["Simulated paths give another value."] * sound
+        warnings = [
+            f"{each} The system may not be quadratic: use another model." for each in warnings
+        ]
+        return Outcome(paths, mean_metrics("reward", paths.reward) | {"value": value}, warnings)

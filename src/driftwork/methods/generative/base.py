@@ -16,7 +16,7 @@ from driftwork.core.options import Count, NonNegative
 from driftwork.core.random import normal, stream
 from driftwork.core.results import from_plain, to_plain
 from driftwork.devices.memory import require_memory
-from driftwork.methods.generative.denoising import Solver
+from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.labels import LabelChain, fit_labels
 from driftwork.methods.generative.start import Start
 from driftwork.nn.selection import Selection
@@ -30,7 +30,7 @@ _NATS = 0.007
 class Sampling:
     """How to draw. None leaves a choice to the model."""
 
-    solver: Solver | None = None
+    solver: SolverName | None = None
     solver_steps: Count | None = None
     guidance: NonNegative | None = None
 
@@ -44,7 +44,7 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Groundwork:
+class Preparation:
     """All that is found before training. `conditions` are those of some training rows."""
 
     conditions: Context
@@ -65,7 +65,7 @@ class Generative(Learner):
     options: tuple[str, ...] = ()
     exact: bool | None = True
     noise_size: int
-    found: Groundwork
+    found: Preparation
     like: Tensor
     _given: Batch | None = None
 
@@ -148,7 +148,7 @@ class Generative(Learner):
         conditions = Context(context.labels[:, : data.given].clone(), context.numbers.clone())
         # The labels' law needs no rows to stop by, so it learns from those too.
         labels = fit_labels(Batch.join([train, held_out]).context, data.levels, data.given)
-        self.found = Groundwork(conditions, labels, self.find_start(train, held_out, generator))
+        self.found = Preparation(conditions, labels, self.find_start(train, held_out, generator))
         self.selection.begin(self.check(None))
 
     def batch(self, generator: torch.Generator) -> Batch:
@@ -242,7 +242,7 @@ class Generative(Learner):
 
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
         if state:
-            self.found = from_plain(Groundwork, state, self.like.device)
+            self.found = from_plain(Preparation, state, self.like.device)
 
     @property
     def _fitted_rows(self) -> int:

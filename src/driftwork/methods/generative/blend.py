@@ -12,11 +12,11 @@ def products(target: Tensor, plain: Tensor, learned: Tensor) -> Tensor:
     return torch.stack([error * error, error * change, change * change]).sum(-1)
 
 
-def squared_error(sums: Tensor, say: Tensor | float) -> Tensor:
-    return sums[0] - 2 * say * sums[1] + say * say * sums[2]
+def squared_error(sums: Tensor, blend_weight: Tensor | float) -> Tensor:
+    return sums[0] - 2 * blend_weight * sums[1] + blend_weight * blend_weight * sums[2]
 
 
-def best_say(sums: Tensor, weights: Tensor) -> Tensor:
+def best_weight(sums: Tensor, weights: Tensor) -> Tensor:
     """At each knot, by least squares. A slight ridge leaves a tie to the mixture."""
     gram = weights.T * sums[2] @ weights
     gram += torch.eye(KNOTS).to(gram) * (1e-3 * gram.diagonal().mean() + 1e-9)

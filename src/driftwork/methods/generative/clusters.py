@@ -94,7 +94,7 @@ class Clusters:
 
 
 @dataclass(frozen=True)
-class Fit:
+class MixtureFit:
     """The `best` mixture, and the best one whose components stand `apart`.
 
     Only the second has found clusters. Components that overlap are tiling some smooth shape, and
@@ -112,14 +112,14 @@ def fit_clusters(
     generator: torch.Generator,
     most: int,
     colour: Tensor | None = None,
-) -> Fit:
+) -> MixtureFit:
     """Mixtures of at most `most` components; with none, the standard normal.
 
     `colour (d, d)` undoes the rows' whitening, if they had one.
     """
     best, d = Clusters.standard(train), train.x.shape[1]
     if d > MAX_DIM or not most:
-        return Fit(best, best, False)
+        return MixtureFit(best, best, False)
     design = _with_ones(train.features).double()
     ridge = torch.eye(design.shape[1]).to(design)
     ridge[0, 0], ridge[1 : 1 + train.numbers] = 0, ridge[1 : 1 + train.numbers] * 1e-4
@@ -133,7 +133,7 @@ def fit_clusters(
     fit = _grow(best, rest, unseen, most, generator, colour)
     best = _sharpened(replace(fit.best, shift=shift), train, held_out)
     apart = _sharpened(replace(fit.apart, shift=shift), train, held_out) if fit.differ else best
-    return Fit(best, apart, fit.differ)
+    return MixtureFit(best, apart, fit.differ)
 
 
 def _sharpened(mixture: Clusters, train: Sample, held_out: Sample) -> Clusters:
@@ -152,7 +152,7 @@ def _grow(
     most: int,
     generator: torch.Generator,
     colour: Tensor | None,
-) -> Fit:
+) -> MixtureFit:
     """Try more and more components, and then merge those that held-out rows can do without."""
     (n, d), whole = train.x.shape, best.pooled(held_out)
     apart, score, overlap, misses = best, best.log_density(held_out), 0.0, 0
@@ -178,7 +178,7 @@ def _grow(
             best, score, overlap = fitted, tried, fitted.overlap(held_out)
             apart = best if overlap < _APART else apart
     if best.size == 1:
-        return Fit(best, best, False)
+        return MixtureFit(best, best, False)
 
     rows, start = train[: 2**23 // (best.size * d)], best
     best, score = _expect_and_maximise(rows, held_out, best.shares(rows), whole, 2)
@@ -189,7 +189,7 @@ def _grow(
             break
         best, top = fitted, max(top, tried.mean())
     apart = best if apart is start or best.overlap(held_out) < _APART else apart
-    return Fit(best, apart, best is not apart)
+    return MixtureFit(best, apart, best is not apart)
 
 
 def _expect_and_maximise(
@@ -230,8 +230,8 @@ class _Moments:
         weighed = (residual * share.sqrt().unsqueeze(1)).double()
         self.scatter = weighed @ weighed.mT
         # The whole's covariance keeps the pooled one of full rank, and counts little otherwise.
-        doubt = min((2 * (d + len(share) * (1 + m)) / len(x)) ** 6 + 1e-11, 1)
-        self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), doubt)
+        warning = min((2 * (d + len(share) * (1 + m)) / len(x)) ** 6 + 1e-11, 1)
+        self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), warning)
 
         # The gate is Bayes' rule for features that are independent within a component.
         spread = gram.diagonal(dim1=1, dim2=2) / self.count + 1e-3

@@ -9,14 +9,14 @@ from driftwork.core.random import normal
 from driftwork.numerics import ode
 from driftwork.numerics.interpolants import Field, Linear, Prediction, Trigonometric
 
-Solver = Literal["midpoint", "rk4", "euler", "dopri5", "ddim", "multistep", "sde"]
+SolverName = Literal["midpoint", "rk4", "euler", "dopri5", "ddim", "multistep", "sde"]
 
 
 def denoise(
     field: Field,
     u: Tensor,
     angles: Tensor,
-    solver: Solver,
+    solver: SolverName,
     generator: torch.Generator,
     straight: bool = False,
     tolerance: float = 1e-4,

@@ -8,7 +8,7 @@ from typing import Literal
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.options import Count, Function, Natural, Positive
-from driftwork.methods.generative.denoising import Solver
+from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.field import FieldModel
 from driftwork.methods.generative.networks import Network, field_network
 from driftwork.numerics.interpolants import VarianceExploding, VariancePreserving
@@ -22,7 +22,7 @@ class Diffusion(FieldModel):
         data: Dataset,
         *,
         schedule: Literal["vp", "ve"] = "vp",
-        solver: Solver = "multistep",
+        solver: SolverName = "multistep",
         components: Natural = 64,
         network: Network = "auto",
         module: Function = None,

@@ -18,7 +18,7 @@ from driftwork.core.random import normal, uniform
 from driftwork.methods.generative import blend
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
 from driftwork.methods.generative.clusters import Clusters
-from driftwork.methods.generative.denoising import Solver, denoise
+from driftwork.methods.generative.denoising import SolverName, denoise
 from driftwork.methods.generative.networks import tagged
 from driftwork.methods.generative.pairing import pair
 from driftwork.methods.generative.start import Start, fit_start
@@ -45,14 +45,14 @@ class FieldModel(Generative):
         network: nn.Module,
         interpolant: Interpolant,
         paired: bool,
-        solver: Solver,
+        solver: SolverName,
         components: int,
         batch_size: int,
         lr: float,
         patience: int | None,
     ) -> None:
         # In the network, so that it is kept with the weights for which it was fitted.
-        network.register_buffer("say", torch.ones(blend.KNOTS))
+        network.register_buffer("blend_weight", torch.ones(blend.KNOTS))
         super().__init__(data, network, (batch_size + 1) // 2, lr, patience)
         self.interpolant, self.paired, self.solver = interpolant, paired, solver
         self.components, self.noise_size = 0 if paired else components, data.dim + 1
@@ -72,18 +72,20 @@ class FieldModel(Generative):
         unaware = math.ceil(_WITHHELD * n) if self.start.marginal else 0
         example, context = self._examples(rows, q.unsqueeze(-1), generator, unaware)
         features, angle, u = self.features(context), example.angle, example.u
-        turn, tags = (
+        v, tags = (
             self._mixture(self.start.mixtures.apart, features)(angle, u),
             tagged(self.data, features),
         )
         if self.start.marginal:
             first = torch.arange(unaware, device=q.device)
             some = torch.cat([first, first + n])
-            untold = self._mixture(self.start.marginal.apart, features[some, self.data.told :])
-            turn[some] = untold(angle[some], u[some])
+            marginal = self._mixture(
+                self.start.marginal.apart, features[some, self.data.condition_dim :]
+            )
+            v[some] = marginal(angle[some], u[some])
             tags[some] = tagged(self.data, features[some], withheld=True)
-        turn = turn + _bounded(self.network(angle / QUARTER, u, tags))
-        return (turn - example.turn).square().mean(), self.curves()
+        v = v + _bounded(self.network(angle / QUARTER, u, tags))
+        return (v - example.v).square().mean(), self.curves()
 
     def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
         """The losses are, up to a constant, a bound on -log p (Kingma et al., 2021)."""
@@ -96,7 +98,7 @@ class FieldModel(Generative):
         for part, times in zip(rows.split(self.chunk), q.split(self.chunk), strict=True):
             example, context = self._examples(part, times, generator)
             both = self._fields(network, context)(example.angle, example.u)
-            pieces.append(blend.products(example.turn, *both).view(3, 2, -1).mean(1))
+            pieces.append(blend.products(example.v, *both).view(3, 2, -1).mean(1))
         # The bound sums the error in the noise over log(signal / noise). Pairs have no such bound.
         before, after = (self._angle(q.double() + side).tan().log() for side in (-1e-4, 1e-4))
         weight = ((after - before) / 2e-4 * self._angle(q).sin().square()).squeeze(-1).to(q)
@@ -104,24 +106,26 @@ class FieldModel(Generative):
             torch.cat(pieces, 1) * (10 if self.paired else weight),
             self._hats(self._angle(q)),
         )
-        say = (network or self.network).get_buffer("say")
+        blend_weight = (network or self.network).get_buffer("blend_weight")
         if network and self.selection.patience and not self.paired:
-            say.copy_(blend.best_say(sums, weights))
-        errors = torch.stack([blend.squared_error(sums, each) for each in (weights @ say, 1.0)])
+            blend_weight.copy_(blend.best_weight(sums, weights))
+        errors = torch.stack(
+            [blend.squared_error(sums, each) for each in (weights @ blend_weight, 1.0)]
+        )
         return errors.view(2, repeats, n).mean(1)
 
     def field(self, context: Context, guidance: float = 1.0) -> Field:
         """The trained field, in the chart. Classifier-free `guidance` above 1 sharpens it."""
-        say = self.selection.kept.get_buffer("say").unsqueeze(-1)
+        blend_weight = self.selection.kept.get_buffer("blend_weight").unsqueeze(-1)
 
         def blended(withheld: bool) -> Field:
             both = self._fields(self.trained, context, withheld)
-            return lambda angle, u: torch.lerp(*both(angle, u), self._hats(angle) @ say)
+            return lambda angle, u: torch.lerp(*both(angle, u), self._hats(angle) @ blend_weight)
 
         if guidance == 1:
             return blended(False)
-        told, untold = blended(False), blended(True)
-        return lambda angle, u: torch.lerp(untold(angle, u), told(angle, u), guidance)
+        conditional, marginal = blended(False), blended(True)
+        return lambda angle, u: torch.lerp(marginal(angle, u), conditional(angle, u), guidance)
 
     def angles(self, steps: int) -> Tensor:
         """A grid that reaches below the narrowest feature that the mixture has seen."""
@@ -133,7 +137,7 @@ class FieldModel(Generative):
         # The steps of a steep schedule can be too short to tell apart.
         return angles.minimum(QUARTER - torch.arange(steps, -1, -1) * 1e-6)
 
-    def steps(self, solver: Solver) -> int:
+    def steps(self, solver: SolverName) -> int:
         """Each tenfold narrowing of the data needs its own share of steps."""
         return round(_STEPS.get(solver, 100) * (1 + 0.75 * math.log10(_WIDE / self._narrowest)))
 
@@ -158,13 +162,13 @@ class FieldModel(Generative):
             z = self.start.mixtures.best.given(features).transform(noise)
         else:
             z = self.paths(noise[:, 1:], context, how, generator)[1][-1]
-        return self.start.chart.inverse(z, features, how.guidance)
+        return self.start.data_transform.inverse(z, features, how.guidance)
 
     def conditional_log_density(
         self, rows: Batch, how: Scoring, generator: torch.Generator
     ) -> Tensor:
         features, probes = self.features(rows.context), None
-        z, change = self.start.chart.forward(rows.x, features)
+        z, change = self.start.data_transform.forward(rows.x, features)
         if self._is_mixture:
             return self.start.mixtures.best.given(features).log_density(z) + change
         if self.estimates(how):
@@ -223,13 +227,13 @@ class FieldModel(Generative):
     ) -> tuple[Prediction, Context]:
         """Two for each row. Opposite noises cancel most of the gradient's variance; a pairing,
         which is dear, is used at two times instead. The first `unaware` have no conditions."""
-        chart, features = self.start.chart, self.features(rows.context)
+        data_transform, features = self.start.data_transform, self.features(rows.context)
         z, twice = (
-            chart.forward(rows.x, features)[0],
+            data_transform.forward(rows.x, features)[0],
             torch.arange(len(q), device=q.device).repeat(2),
         )
-        if chart.trend and unaware:
-            z[:unaware] = chart.forward(rows.x[:unaware], None)[0]
+        if data_transform.trend and unaware:
+            z[:unaware] = data_transform.forward(rows.x[:unaware], None)[0]
         noise, spare = normal((2, *z.shape), z, generator)
         if self.paired:
             noise = pair(noise, z, features)[twice]
@@ -252,7 +256,7 @@ class FieldModel(Generative):
         )
         assert fit
         known, tags = (
-            features[:, self.data.told * withheld :],
+            features[:, self.data.condition_dim * withheld :],
             tagged(self.data, features, withheld),
         )
         best, apart = self._mixture(fit.best, known), self._mixture(fit.apart, known)
@@ -266,7 +270,7 @@ class FieldModel(Generative):
 
         return both
 
-    def _check(self, solver: Solver) -> None:
+    def _check(self, solver: SolverName) -> None:
         if solver == "sde" and self.paired:
             raise InputError("solver=sde needs a score, which model.coupling=transport lacks.")
 

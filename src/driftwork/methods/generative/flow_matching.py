@@ -8,7 +8,7 @@ from typing import Literal
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.options import Count, Function, Natural, Positive
-from driftwork.methods.generative.denoising import Solver
+from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.field import FieldModel
 from driftwork.methods.generative.networks import Network, field_network
 from driftwork.numerics.interpolants import Linear, Noisy, Trigonometric
@@ -23,7 +23,7 @@ class FlowMatching(FieldModel):
         *,
         interpolant: Literal["linear", "trigonometric", "noisy"] = "linear",
         coupling: Literal["independent", "transport"] = "independent",
-        solver: Solver = "midpoint",
+        solver: SolverName = "midpoint",
         components: Natural = 64,
         network: Network = "auto",
         module: Function = None,

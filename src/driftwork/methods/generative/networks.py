@@ -44,7 +44,7 @@ def field_network(
 def tagged(data: Dataset, features: Tensor, withheld: bool = False) -> Tensor:
     """The context of a field's network. Conditions add a 1; withheld, they are all zero."""
     if withheld:
-        return functional.pad(features[:, data.told :], (data.told, 1))
+        return functional.pad(features[:, data.condition_dim :], (data.condition_dim, 1))
     return functional.pad(features, (0, int(data.conditional)), value=1.0)
 
 

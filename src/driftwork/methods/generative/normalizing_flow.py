@@ -42,7 +42,7 @@ class NormalizingFlow(Generative):
         # Rows are dense enough to show an edge only in a few dimensions.
         sharp = data.dim <= 3
         flow = build_flow(architecture, data.dim, data.features, transforms, width, _PASSES, sharp)
-        flow.register_buffer("say", torch.ones(()))
+        flow.register_buffer("blend_weight", torch.ones(()))
         batch_size = min(batch_size, data.train.size) if data.train else batch_size
         super().__init__(data, flow, batch_size, lr, patience)
         self.components, self.noise_size = components, data.dim + 2
@@ -52,7 +52,9 @@ class NormalizingFlow(Generative):
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.batch(generator)
-        z, change = self.start.chart.forward(rows.x, features := self.features(rows.context))
+        z, change = self.start.data_transform.forward(
+            rows.x, features := self.features(rows.context)
+        )
         value = self._flow_density(self.network, z, features) + change
         return -value.mean() / self.data.dim, self.curves()
 
@@ -63,8 +65,8 @@ class NormalizingFlow(Generative):
         if self.selection.patience:
             shares = torch.linspace(0, 1, 21).to(plain).unsqueeze(-1)
             best = _mixed(plain, learned, shares).mean(-1).argmax()
-            network.get_buffer("say").copy_(shares[best, 0])
-        return -torch.stack([_mixed(plain, learned, network.get_buffer("say")), learned])
+            network.get_buffer("blend_weight").copy_(shares[best, 0])
+        return -torch.stack([_mixed(plain, learned, network.get_buffer("blend_weight")), learned])
 
     def transform(
         self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
@@ -72,19 +74,23 @@ class NormalizingFlow(Generative):
         mixtures, features = self.start.mixtures, self.features(context)
         z = mixtures.best.given(features).transform(noise[:, 1:])
         if self.trained is not None:
-            flowed = torch.special.ndtr(noise[:, 0]) <= self.trained.get_buffer("say")
+            flowed = torch.special.ndtr(noise[:, 0]) <= self.trained.get_buffer("blend_weight")
             base = mixtures.apart.given(features).transform(noise[:, 1:])[flowed]
             z[flowed] = self.trained(features[flowed] if self.data.features else None).inv(base)
-        return self.start.chart.inverse(z, features)
+        return self.start.data_transform.inverse(z, features)
 
     def conditional_log_density(
         self, rows: Batch, how: Scoring, generator: torch.Generator
     ) -> Tensor:
-        return _mixed(*self._densities(self.trained, rows), self.selection.kept.get_buffer("say"))
+        return _mixed(
+            *self._densities(self.trained, rows), self.selection.kept.get_buffer("blend_weight")
+        )
 
     def _densities(self, network: nn.Module | None, rows: Batch) -> tuple[Tensor, Tensor]:
         """Under the best Gaussian mixture, and under the flow."""
-        z, change = self.start.chart.forward(rows.x, features := self.features(rows.context))
+        z, change = self.start.data_transform.forward(
+            rows.x, features := self.features(rows.context)
+        )
         plain = self.start.mixtures.best.given(features).log_density(z)
         learned = plain if network is None else self._flow_density(network, z, features)
         return plain + change, learned + change

@@ -65,7 +65,7 @@ class Student(Generative):
         self.selection.begin(self.check(None))
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        states, features = self._lessons
+        states, features = self._teacher_pairs
         index = torch.randint(
             _HELD_OUT, len(features), (self.batch_size,), generator=generator, device=states.device
         )
@@ -78,7 +78,7 @@ class Student(Generative):
 
     def review(self, network: nn.Module | None, generator: torch.Generator) -> Tensor:
         """The distance from the teacher's end point: on a log scale, while it can be seen."""
-        states, features = (each[..., :_HELD_OUT, :] for each in self._lessons)
+        states, features = (each[..., :_HELD_OUT, :] for each in self._teacher_pairs)
         end = self.field(network or self.selection.kept, features)(self.like, states[0])
         distance = (end - states[-1]).square().mean(-1).sqrt() + 0.03
         return (distance.mean().log() + distance / distance.mean() - 1).expand(2, -1)
@@ -95,7 +95,7 @@ class Student(Generative):
 
     @cached_property
     @torch.no_grad()
-    def _lessons(self) -> tuple[Tensor, Tensor]:
+    def _teacher_pairs(self) -> tuple[Tensor, Tensor]:
         """Paths and their features. They are not saved: the same noise gives them again."""
         teacher, generator = self._teacher[0], stream(0, "lessons", device=self.like.device)
         latent = normal((self.paths + _HELD_OUT, self.latent_size), self.like, generator)
@@ -119,7 +119,7 @@ class Reflow(Student):
     def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
         t = (2 * uniform((len(features), 1), states, generator) - 1).clamp_min(0)
         example = Linear().example(t, states[0], states[-1], states[0])
-        return self.field(self.network, features)(example.angle, example.u) - example.turn
+        return self.field(self.network, features)(example.angle, example.u) - example.v
 
     def transform(
         self, noise: Tensor, context: Context, how: Sampling, generator: torch.Generator
@@ -127,7 +127,7 @@ class Reflow(Student):
         t = torch.linspace(0, 1, (how.solver_steps or 1) + 1, dtype=torch.float64)
         field = self.field(self.selection.kept, self.features(context))
         end = denoise(field, noise, Linear().angle(t), "ddim", generator)[-1]
-        return self.start.chart.inverse(end, self.features(context))
+        return self.start.data_transform.inverse(end, self.features(context))
 
 
 class Consistency(Student):
@@ -158,7 +158,7 @@ class Consistency(Student):
             end = _end(
                 field, angle, angle.sin() * end + angle.cos() * normal(end.shape, end, generator)
             )
-        return self.start.chart.inverse(end, self.features(context))
+        return self.start.data_transform.inverse(end, self.features(context))
 
     def is_random(self, how: Sampling) -> bool:
         return (how.solver_steps or 1) > 1

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from driftwork.core.dataset import Batch, Dataset
-from driftwork.methods.generative.clusters import Fit, Sample, fit_clusters
-from driftwork.methods.generative.transform import Chart, fit_chart
+from driftwork.methods.generative.clusters import MixtureFit, Sample, fit_clusters
+from driftwork.methods.generative.transform import Transform, fit_transform
 from driftwork.numerics.gaussians import log_normal
 
 
@@ -16,16 +16,16 @@ from driftwork.numerics.gaussians import log_normal
 class Start:
     """`marginal` knows the generated labels but not the conditions. It serves for guidance."""
 
-    chart: Chart
-    mixtures: Fit
-    marginal: Fit | None = None
+    data_transform: Transform
+    mixtures: MixtureFit
+    marginal: MixtureFit | None = None
 
     def floor(self, x: Tensor, features: Tensor) -> Tensor:
         """A millionth of the model's mass is left to the mixture, and one to a plain Gaussian.
 
         A network can put a single unusual row millions of nats too low. No draw would show it.
         """
-        z, change = self.chart.forward(x, features)
+        z, change = self.data_transform.forward(x, features)
         mixed = self.mixtures.best.given(features).log_density(z).double()
         return log_normal(z).logaddexp(mixed) + change + math.log(1e-6)
 
@@ -43,12 +43,19 @@ def fit_start(
         Sample(b.x, b.context.features(data.levels).to(b.x), data.numbers)
         for b in (train, held_out)
     ]
-    chart = fit_chart(both[0], both[1], generator, len(data.shape) == 1, whiten, data.levels)
-    rows, unseen = map(chart.apply, both)
-    mixtures = fit_clusters(rows, unseen, generator, components, chart.root)
-    if not guided:
-        return Start(chart, mixtures)
-    rows, unseen = (
-        Sample(chart.forward(each.x, None)[0], each.features[:, data.told :], 0) for each in both
+    data_transform = fit_transform(
+        both[0], both[1], generator, len(data.shape) == 1, whiten, data.levels
     )
-    return Start(chart, mixtures, fit_clusters(rows, unseen, generator, components, chart.root))
+    rows, unseen = map(data_transform.apply, both)
+    mixtures = fit_clusters(rows, unseen, generator, components, data_transform.root)
+    if not guided:
+        return Start(data_transform, mixtures)
+    rows, unseen = (
+        Sample(data_transform.forward(each.x, None)[0], each.features[:, data.condition_dim :], 0)
+        for each in both
+    )
+    return Start(
+        data_transform,
+        mixtures,
+        fit_clusters(rows, unseen, generator, components, data_transform.root),
+    )

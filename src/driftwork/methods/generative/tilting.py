@@ -14,7 +14,7 @@ _MOST_STAGES, _LEAST_MOVES, _MOST_MOVES = 40, 3, 12
 
 
 @dataclass(frozen=True)
-class Tilted:
+class TiltedNoise:
     """Equally weighted `noise`.
 
     Attributes:
@@ -29,7 +29,9 @@ class Tilted:
     pull: float
 
 
-def tilt(reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Generator) -> Tilted:
+def tilt(
+    reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Generator
+) -> TiltedNoise:
     """From standard normals `(n, d)` to draws from N(z) exp(reward(z)), by sequential Monte Carlo.
 
     Its moves are preconditioned Crank-Nicolson steps, which do not slow down with the dimension.
@@ -62,4 +64,6 @@ def tilt(reward: Callable[[Tensor], Tensor], noise: Tensor, generator: torch.Gen
                 break
         if power >= 1 - 1e-9:
             break
-    return Tilted(noise, power, float(moved.double().mean()), power * float(value.mean()) - log_z)
+    return TiltedNoise(
+        noise, power, float(moved.double().mean()), power * float(value.mean()) - log_z
+    )

@@ -51,7 +51,7 @@ class Warp:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Transform:
     """A warp, a trend, and then the symmetric whitening, which moves points least.
 
     Tensors are float64. Rows that come without their features are not moved by the trend.
@@ -84,14 +84,14 @@ class Chart:
         return replace(rows, x=self.forward(rows.x, rows.features)[0])
 
 
-def fit_chart(
+def fit_transform(
     train: Sample,
     held_out: Sample,
     generator: torch.Generator,
     bend: bool,
     whiten: bool,
     levels: Sequence[int] = (),
-) -> Chart:
+) -> Transform:
     """A warp or a trend can spoil linear relations, so a small mixture is tried with each."""
     small = train.x.shape[1] <= MAX_DIM
     bend, whiten = bend and small, whiten and small
@@ -100,21 +100,21 @@ def fit_chart(
         whole = _still_needed(whole, train[:_ROWS], levels)
     unbent = whole.only(slice(0))
 
-    def charts_with(warp: Warp) -> list[Chart]:
+    def transforms_with(warp: Warp) -> list[Transform]:
         """Without a trend and, if the rows show one, with it."""
-        plain = Chart(warp, whole.mean.new_zeros(()), None, None, 0.0)
+        plain = Transform(warp, whole.mean.new_zeros(()), None, None, 0.0)
         trend = fit_trend(plain.apply(train), levels) if bend else None
         charts = [plain, replace(plain, trend=trend)] if trend else [plain]
         return [_whitened(each, train, held_out, whiten) for each in charts]
 
-    def fit(chart: Chart) -> Tensor:
+    def fit(data_transform: Transform) -> Tensor:
         unseen = held_out[:_ROWS]
-        z, change = chart.forward(unseen.x, unseen.features)
+        z, change = data_transform.forward(unseen.x, unseen.features)
         unseen = replace(unseen, x=z)
-        mixture = fit_clusters(chart.apply(train[:_ROWS]), unseen, generator, 12).best
+        mixture = fit_clusters(data_transform.apply(train[:_ROWS]), unseen, generator, 12).best
         return mixture.log_density(unseen) + change
 
-    def judged(charts: list[Chart]) -> tuple[float, Chart]:
+    def judged(charts: list[Transform]) -> tuple[float, Transform]:
         values, kept = [*map(fit, charts)], 0
         if len(charts) > 1:
             # Training rows have shown the trend. The few others can only speak clearly against it.
@@ -122,7 +122,7 @@ def fit_chart(
             kept = int(gain.mean() + 1.5 * gain.std() / math.sqrt(len(gain)) > 0)
         return float(values[kept].mean().nan_to_num(-torch.inf)), charts[kept]
 
-    options = [*map(charts_with, [unbent, whole] if len(whole.columns) else [unbent])]
+    options = [*map(transforms_with, [unbent, whole] if len(whole.columns) else [unbent])]
     if sum(map(len, options)) == 1:
         return options[0][0]
     return max(map(judged, options), key=lambda each: each[0])[1]
@@ -145,15 +145,24 @@ def _still_needed(warp: Warp, rows: Sample, levels: Sequence[int]) -> Warp:
     return warp.only(gain[warp.columns] + warp.by_column(plain.x)[1].mean(0) > 0)
 
 
-def _whitened(chart: Chart, train: Sample, held_out: Sample, whiten: bool) -> Chart:
-    z, unseen = (chart.forward(each.x.double(), each.features)[0] for each in (train, held_out))
+def _whitened(
+    data_transform: Transform, train: Sample, held_out: Sample, whiten: bool
+) -> Transform:
+    z, unseen = (
+        data_transform.forward(each.x.double(), each.features)[0] for each in (train, held_out)
+    )
     mean = z.mean(0)
     if not whiten:
-        return replace(chart, mean=mean)
+        return replace(data_transform, mean=mean)
     variance, axes = validated_covariance(z - mean, unseen - mean)
     root, inverse_root = (axes.T * variance**power @ axes for power in (0.5, -0.5))
-    return Chart(
-        chart.warp, mean, root, inverse_root, -float(variance.log().sum()) / 2, chart.trend
+    return Transform(
+        data_transform.warp,
+        mean,
+        root,
+        inverse_root,
+        -float(variance.log().sum()) / 2,
+        data_transform.trend,
     )
 
 

@@ -17,14 +17,14 @@ _MOST_FRAMES = 100
 
 
 @dataclass(frozen=True)
-class Film:
+class Trajectory:
     """`frames` are masses `(k, cells)` if there is a grid, and otherwise points `(k, n, d)`."""
 
     times: list[float]
     frames: Tensor
     grid: Grid | None = None
-    figures: dict[str, float] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     def moments(self) -> tuple[Tensor, Tensor]:
         """Each coordinate's mean and standard deviation, `(k, d)`."""
@@ -49,8 +49,8 @@ class Film:
 
 
 class FlowSolver(Recorder):
-    kind = Film
-    found: Film
+    kind = Trajectory
+    found: Trajectory
 
     def __init__(self, functional: FreeEnergy, steps: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class FlowSolver(Recorder):
         return self.steps
 
 
-def smoothness_doubts(functional: FreeEnergy, frames: Tensor) -> list[str]:
+def smoothness_warnings(functional: FreeEnergy, frames: Tensor) -> list[str]:
     """Particles feel only gradients."""
     seen = torch.cat([frames[0, :16], frames[-1, :48]])
     if functional.potential and jumps(functional.potential, seen):

@@ -18,7 +18,12 @@ from driftwork.core.functional import FreeEnergy
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count
 from driftwork.devices.memory import require_memory
-from driftwork.methods.gradient_flows.base import Film, FlowSolver, kept_steps, smoothness_doubts
+from driftwork.methods.gradient_flows.base import (
+    FlowSolver,
+    Trajectory,
+    kept_steps,
+    smoothness_warnings,
+)
 from driftwork.methods.gradient_flows.fokker_planck import GridFlow
 from driftwork.methods.gradient_flows.proximal import Cloud, proximal_step
 from driftwork.numerics.grids import Grid
@@ -60,37 +65,39 @@ class JKO(FlowSolver):
         monitor.show("laying out", 0.0)
         grid = self._grid() if self.on_grid else None
         course = _on_grid(self.functional, grid) if grid else self._on_particles(generator)
-        film = self._filmed(course, self.steps, grid, monitor, "proximal steps")
-        doubts = (
-            self._grid_doubts(film) if grid else smoothness_doubts(self.functional, film.frames)
+        trajectory = self._recorded(course, self.steps, grid, monitor, "proximal steps")
+        warnings = (
+            self._grid_warnings(trajectory)
+            if grid
+            else smoothness_warnings(self.functional, trajectory.frames)
         )
-        figures = dict(film.figures)
+        metrics = dict(trajectory.metrics)
         if self.steps > 1:
-            rough = self._filmed(course, self.steps // 2, grid, monitor, "checking the step size")
-            figures["step_error"] = error = self._distance(film, rough)
+            rough = self._recorded(course, self.steps // 2, grid, monitor, "checking the step size")
+            metrics["step_error"] = error = self._distance(trajectory, rough)
             if not error <= _MAX_ERROR:
-                doubts.append(
+                warnings.append(
                     f"The steps are long: the flow is off by about {error:.2f} standard deviations "
                     "on the way. Raise steps."
                 )
         else:
-            doubts.append("The error of a single step cannot be estimated.")
-        self.found = replace(film, figures=figures, doubts=doubts)
+            warnings.append("The error of a single step cannot be estimated.")
+        self.found = replace(trajectory, metrics=metrics, warnings=warnings)
 
-    def _filmed(
+    def _recorded(
         self, course: Course, steps: int, grid: Grid | None, monitor: Monitor, phase: str
-    ) -> Film:
+    ) -> Trajectory:
         kept, frames, tau = kept_steps(steps), [], self.functional.horizon / steps
         for step, (frame, free_energy) in enumerate(course(steps)):
             frames += [frame] * (step in kept)
             if steps == self.steps:
                 monitor.record(step, {"free_energy": free_energy})
             monitor.show(phase, step / steps, {"free_energy": free_energy})
-        return Film(
+        return Trajectory(
             [k * tau for k in kept], torch.stack(frames), grid, {"free_energy": free_energy}
         )
 
-    def _distance(self, fine: Film, rough: Film) -> float:
+    def _distance(self, fine: Trajectory, rough: Trajectory) -> float:
         """The largest gap in a mean or a spread, in units of the spread."""
         ours, theirs = (torch.cat(each.moments(), 1).cpu().numpy() for each in (fine, rough))
         ours = np.stack([np.interp(rough.times, fine.times, each) for each in ours.T], 1)
@@ -134,23 +141,23 @@ class JKO(FlowSolver):
             box = box + touched * outwards * (box[1] - box[0]) / 2
         return Grid(box[0], box[1], self.cells)
 
-    def _grid_doubts(self, film: Film) -> list[str]:
-        grid = film.grid
+    def _grid_warnings(self, trajectory: Trajectory) -> list[str]:
+        grid = trajectory.grid
         assert grid
-        doubts, edges = [], torch.stack([grid.lower, grid.upper])[:, None]
+        warnings, edges = [], torch.stack([grid.lower, grid.upper])[:, None]
         beside = ((grid.points - edges).abs() < grid.spacing) & self.walls.isnan()[:, None]
-        if (spilled := float((film.frames @ beside.any(2).any(0).double()).max())) > 1e-3:
-            doubts.append(
+        if (spilled := float((trajectory.frames @ beside.any(2).any(0).double()).max())) > 1e-3:
+            warnings.append(
                 f"{spilled:.1%} of the mass reaches the edge of the grid, which holds it back."
             )
         # Second differences that are as large as the values mean features of a cell or two.
-        shaped = film.frames.unflatten(1, grid.shape)
+        shaped = trajectory.frames.unflatten(1, grid.shape)
         bends = [shaped.diff(2, k).abs().flatten(1).sum(1).max() for k in range(1, shaped.ndim)]
         if max(bends) > 0.5:
-            doubts.append(
+            warnings.append(
                 "The density has features as narrow as the grid's cells. Raise model.cells."
             )
-        return doubts
+        return warnings
 
 
 def _on_grid(functional: FreeEnergy, grid: Grid) -> Course:

@@ -13,7 +13,12 @@ from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count
 from driftwork.core.random import normal
 from driftwork.devices.memory import require_memory
-from driftwork.methods.gradient_flows.base import Film, FlowSolver, kept_steps, smoothness_doubts
+from driftwork.methods.gradient_flows.base import (
+    FlowSolver,
+    Trajectory,
+    kept_steps,
+    smoothness_warnings,
+)
 from driftwork.numerics.derivatives import gradient
 from driftwork.numerics.sde import Process, drift_along
 
@@ -70,10 +75,10 @@ class MeanField(FlowSolver):
             monitor.record(last, values := {"energy": float(energy(x))})
             monitor.show("simulating", last / self.steps, values)
 
-        figures = {**values, "step_error": stiffness / 4}
+        metrics = {**values, "step_error": stiffness / 4}
         if functional.collective:
-            figures["collective_energy"] = float(functional.collective(x))
-        doubts = smoothness_doubts(functional, stacked := torch.stack(frames))
+            metrics["collective_energy"] = float(functional.collective(x))
+        warnings = smoothness_warnings(functional, stacked := torch.stack(frames))
         if stiffness > _MAX_STIFFNESS:
-            doubts.append(f"The forces change by {stiffness:.0%} within a step. Raise steps.")
-        self.found = Film([k * tau for k in kept], stacked, None, figures, doubts)
+            warnings.append(f"The forces change by {stiffness:.0%} within a step. Raise steps.")
+        self.found = Trajectory([k * tau for k in kept], stacked, None, metrics, warnings)

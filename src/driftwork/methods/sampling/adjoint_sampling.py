@@ -39,8 +39,8 @@ class AdjointSampling(PIS):
             own = sde.simulate(process, control, self.start(self.paths, generator), generator)
             reward, gradient = self.space.reward_with_gradient(own.end)
             states = self.states_to(process, own.end, generator)[:-1]
-            hints = sde.hints_along(control, states)
-        misfit = control.field(control.table.unsqueeze(1), states, hints) - gradient.clamp(
+            features = sde.features_along(control, states)
+        misfit = control.field(control.table.unsqueeze(1), states, features) - gradient.clamp(
             -_STEEPEST, _STEEPEST
         )
         loss = process.variance @ misfit.square().sum(-1).mean(-1) / 2

@@ -16,8 +16,13 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.methods.sampling.warmup.exploration import Survey
-from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
+from driftwork.metrics.evidence import (
+    disagreement,
+    evidence_metrics,
+    weight_metrics,
+    weight_warnings,
+)
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.mcmc import ExactKind, Kernel
@@ -41,7 +46,7 @@ class AIS(ParticleSolver):
         require_memory(1000 * (steps or 0), "steps")
         self.steps, self.particles, self.kind, self.moves = steps, particles, kernel, moves
 
-    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+    def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
         # A small adaptive run sets the schedule and the step sizes. They are then fixed,
         # which keeps the chains independent and their weights unbiased.
         plan = Plan(1024, 2, 0.9, 3, 0.3, kernel=self.kind)
@@ -76,9 +81,9 @@ class AIS(ParticleSolver):
             monitor.record(level, row)
             monitor.show("annealing", level / levels, row)
 
-        figures = weight_figures(log_weight) | ({"log_z_ti": integral} if levels > 1 else {})
-        figures |= evidence_figures(found.evidence, "survey_")
-        doubts = weight_doubts(log_weight)
-        doubts += disagreement(weights.evidence(log_weight), found.evidence, "the survey's SMC")
-        assessment = Assessment(Draws(state.x, log_weight), figures, doubts)
+        metrics = weight_metrics(log_weight) | ({"log_z_ti": integral} if levels > 1 else {})
+        metrics |= evidence_metrics(found.evidence, "survey_")
+        warnings = weight_warnings(log_weight)
+        warnings += disagreement(weights.evidence(log_weight), found.evidence, "the warm-up's SMC")
+        assessment = Assessment(Draws(state.x, log_weight), metrics, warnings)
         return Solution(assessment, found.reference, self.kind, step_sizes[-1], levels)

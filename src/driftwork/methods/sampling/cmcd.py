@@ -16,7 +16,7 @@ from torch import Tensor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal
 from driftwork.core.target import Target
-from driftwork.methods.sampling.pis import PIS, Layout, variance
+from driftwork.methods.sampling.pis import PIS, Discretisation, variance
 from driftwork.metrics.evidence import weight_curves
 from driftwork.nn.control import ControlNetwork
 from driftwork.numerics import sde, weights
@@ -45,9 +45,9 @@ class CMCD(PIS):
         )
         self.steps, self.pieces = time_steps, min(pieces, time_steps)
 
-    def laid_out(self, layout: Layout) -> Layout:
+    def laid_out(self, layout: Discretisation) -> Discretisation:
         """Even steps in β, of a variance at which Langevin's steps are stable on the target."""
-        z = self.space.from_target(layout.survey.x)
+        z = self.space.from_target(layout.warmup.x)
         score = self.space.reward_with_gradient(z)[1] - z
         stiffest = score.double().square().mean(0).max()
         variance = (0.7 / stiffest).clamp_max(_LONGEST_STEP)
@@ -96,19 +96,23 @@ class CMCD(PIS):
             gradient = self.space.reward_with_gradient(z)[1].clamp(-_STEEPEST, _STEEPEST)
             return (levels[step] / self.steps * gradient - z) / 2
 
-        def field(row: Tensor, z: Tensor, hint: Tensor | None) -> Tensor:
-            assert hint is not None
-            return hint.add(learned.field(row, z, None), alpha=levels.step)
+        def field(row: Tensor, z: Tensor, feature: Tensor | None) -> Tensor:
+            assert feature is not None
+            return feature.add(learned.field(row, z, None), alpha=levels.step)
 
-        control = sde.Control(learned.table[:-1], field, hint=langevin)
+        control = sde.Control(learned.table[:-1], field, feature=langevin)
         paths = sde.simulate(process, control, z, generator, keep=True)
-        assert paths.states is not None and paths.hints is not None
-        pull = torch.cat([paths.hints, langevin(count, paths.end)[None]])
+        assert paths.states is not None and paths.features is not None
+        pull = torch.cat([paths.features, langevin(count, paths.end)[None]])
         u = levels.step * learned.field(learned.table.unsqueeze(1), paths.states, None)
         move, v = paths.states.diff(dim=0), process.variance[:, None, None]
         forward, backward = move - v * (pull + u)[:-1], move + v * (pull - u)[1:]
         ratio = ((forward.square() - backward.square()) / (2 * v)).sum((0, 2))
-        return paths.end, ratio, self._height(levels[-1], paths.end) - self._height(levels[0], z)
+        return (
+            paths.end,
+            ratio,
+            self._log_prob(levels[-1], paths.end) - self._log_prob(levels[0], z),
+        )
 
-    def _height(self, level: int, z: Tensor) -> Tensor:
+    def _log_prob(self, level: int, z: Tensor) -> Tensor:
         return log_normal(z) + level / self.steps * self.space.reward(z) if level else log_normal(z)

@@ -40,9 +40,9 @@ class DIS(DDS):
         variance = ((_LEAST_RATE + (_MOST_RATE - _LEAST_RATE) * left) * times.diff()).clamp_max(1)
         return sde.linear_process(1 + variance / 2, variance)
 
-    def hint(self, step: int, z: Tensor) -> Tensor:
+    def feature(self, step: int, z: Tensor) -> Tensor:
         """The control that would be exact for N(0, I), and the target's score beside it."""
-        return torch.cat([-z, super().hint(step, z)[:, self.target.dim :]], -1)
+        return torch.cat([-z, super().feature(step, z)[:, self.target.dim :]], -1)
 
     def states_to(self, process: sde.Process, end: Tensor, generator: torch.Generator) -> Tensor:
         return sde.noised(1 - process.variance / 2, process.variance, end, generator)

@@ -74,10 +74,10 @@ class FAB(FlowSampler):
             self._anneal(self.buffer.seed, step, self.buffer.step_size)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"survey": super().get_extra_state(), "buffer": to_plain(vars(self).get("buffer"))}
+        return {"warmup": super().get_extra_state(), "buffer": to_plain(vars(self).get("buffer"))}
 
     def set_extra_state(self, state: Any) -> None:
-        super().set_extra_state(state["survey"])
+        super().set_extra_state(state["warmup"])
         if state["buffer"]:
             self.buffer = from_plain(Buffer, state["buffer"], self.target.device)
 
@@ -96,9 +96,9 @@ class FAB(FlowSampler):
             def evaluate(z: Tensor, power: float = 2 * level / self.levels) -> State:
                 ratio, own_score = self.log_ratio_with_score(z)
                 reward, gradient = self.space.reward_with_gradient(z)
-                height = log_normal(z) + ratio + power * (reward - ratio)
+                log_prob = log_normal(z) + ratio + power * (reward - ratio)
                 score = own_score.lerp(gradient, power) - z
-                return State(z, height.to(z), score, (reward - ratio, ratio))
+                return State(z, log_prob.to(z), score, (reward - ratio, ratio))
 
             state, acceptance = kernel.move(evaluate, evaluate(z), generator)
             z, (latest, ratio), kernel = state.x, state.extras, kernel.tuned(acceptance, 0.3)

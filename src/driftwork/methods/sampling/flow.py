@@ -1,7 +1,7 @@
 """A normalizing flow fitted to a density, by the reverse KL with path gradients.
 
 The gradient of E log q/ρ has a term that is zero on average but noisy. Leaving it out (Roeder et
-al., 2017) gives one that vanishes at the optimum. The flow starts from the survey's mixture.
+al., 2017) gives one that vanishes at the optimum. The flow starts from the warm-up's mixture.
 """
 
 import copy
@@ -17,7 +17,7 @@ from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.methods.sampling.whitening import Whitened
 from driftwork.metrics.evidence import weight_curves
 from driftwork.nn.average import update_average
@@ -55,7 +55,7 @@ class FlowSampler(Learner):
         self.average = copy.deepcopy(self.network).requires_grad_(False)
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        self._adopt(survey(self.target, generator, monitor))
+        self._adopt(warm_up(self.target, generator, monitor))
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         z = self.sampled(self.network, self.drawn, generator)
@@ -66,7 +66,7 @@ class FlowSampler(Learner):
         gain = self.team.join((log_weight - path).where(log_weight.isfinite(), -torch.inf))
         loss, curves = -weights.finite_mean(gain), weight_curves(gain)
         if self.replayed:
-            # The forward KL, on the survey's draws, keeps every mode and tail in view.
+            # The forward KL, on the warm-up's draws, keeps every mode and tail in view.
             pool = self.found.x
             picks = torch.randint(len(pool), (self.replayed,), generator=generator, device=z.device)
             replayed = self.log_ratio(self.network, self._whitened(pool[picks]))
@@ -101,9 +101,9 @@ class FlowSampler(Learner):
 
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
         if state:
-            self._adopt(from_plain(Survey, state, self.target.device))
+            self._adopt(from_plain(WarmupResult, state, self.target.device))
 
-    def _adopt(self, found: Survey) -> None:
+    def _adopt(self, found: WarmupResult) -> None:
         self.found, self.space = found, Whitened(self.target, found.reference)
         mixture = self.space.mixture(found.reference)
         vectors, widths, _ = torch.linalg.svd(mixture.scale)

@@ -9,8 +9,13 @@ from torch import Tensor
 
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
-from driftwork.methods.sampling.warmup.exploration import Survey
-from driftwork.metrics.evidence import disagreement, evidence_figures, weight_doubts, weight_figures
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
+from driftwork.metrics.evidence import (
+    disagreement,
+    evidence_metrics,
+    weight_metrics,
+    weight_warnings,
+)
 from driftwork.numerics import weights
 
 
@@ -18,13 +23,13 @@ def assess_guarded(
     draws: Draws,
     reverse: Callable[[Tensor, torch.Generator], Tensor],
     target: Target,
-    found: Survey,
+    found: WarmupResult,
     generator: torch.Generator,
 ) -> Assessment:
     """`reverse` gives the log-weight that the sampler would have given to other points.
 
     A learned sampler's tails are Gaussian, so alone its error bar is too small for most targets.
-    A few more points, from the survey's heavy-tailed reference, bound the weights.
+    A few more points, from the warm-up's heavy-tailed reference, bound the weights.
     """
     assert draws.log_weight is not None
     n, guard = len(draws.x), replace(found.reference, tail=0.6)
@@ -38,8 +43,8 @@ def assess_guarded(
     estimate = weights.evidence(guarded)
     tail_mass = float(weights.weighted_mean(own > estimate.log_z + math.log(n) / 2, guarded))
 
-    figures = weight_figures(draws.log_weight) | evidence_figures(estimate)
-    doubts = weight_doubts(draws.log_weight, tail_mass) + found.doubts
+    metrics = weight_metrics(draws.log_weight) | evidence_metrics(estimate)
+    warnings = weight_warnings(draws.log_weight, tail_mass) + found.warnings
     alone = disagreement(weights.evidence(draws.log_weight), found.evidence, "annealing")
-    doubts += [f"From the sampler's own draws, {each}" for each in alone]
-    return Assessment(draws, figures | evidence_figures(found.evidence, "survey_"), doubts)
+    warnings += [f"From the sampler's own draws, {each}" for each in alone]
+    return Assessment(draws, metrics | evidence_metrics(found.evidence, "survey_"), warnings)

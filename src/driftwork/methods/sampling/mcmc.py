@@ -12,9 +12,9 @@ from driftwork.core.options import Count, Natural
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
-from driftwork.numerics.mcmc import Kernel, Kind, State, metropolis
+from driftwork.numerics.mcmc import Kernel, KernelName, State, metropolis
 from driftwork.numerics.mixture import Mixture
 
 _MAX_R_HAT = 1.01
@@ -33,7 +33,7 @@ class MCMC(ParticleSolver):
         steps: Count = 500,
         chains: Annotated[int, Ge(2)] = 128,
         warmup: Natural = 100,
-        kernel: Kind = "hmc",
+        kernel: KernelName = "hmc",
         jumps: bool = True,
     ) -> None:
         super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains")
@@ -43,7 +43,7 @@ class MCMC(ParticleSolver):
     def groups(self, rows: Tensor) -> Tensor:
         return rows % self.chains
 
-    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+    def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
         def evaluate(x: Tensor) -> State:
             return State(x, *self.target.with_score(x))
 
@@ -78,9 +78,9 @@ class MCMC(ParticleSolver):
                 monitor.show("sampling", step / self.steps, row)
 
         draws = torch.stack(kept)
-        figures, doubts = self._diagnose(draws)
-        figures["acceptance"] = float(accepted) / self.steps
-        assessment = Assessment(Draws(draws.flatten(0, 1)), figures, doubts)
+        metrics, warnings = self._diagnose(draws)
+        metrics["acceptance"] = float(accepted) / self.steps
+        assessment = Assessment(Draws(draws.flatten(0, 1)), metrics, warnings)
         return Solution(assessment, found.reference, self.kind, kernel.step_size, self.steps)
 
     def _proposals(
@@ -100,32 +100,32 @@ class MCMC(ParticleSolver):
             return {}, [f"steps={self.steps} is too few to judge the chains."]
         if self.target.colours is not None:
             # Single spins flip often enough even while their sum is stuck.
-            heights = self.target(draws.flatten(0, 1)).view(*draws.shape[:2])
-            draws = torch.stack([draws.mean(-1), heights], -1)
+            log_probs = self.target(draws.flatten(0, 1)).view(*draws.shape[:2])
+            draws = torch.stack([draws.mean(-1), log_probs], -1)
         # A few coordinates at a time, which bounds the memory.
         blocks = draws.split(16, -1)
         worst = float(torch.cat([r_hat(block) for block in blocks]).max())
         bulk, tail = (float(torch.cat([f(b) for b in blocks]).min()) for f in (bulk_ess, tail_ess))
         made = self.steps * self.chains
-        figures = {"r_hat": worst, "ess": bulk / made, "ess_bulk": bulk, "ess_tail": tail}
-        doubts = []
+        metrics = {"r_hat": worst, "ess": bulk / made, "ess_bulk": bulk, "ess_tail": tail}
+        warnings = []
         if not worst <= _MAX_R_HAT:
-            doubts.append(
+            warnings.append(
                 f"The chains disagree (R-hat = {worst:.3f}, above {_MAX_R_HAT}). Raise steps; "
                 "if the target has separate modes, use model=smc."
             )
         if not min(bulk, tail) >= _MIN_EFFECTIVE:
-            doubts.append(
+            warnings.append(
                 f"The chains hold only {min(bulk, tail):.0f} effective draws. Raise steps."
             )
         if self.kind == "langevin" and self.target.colours is None:
             # Integration by parts gives E[(x - μ) · score] = -d, which exact draws satisfy.
             x = draws.flatten(0, 1)
             virial = ((x - x.mean(0)) * self.target.with_score(x)[1]).double().mean()
-            figures["step_bias"] = bias = -float(virial) - 1
+            metrics["step_bias"] = bias = -float(virial) - 1
             if not abs(bias) <= _MAX_BIAS:
-                doubts.append(
+                warnings.append(
                     f"Unadjusted Langevin steps distort the variance by about {bias:.0%}. "
                     "Use model.kernel=mala."
                 )
-        return figures, doubts
+        return metrics, warnings

@@ -39,7 +39,7 @@ class OffPolicyLogVariance(PIS):
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         super().prepare(generator, monitor)
         assert self.layout
-        self.buffer, self.seed = self.layout.survey.x.clone(), generator.initial_seed()
+        self.buffer, self.seed = self.layout.warmup.x.clone(), generator.initial_seed()
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         process, control = self.steer(self.network)

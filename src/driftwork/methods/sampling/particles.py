@@ -12,8 +12,8 @@ from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
-from driftwork.numerics.mcmc import Kernel, Kind
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
+from driftwork.numerics.mcmc import Kernel, KernelName
 from driftwork.numerics.mixture import Mixture
 from driftwork.numerics.tempering import rejuvenate
 
@@ -24,13 +24,13 @@ class Solution:
 
     assessment: Assessment
     reference: Mixture
-    kind: Kind
+    kind: KernelName
     step_size: Tensor
     steps: int
 
 
 class ParticleSolver(Solver):
-    """Surveys the target, then runs `solve` from the reference that the survey fitted."""
+    """Surveys the target, then runs `solve` from the reference that the warm-up fitted."""
 
     weighted, takes_spins = False, True
 
@@ -41,14 +41,14 @@ class ParticleSolver(Solver):
         self.solution: Solution | None = None
 
     @abstractmethod
-    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+    def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
         """The method itself."""
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        found = survey(self.target, generator, monitor)
+        found = warm_up(self.target, generator, monitor)
         solution = self.solve(found, generator, monitor)
-        doubts = solution.assessment.doubts + found.doubts
-        self.solution = replace(solution, assessment=replace(solution.assessment, doubts=doubts))
+        warnings = solution.assessment.doubts + found.warnings
+        self.solution = replace(solution, assessment=replace(solution.assessment, doubts=warnings))
 
     @property
     def steps_taken(self) -> int:

@@ -6,7 +6,7 @@ z follows the whitened target. With x = μ + L z, each path's weight is
     log w = log ρ(x) + log det L - log N(z; 0, I) + log dP⁰/dPᵘ,
 
 whose mean is Z for any control and any time grid. The control is the one that would be exact for
-the survey's mixture, plus a network that learns the rest.
+the warm-up's mixture, plus a network that learns the rest.
 """
 
 import copy
@@ -24,9 +24,9 @@ from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
 from driftwork.methods.sampling.mixture_control import MAX_STEPS, MixtureControl, fitted_times
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.methods.sampling.whitening import Whitened
-from driftwork.metrics.evidence import weight_curves, weight_doubts, weight_figures
+from driftwork.metrics.evidence import weight_curves, weight_metrics, weight_warnings
 from driftwork.nn.average import update_average
 from driftwork.nn.control import Activation, ControlNetwork
 from driftwork.numerics import sde, weights
@@ -37,10 +37,10 @@ _MAX_SCORE = 100.0
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What is settled before training: the survey, the time grid, and whether to use the score."""
+class Discretisation:
+    """What is settled before training: the warm-up, the time grid, and whether to use the score."""
 
-    survey: Survey
+    warmup: WarmupResult
     times: Tensor
     scored: bool
 
@@ -89,7 +89,7 @@ class PIS(Learner):
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         if not self.whiten:
             return
-        found = survey(self.target, generator, monitor)
+        found = warm_up(self.target, generator, monitor)
         space = Whitened(self.target, found.reference)
         mixture = space.mixture(found.reference)
         # Each component's widths, narrowed by what the target's own curvature says where there
@@ -104,10 +104,12 @@ class PIS(Learner):
         useful = not found.close and len(variances) < 4
         self.space = space
         self._adopt(
-            self.laid_out(Layout(found, times, useful if self.score is None else self.score))
+            self.laid_out(
+                Discretisation(found, times, useful if self.score is None else self.score)
+            )
         )
 
-    def laid_out(self, layout: Layout) -> Layout:
+    def laid_out(self, layout: Discretisation) -> Discretisation:
         return layout
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
@@ -121,11 +123,11 @@ class PIS(Learner):
             log_ratio, log_weight = self.weighed(process, control, paths)
             loss = variance(log_weight, log_ratio)
         if self.layout and self.replayed:
-            # The forward KL, on paths to the survey's draws, keeps every mode in view.
-            survey = self.layout.survey
-            reverse = self.log_weight_to(self.network, self.picked(survey.x, generator), generator)
+            # The forward KL, on paths to the warm-up's draws, keeps every mode in view.
+            warmup = self.layout.warmup
+            reverse = self.log_weight_to(self.network, self.picked(warmup.x, generator), generator)
             # Rounding can carry a draw from the very edge of the support across it.
-            loss = loss + 2 * (weights.finite_mean(reverse) - survey.evidence.log_z)
+            loss = loss + 2 * (weights.finite_mean(reverse) - warmup.evidence.log_z)
         return loss, weight_curves(log_weight)
 
     def on_step(self, step: int) -> None:
@@ -149,37 +151,37 @@ class PIS(Learner):
 
     @property
     def reference(self) -> Mixture | None:
-        return self.layout.survey.reference if self.layout else None
+        return self.layout.warmup.reference if self.layout else None
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws = self.draw(n, generator)
         if self.layout:
-            survey = self.layout.survey
-            found = assess_guarded(draws, self.reverse_log_weight, self.target, survey, generator)
+            warmup = self.layout.warmup
+            found = assess_guarded(draws, self.reverse_log_weight, self.target, warmup, generator)
         else:
             log_weight = draws.log_weight_or_zeros()
             unchecked = "With model.whiten=false nothing checks that no mode was missed."
-            doubts = [*weight_doubts(log_weight), unchecked]
-            found = Assessment(draws, weight_figures(log_weight), doubts)
+            warnings = [*weight_warnings(log_weight), unchecked]
+            found = Assessment(draws, weight_metrics(log_weight), warnings)
         return replace(found, figures=found.figures | {"time_steps": len(self.times) - 1})
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(self.layout)
 
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        self._adopt(from_plain(Layout, state, self.target.device) if state else None)
+        self._adopt(from_plain(Discretisation, state, self.target.device) if state else None)
 
-    def _adopt(self, layout: Layout | None) -> None:
+    def _adopt(self, layout: Discretisation | None) -> None:
         self.layout = layout
-        self.space = Whitened(self.target, layout.survey.reference if layout else None)
+        self.space = Whitened(self.target, layout.warmup.reference if layout else None)
         even = torch.linspace(0, 1, (self.time_steps or 100) + 1, dtype=torch.float64)
         self.times = layout.times if layout else even
         self.scored = layout.scored if layout else bool(self.score)
         self.guide = None
         self._processes: dict[Any, sde.Process] = {}
-        if self.brownian and layout and len(layout.survey.reference.mean) > 1:
+        if self.brownian and layout and len(layout.warmup.reference.mean) > 1:
             self.guide = MixtureControl(
-                self.space.mixture(layout.survey.reference), self.times[:-1]
+                self.space.mixture(layout.warmup.reference), self.times[:-1]
             )
 
     def chain(self, times: Tensor) -> sde.Process:
@@ -197,7 +199,7 @@ class PIS(Learner):
         """The log-weight of paths of the passive chain."""
         return self.space.reward(paths.end)
 
-    def hint(self, step: int, z: Tensor) -> Tensor:
+    def feature(self, step: int, z: Tensor) -> Tensor:
         """The guide's control and, beside it, what that lacks of the best control at t = 1."""
         guided = self.guide(step, z) if self.guide else torch.zeros_like(z)
         if not self.scored:
@@ -216,8 +218,8 @@ class PIS(Learner):
         like, steps = network.frequencies, len(self.times) - 1
         # The network's clock counts steps, so that it resolves the short ones as well as the long.
         clock = torch.arange(steps, dtype=like.dtype, device=like.device) / steps
-        hint = self.hint if self.scored or self.guide else None
-        return self.process(steps), network.on_grid(clock, hint)
+        feature = self.feature if self.scored or self.guide else None
+        return self.process(steps), network.on_grid(clock, feature)
 
     def ends(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Draws in whitened coordinates, and their log-weights."""

@@ -9,13 +9,13 @@ from driftwork.core.options import Count, Fraction
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.metrics.evidence import (
     MAX_STDERR,
     disagreement,
-    evidence_figures,
+    evidence_metrics,
     pareto_k,
-    weight_doubts,
+    weight_warnings,
 )
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Stage, anneal
@@ -49,7 +49,7 @@ class SMC(ParticleSolver):
     def groups(self, rows: Tensor) -> Tensor:
         return rows * self.plan.islands // len(rows)
 
-    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+    def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
         def report(number: int, stage: Stage) -> None:
             monitor.record(number, stage)
             monitor.show("tempering", stage["beta"], stage)
@@ -57,29 +57,29 @@ class SMC(ParticleSolver):
         population = anneal(self.target, found.reference, self.plan, generator, report)
         estimate, stages = population.evidence, population.stages
         kept = min(stage["ess"] for stage in stages)
-        figures = {
-            **evidence_figures(estimate),
+        metrics = {
+            **evidence_metrics(estimate),
             "ess": kept * float(weights.ess(population.log_weight)),
             "pareto_k": pareto_k(population.last_increment),
             "acceptance": stages[-1]["acceptance"],
-            **evidence_figures(found.evidence, "survey_"),
+            **evidence_metrics(found.evidence, "survey_"),
         }
 
-        doubts = weight_doubts(population.last_increment)
-        doubts += disagreement(estimate, found.evidence, "the survey's own run")
+        warnings = weight_warnings(population.last_increment)
+        warnings += disagreement(estimate, found.evidence, "the warm-up's own run")
         if kept < self.plan.keep / 2 and len(stages) == self.plan.max_stages:
-            doubts.append(f"Tempering was cut short at steps={len(stages)}: allow more.")
+            warnings.append(f"Tempering was cut short at steps={len(stages)}: allow more.")
         if estimate.stderr > MAX_STDERR:
-            doubts.append(
+            warnings.append(
                 f"The islands disagree on log Z (± {estimate.stderr:.2f}), too much for that error "
                 "bar to hold. Raise model.particles or model.moves."
             )
         if population.drift > _MAX_DRIFT:
-            doubts.append(
+            warnings.append(
                 "The particles were still spreading into the target's tails when tempering ended, "
                 "so log Z is probably low. Raise model.moves."
             )
-        assessment = Assessment(Draws(population.x, population.log_weight), figures, doubts)
+        assessment = Assessment(Draws(population.x, population.log_weight), metrics, warnings)
         return Solution(
             assessment, found.reference, self.plan.kernel, population.step_sizes[-1], len(stages)
         )

@@ -24,7 +24,7 @@ from driftwork.numerics import sde, weights
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrustRegionStage:
     """`aim` is β log w less log dP⁰/dP, for each of the `paths`."""
 
     seed: int
@@ -36,7 +36,7 @@ class Stage:
 class TrustRegion(PIS):
     """The options are described in `conf/model/trust_region.yaml`."""
 
-    stage: Stage
+    stage: TrustRegionStage
     capturable = False
 
     def __init__(
@@ -66,8 +66,8 @@ class TrustRegion(PIS):
         picks = torch.randint(
             self.size, (self.paths,), generator=generator, device=generator.device
         )
-        hints = None if kept.hints is None else kept.hints[:, picks]
-        paths = sde.along(process, control, kept.states[:, picks], hints)
+        features = None if kept.features is None else kept.features[:, picks]
+        paths = sde.along(process, control, kept.states[:, picks], features)
         log_ratio = self.team.join(sde.differentiable_log_ratio(process, control, paths))
         aim = self.team.join(self.stage.aim[picks])
         return variance(aim + log_ratio, log_ratio), self.stage.curves
@@ -83,7 +83,7 @@ class TrustRegion(PIS):
     def set_extra_state(self, state: Any) -> None:
         super().set_extra_state(state["layout"])
         if state["stage"]:
-            self.stage = from_plain(Stage, state["stage"], self.target.device)
+            self.stage = from_plain(TrustRegionStage, state["stage"], self.target.device)
 
     @torch.no_grad()
     def _begin_stage(self, seed: int, step: int) -> None:
@@ -93,7 +93,7 @@ class TrustRegion(PIS):
         log_weight = paths.log_ratio + self.reward(process, paths)
         power = trusted_power(log_weight, self.radius)
         curves = weight_curves(log_weight) | {"power": log_weight.new_tensor(power)}
-        self.stage = Stage(seed, paths, power * log_weight - paths.log_ratio, curves)
+        self.stage = TrustRegionStage(seed, paths, power * log_weight - paths.log_ratio, curves)
 
 
 def trusted_power(log_weight: Tensor, radius: float) -> float:

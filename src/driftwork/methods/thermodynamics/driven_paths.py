@@ -36,9 +36,9 @@ def state_at(potential: Potential, x: Tensor, u: Tensor, graph: bool = False) ->
     """With `graph`, it can be differentiated in x and in u."""
     with torch.enable_grad():
         x = x if graph and x.requires_grad else x.detach().requires_grad_()
-        height = -potential.energy(x, u)
-        (score,) = torch.autograd.grad(height.sum(), x, create_graph=graph)
-    return State(x, height, score) if graph else State(x.detach(), height.detach(), score)
+        log_prob = -potential.energy(x, u)
+        (score,) = torch.autograd.grad(log_prob.sum(), x, create_graph=graph)
+    return State(x, log_prob, score) if graph else State(x.detach(), log_prob.detach(), score)
 
 
 def adjusted_step(
@@ -65,20 +65,20 @@ def switch(
 ) -> Switched:
     """Unless `exact`, no step is rejected, and the work can be differentiated in the protocol."""
     knobs, length = protocol[:, None].expand(-1, len(x), -1), potential.diffusion * potential.dt
-    heights, frames, chances = [-potential.energy(x, knobs[0])], [x[:30]], [x.new_ones(())]
-    works = [torch.zeros_like(heights[0])]
+    log_probs, frames, chances = [-potential.energy(x, knobs[0])], [x[:30]], [x.new_ones(())]
+    works = [torch.zeros_like(log_probs[0])]
 
     def advance(k: int, x: Tensor, kick: Tensor) -> Tensor:
         state = state_at(potential, x, knobs[k + 1], not exact)
-        works.append(works.pop() + heights.pop() - state.log_density)
+        works.append(works.pop() + log_probs.pop() - state.log_density)
         if exact:
             state, chance = adjusted_step(potential, state, knobs[k + 1], length, kick, generator)
-            x, height = state.x, state.log_density
+            x, log_prob = state.x, state.log_density
             chances.append(chance.mean())
         else:
             x = x + length * state.score + kick
-            height = -potential.energy(x, knobs[k + 1])
-        heights.append(height)
+            log_prob = -potential.energy(x, knobs[k + 1])
+        log_probs.append(log_prob)
         frames.append(x[:30].detach().clone())
         return x
 
@@ -86,5 +86,5 @@ def switch(
     end = drift_along(
         Process(times, 2 * potential.diffusion * times.diff(), advance=advance), x, generator
     )
-    work = works[0] + heights[0] + potential.energy(end, knobs[-1])
+    work = works[0] + log_probs[0] + potential.energy(end, knobs[-1])
     return Switched(end, work, torch.stack(frames, 1), float(torch.stack(chances).min()))

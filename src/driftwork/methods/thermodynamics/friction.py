@@ -20,7 +20,7 @@ _STEP, _EVERY, _KEPT, _MOST_DOUBLINGS, _WINDOW = 0.025, 4, 512, 2, 6
 
 
 @dataclass(frozen=True)
-class Dials:
+class KnobScale:
     """Each knob on a scale from 0 to 1. One that keeps its sign goes by its logarithm."""
 
     lower: Tensor
@@ -128,7 +128,7 @@ def dial_grid(count: int, cells: int, like: Tensor) -> Grid:
 
 
 def geodesic(
-    dials: Dials, grid: Grid, tensors: Tensor, ends: Tensor, steps: int
+    dials: KnobScale, grid: Grid, tensors: Tensor, ends: Tensor, steps: int
 ) -> tuple[Tensor, float]:
     """`steps` + 1 settings, evenly spaced in thermodynamic length, and that length."""
     sizes, axes = torch.linalg.eigh(tensors)

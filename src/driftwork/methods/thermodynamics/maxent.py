@@ -26,21 +26,21 @@ _ESCAPES = (
 
 
 @dataclass(frozen=True)
-class Tilted:
+class TiltedEnsemble:
     """`before` has the quantities' averages under the base."""
 
     x: Tensor
     tilt: Tilt
     before: Tensor
-    doubts: list[str]
+    warnings: list[str]
     stages: int
 
 
 class MaxEnt(Recorder):
     """The options are described in `conf/model/maxent.yaml`."""
 
-    kind = Tilted
-    found: Tilted
+    kind = TiltedEnsemble
+    found: TiltedEnsemble
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class MaxEnt(Recorder):
         reward = None
         for stage in range(1, self.steps + 1):
             monitor.show("tilting", (stage - 1) / self.steps)
-            draws, doubts = self.ensemble.draw(reward, generator)
+            draws, warnings = self.ensemble.draw(reward, generator)
             values, prior = self.values(draws.x).detach(), draws.log_weight_or_zeros()
             here = weights.weighted_mean(
                 values, prior if reward is None else prior + reward(draws.x)
@@ -104,21 +104,21 @@ class MaxEnt(Recorder):
             done = share == 1 and (final or tilt.ess > 0.8 or reward)
             reward = self._reward(tilt.multipliers.nan_to_num(0.0, 0.0, 0.0))
             if self.ensemble.escapes(reward):
-                tilt, doubts = self._towards(values, prior, here, True)[0], [*doubts, _ESCAPES]
+                tilt, warnings = self._towards(values, prior, here, True)[0], [*warnings, _ESCAPES]
                 break
             if done:
                 break
         if not tilt.converged:
-            doubts = [
-                *doubts,
+            warnings = [
+                *warnings,
                 f"The averages are missed by up to {tilt.residual:.2g} standard deviations.",
             ]
         if (count := tilt.ess * len(values)) < min(_FEW, len(values) / 10):
-            doubts = [
-                *doubts,
+            warnings = [
+                *warnings,
                 f"The weights rest on about {count:.0f} of the {len(values):,} draws.",
             ]
-        self.found = Tilted(draws.x, tilt, before, doubts, stage)
+        self.found = TiltedEnsemble(draws.x, tilt, before, warnings, stage)
 
     @property
     def steps_taken(self) -> int:

@@ -90,8 +90,8 @@ class Pairwise(Recorder):
             sizes = [min(max(n - done, 4096), _CHECKED) for done in range(0, n, _CHECKED)]
             return torch.cat([annealed_spins(fields, couplings, k, generator) for k in sizes])[:n]
         states = all_states(len(fields), fields.device)
-        heights = (states * (fields + states @ couplings / 2)).sum(-1)
-        return states[torch.multinomial(heights.softmax(0), n, True, generator=generator)]
+        log_probs = (states * (fields + states @ couplings / 2)).sum(-1)
+        return states[torch.multinomial(log_probs.softmax(0), n, True, generator=generator)]
 
 
 def _terms(spins: Tensor) -> Tensor:

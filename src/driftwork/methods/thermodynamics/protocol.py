@@ -21,9 +21,9 @@ from driftwork.core.random import derive_seed, stream
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.warmup.fitting import fit_one
 from driftwork.methods.thermodynamics.driven_paths import equilibrium, switch
-from driftwork.methods.thermodynamics.friction import Dials, dial_grid, friction, geodesic
+from driftwork.methods.thermodynamics.friction import KnobScale, dial_grid, friction, geodesic
 from driftwork.methods.thermodynamics.switching import Switching
-from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.estimates import mean_metrics
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.derivatives import minimise
 
@@ -58,18 +58,18 @@ class Protocol(Switching):
             if potential.bounds is None
             else potential.bounds
         )
-        self.dials = Dials(*bounds)
+        self.dials = KnobScale(*bounds)
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        potential, ends = self.potential, self.surveyed(generator, monitor)
+        potential, ends = self.potential, self.warmed_up(generator, monitor)
         start, seed = ends[0][1], derive_seed(generator.initial_seed(), "protocol")
-        figures, doubts, tables, tried = {}, [], {}, {"given": potential.protocol}
+        metrics, warnings, tables, tried = {}, [], {}, {"given": potential.protocol}
         if self.method != "direct":
             knobs, tensors, errors, settled = self._mapped(
                 torch.cat([each.x for each, _ in ends]), generator, monitor
             )
             grid = dial_grid(knobs.shape[1], _CELLS[knobs.shape[1] - 1], knobs)
-            curve, figures["thermodynamic_length"] = geodesic(
+            curve, metrics["thermodynamic_length"] = geodesic(
                 self.dials, grid, tensors, potential.protocol[[0, -1]], _SEGMENTS
             )
             tried["geodesic"] = self._through(curve)
@@ -77,7 +77,7 @@ class Protocol(Switching):
                 "friction": torch.cat([knobs, tensors.flatten(1), errors], 1),
                 "geodesic": curve,
             }
-            doubts += [
+            warnings += [
                 "The friction is too low somewhere: its correlations outlast the simulation."
             ] * (not settled)
 
@@ -98,10 +98,13 @@ class Protocol(Switching):
             tried["direct"] = self._optimised(tried[best], start[:_FITTED], seed + 1, monitor)
             best = "direct" if work(tried["direct"]).mean() < works[best].mean() else best
         for name, values in works.items():
-            figures |= mean_figures(f"{name}_work", values)
+            metrics |= mean_metrics(f"{name}_work", values)
         found = self.driven(tried[best], ends, generator, monitor)
         self.found = replace(
-            found, figures=found.figures | figures, doubts=found.doubts + doubts, tables=tables
+            found,
+            metrics=found.metrics | metrics,
+            warnings=found.warnings + warnings,
+            tables=tables,
         )
 
     def _mapped(

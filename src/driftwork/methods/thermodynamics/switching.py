@@ -11,10 +11,10 @@ from torch import Tensor
 from driftwork.core.driven import Potential
 from driftwork.core.method import SILENT, Monitor, Recorder
 from driftwork.devices.memory import require_memory
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.methods.thermodynamics.driven_paths import Switched, equilibrium, switch
 from driftwork.metrics.entropy import change_bias, distance_bound, surprisals
-from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.estimates import mean_metrics
 from driftwork.metrics.work import analyse
 from driftwork.numerics.tempering import refine
 
@@ -28,8 +28,8 @@ class Experiment:
     protocol: Tensor
     forward: Switched
     reverse_work: Tensor
-    figures: dict[str, float]
-    doubts: list[str]
+    metrics: dict[str, float]
+    warnings: list[str]
     tables: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -46,14 +46,16 @@ class Switching(Recorder):
         self.potential, self.paths = potential, paths
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        ends = self.surveyed(generator, monitor)
+        ends = self.warmed_up(generator, monitor)
         self.found = self.driven(self.potential.protocol, ends, generator, monitor)
 
-    def surveyed(self, generator: torch.Generator, monitor: Monitor) -> list[tuple[Survey, Tensor]]:
-        """At each end: a survey, and a point of equilibrium for each path."""
+    def warmed_up(
+        self, generator: torch.Generator, monitor: Monitor
+    ) -> list[tuple[WarmupResult, Tensor]]:
+        """At each end: a warm-up, and a point of equilibrium for each path."""
         ends = []
         for knobs in self.potential.protocol[[0, -1]]:
-            found = survey(target := equilibrium(self.potential, knobs), generator, monitor)
+            found = warm_up(target := equilibrium(self.potential, knobs), generator, monitor)
             x = found.x[torch.arange(self.paths) % len(found.x)]
             ends.append((found, refine(target, found.reference, x, 8, generator)))
         return ends
@@ -61,7 +63,7 @@ class Switching(Recorder):
     def driven(
         self,
         protocol: Tensor,
-        ends: list[tuple[Survey, Tensor]],
+        ends: list[tuple[WarmupResult, Tensor]],
         generator: torch.Generator,
         monitor: Monitor,
     ) -> Experiment:
@@ -74,52 +76,52 @@ class Switching(Recorder):
             analyse(forward.work.cpu().numpy(), reverse.work.cpu().numpy()),
             potential.temperature,
         )
-        delta_f, error = window.figures["delta_f_kt"], window.figures["stderr_kt"]
-        figures = {k: v for k, v in window.figures.items() if k.startswith(("overlap", "crooks"))}
+        delta_f, error = window.metrics["delta_f_kt"], window.metrics["stderr_kt"]
+        metrics = {k: v for k, v in window.metrics.items() if k.startswith(("overlap", "crooks"))}
         before, after = (
             potential.energy(x, u.expand(len(x), -1))
             for x, u in [(start, protocol[0]), (forward.end, protocol[-1])]
         )
         heat = after - before - forward.work
         means = {"work": forward.work, "reverse_work": reverse.work, "heat": heat}
-        figures |= {
-            k: v for name, each in means.items() for k, v in mean_figures(name, unit * each).items()
+        metrics |= {
+            k: v for name, each in means.items() for k, v in mean_metrics(name, unit * each).items()
         }
-        figures |= {"delta_f": unit * delta_f, "delta_f_stderr": unit * error}
+        metrics |= {"delta_f": unit * delta_f, "delta_f_stderr": unit * error}
         for way in ("forward", "reverse"):
-            figures[f"jarzynski_{way}"] = unit * window.figures[f"jarzynski_{way}_kt"]
-            figures[f"jarzynski_{way}_stderr"] = unit * window.figures[f"jarzynski_{way}_stderr_kt"]
-        figures["dissipated_work"] = figures["work"] - figures["delta_f"]
-        monitor.record(self.steps_taken, {"work": figures["work"]})
+            metrics[f"jarzynski_{way}"] = unit * window.metrics[f"jarzynski_{way}_kt"]
+            metrics[f"jarzynski_{way}_stderr"] = unit * window.metrics[f"jarzynski_{way}_stderr_kt"]
+        metrics["dissipated_work"] = metrics["work"] - metrics["delta_f"]
+        monitor.record(self.steps_taken, {"work": metrics["work"]})
 
-        doubts = window.doubts + first.doubts + last.doubts
+        warnings = window.warnings + first.warnings + last.warnings
         annealed = first.evidence.log_z - last.evidence.log_z
         if (
             abs(delta_f - annealed)
             > 4 * math.hypot(error, first.evidence.stderr, last.evidence.stderr) + 0.02
         ):
-            doubts.append(
+            warnings.append(
                 f"ΔF from the work disagrees with that from annealing ({unit * annealed:.4g})."
             )
         if (accepted := min(forward.acceptance, reverse.acceptance)) < _LEAST_ACCEPTED:
-            doubts.append(
+            warnings.append(
                 f"Up to {1 - accepted:.0%} of the steps are rejected. ΔF is still exact, but work, "
                 "heat and entropy are not those of continuous motion. Raise system.time_steps."
             )
         limit = distance_bound(start, forward.end) ** 2 / (potential.diffusion * potential.duration)
         scatter = (forward.end - start).var(0).max() / (potential.diffusion * potential.duration)
-        figures["speed_limit"], figures["speed_limit_stderr"] = (
+        metrics["speed_limit"], metrics["speed_limit_stderr"] = (
             limit,
             2 * float(limit * scatter / self.paths) ** 0.5,
         )
         if potential.dim <= _MOST_DIM:
-            figures |= mean_figures(
+            metrics |= mean_metrics(
                 "entropy_production", surprisals(forward.end) - surprisals(start) - heat
             )
-            figures["entropy_production_stderr"] += abs(change_bias(start, forward.end))
-            noise = math.hypot(figures["entropy_production_stderr"], figures["speed_limit_stderr"])
-            if figures["entropy_production"] + 4 * noise < 0.97 * limit:
-                doubts.append(
+            metrics["entropy_production_stderr"] += abs(change_bias(start, forward.end))
+            noise = math.hypot(metrics["entropy_production_stderr"], metrics["speed_limit_stderr"])
+            if metrics["entropy_production"] + 4 * noise < 0.97 * limit:
+                warnings.append(
                     "The entropy production is below its speed limit, so its estimate is poor."
                 )
-        return Experiment(protocol, forward, reverse.work, figures, doubts)
+        return Experiment(protocol, forward, reverse.work, metrics, warnings)

@@ -14,7 +14,7 @@ from driftwork.core.snapshots import Snapshots
 DEFAULT_EPSILON = 0.1
 
 
-class Keeper(nn.Module):
+class TransportMethod(nn.Module):
     """Stores the snapshots, and a record of the type `kind` as `found`."""
 
     kind: ClassVar[type]
@@ -35,7 +35,7 @@ class Keeper(nn.Module):
         usual = self.snapshots.variance()
         return max(min(usual, 20 * self.snapshots.narrowest()), 1e-3 * usual)
 
-    def noise_doubts(self) -> list[str]:
+    def noise_warnings(self) -> list[str]:
         """The ends can be right while a column is mostly noise between them."""
         if self._chosen or not (ratio := self.epsilon / 4 / self.snapshots.narrowest()) > 1:
             return []
@@ -56,7 +56,7 @@ class Keeper(nn.Module):
             self.found = from_plain(self.kind, state["found"], device)
 
 
-class Coupler(Keeper, Solver):
+class Coupler(TransportMethod, Solver):
     """Sends each point to an end, along a straight line or, if `noisy`, a Brownian bridge."""
 
     noisy = False

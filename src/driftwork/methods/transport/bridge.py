@@ -14,7 +14,7 @@ from driftwork.methods.transport.base import Coupler
 from driftwork.methods.transport.margins import Margins, fit_margins
 from driftwork.methods.transport.potentials import (
     TOLERANCE,
-    Potential,
+    MixturePotential,
     clustered,
     fit_potential,
     paired,
@@ -28,8 +28,8 @@ _TRIED, _FITTED, _PLENTY = 10_000, 50_000, 20
 class Potentials:
     """About the two sets' means `(2, d)`: a shift of either does not change the coupling."""
 
-    forward: Potential
-    backward: Potential
+    forward: MixturePotential
+    backward: MixturePotential
     means: Tensor
     trials: int
     margins: list[Margins] = field(default_factory=list)
@@ -78,10 +78,12 @@ class Bridge(Coupler):
 
     def assess(self) -> Verdict:
         error = max(self.found.forward.error, self.found.backward.error)
-        figures = {"epsilon": self.epsilon, "components": len(self.found.forward.offset)}
-        figures |= {"marginal_error": error, "converged": (converged := error <= TOLERANCE)}
-        doubt = f"The components' weights have not converged: they are off by {error:.2g}."
-        return figures, [f"{doubt} Raise model.epsilon."] * (not converged) + self.noise_doubts()
+        metrics = {"epsilon": self.epsilon, "components": len(self.found.forward.offset)}
+        metrics |= {"marginal_error": error, "converged": (converged := error <= TOLERANCE)}
+        warning = f"The components' weights have not converged: they are off by {error:.2g}."
+        return metrics, [f"{warning} Raise model.epsilon."] * (
+            not converged
+        ) + self.noise_warnings()
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         found = self.found

@@ -17,7 +17,7 @@ from driftwork.core.options import Count, NonNegative, Positive
 from driftwork.core.random import derive_seed, normal, stream, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.devices.memory import require_memory
-from driftwork.methods.transport.base import Keeper
+from driftwork.methods.transport.base import TransportMethod
 from driftwork.methods.transport.bridge import Bridge
 from driftwork.nn.average import update_average
 from driftwork.nn.mlp import ResidualMLP
@@ -50,7 +50,7 @@ class Fitted:
     change: float = torch.inf
 
 
-class BridgeMatching(Keeper, Learner):
+class BridgeMatching(TransportMethod, Learner):
     """The options are described in `conf/model/bridge_matching.yaml`."""
 
     kind = Fitted
@@ -133,12 +133,12 @@ class BridgeMatching(Keeper, Learner):
 
     def assess(self) -> Verdict:
         change = self.found.change
-        figures = {"epsilon": self.epsilon, "last_change": change, "converged": self.converged}
-        doubt = (
+        metrics = {"epsilon": self.epsilon, "last_change": change, "converged": self.converged}
+        warning = (
             f"The iteration has not converged: its last round moved the ends by {change:.2g} "
             "standard deviations. Resume it with more steps."
         )
-        return figures, [doubt] * (not self.converged) + self.noise_doubts()
+        return metrics, [warning] * (not self.converged) + self.noise_warnings()
 
     @torch.no_grad()
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:

@@ -44,11 +44,11 @@ class ExactTransport(Coupler):
         found, sets = self.found, self.snapshots
         sides = (found.rows, sets.a), (found.columns, sets.b)
         error = sum(float((at.bincount(found.mass, len(w)) - w).abs().sum()) for at, w in sides)
-        figures = {"cost": found.cost, "marginal_error": error, "converged": found.converged}
-        figures |= {"action": found.action} | (
+        metrics = {"cost": found.cost, "marginal_error": error, "converged": found.converged}
+        metrics |= {"action": found.action} | (
             {"w2": found.action**0.5} if self.cost == (2,) else {}
         )
-        return figures, [] if found.converged else ["The simplex stopped short of the optimum."]
+        return metrics, [] if found.converged else ["The simplex stopped short of the optimum."]
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         found, sets = self.found, self.snapshots.reversed() if backward else self.snapshots

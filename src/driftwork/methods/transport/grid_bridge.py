@@ -18,7 +18,7 @@ from driftwork.core.options import Count, Function, Positive
 from driftwork.core.random import normal, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
 from driftwork.devices.memory import require_memory
-from driftwork.methods.transport.base import Keeper
+from driftwork.methods.transport.base import TransportMethod
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.transport.scaling import Array, scale
 from driftwork.numerics.transport.sinkhorn import unconverged
@@ -39,7 +39,7 @@ class Fields:
     iterations: int
 
 
-class GridBridge(Keeper, Solver):
+class GridBridge(TransportMethod, Solver):
     """The options are described in `conf/model/grid_bridge.yaml`."""
 
     kind = Fields
@@ -107,28 +107,28 @@ class GridBridge(Keeper, Solver):
     def assess(self) -> Verdict:
         found, mass = self.found, self.densities()
         converged = found.error <= self.tolerance
-        doubts = [] if converged else [unconverged(found.error, self.tolerance)]
+        warnings = [] if converged else [unconverged(found.error, self.tolerance)]
         if (edge := float(mass[:, found.grid.at_edge()].sum(1).max())) > 0.002:
-            doubts.append(f"On the way, {edge:.1%} of the mass reaches the edge of the grid.")
+            warnings.append(f"On the way, {edge:.1%} of the mass reaches the edge of the grid.")
         moves = (found.means - found.grid.points).unflatten(1, found.grid.shape)
         for axis, spacing in enumerate(found.grid.spacing.tolist()):
             (slope,) = torch.gradient(moves[..., axis], spacing=spacing, dim=axis + 1)
             if float((slope.abs().flatten(1) * mass[:-1]).sum(1).mean()) > 0.5:
-                doubts.append("The drift changes too much within a step. Raise model.cells.")
+                warnings.append("The drift changes too much within a step. Raise model.cells.")
                 break
         ends = (mass[-1] * found.psi[-1].clamp_min(_TINY).log()).sum() - mass[0] @ found.psi[
             0
         ].log()
         if not ends < _MAX_KL:
-            doubts.append(
+            warnings.append(
                 "The bridge is too far from the reference for floats. Raise model.epsilon."
             )
         ends = ends + (0 if self.drifts else self._shift().square().sum() / (2 * self.epsilon))
-        figures = {"epsilon": self.epsilon, "marginal_error": found.error, "converged": converged}
-        return figures | {
+        metrics = {"epsilon": self.epsilon, "marginal_error": found.error, "converged": converged}
+        return metrics | {
             "path_kl": float(ends),
             "time_steps": len(found.means),
-        }, doubts + self.noise_doubts()
+        }, warnings + self.noise_warnings()
 
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:
         found, grid, count = self.found, self.found.grid, len(self.found.means)

@@ -25,7 +25,7 @@ Moments = tuple[Tensor, Tensor, Tensor]
 
 
 @dataclass(frozen=True)
-class Potential:
+class MixturePotential:
     """In float64: `offset (k,)`, `start (k, d)`, `end (k, d)`, and S as `matrix (k, d, d)`.
 
     Attributes:
@@ -75,7 +75,7 @@ def paired(sets: Snapshots, epsilon: float, generator: torch.Generator) -> tuple
     return x, y[torch.cat([pick(shares, generator) for _, shares in plan.conditionals()])]
 
 
-def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) -> Potential:
+def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) -> MixturePotential:
     """`centres (k, 2, d)` are those of clusters of pairs, which have one shape if `tied`.
 
     The points are in float64.
@@ -88,7 +88,7 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) 
     mass, end, spread = _shrunk(_moments(sets.y, sets.b, shares[:, alive]), sets.b, tied)
     mass, start = mass / mass.sum(), centres[alive, 0]
     matrix = bridge_matrix(_covariance(sets.x, sets.a), _covariance(sets.y, sets.b), epsilon)
-    found = Potential(torch.zeros_like(mass), start, end, matrix.expand_as(spread), epsilon)
+    found = MixturePotential(torch.zeros_like(mass), start, end, matrix.expand_as(spread), epsilon)
     if len(mass) == 1:
         return replace(found, start=(sets.a @ sets.x)[None])
     owned = None
@@ -120,7 +120,9 @@ def clustered(x: Tensor, y: Tensor, count: int, tied: bool, generator: torch.Gen
     return (own @ pairs.flatten(1)).unflatten(1, (2, -1))
 
 
-def _balanced(found: Potential, sets: Snapshots, mass: Tensor) -> tuple[Potential, Tensor]:
+def _balanced(
+    found: MixturePotential, sets: Snapshots, mass: Tensor
+) -> tuple[MixturePotential, Tensor]:
     """With the offsets that give each component its `mass` of x; and the shares of each x."""
     table = -found.epsilon * found.logits(sets.x)
     rows, columns = (torch.arange(size).to(table)[:, None] for size in table.shape)

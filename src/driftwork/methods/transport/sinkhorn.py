@@ -81,9 +81,9 @@ class Sinkhorn(Coupler):
 
     def assess(self) -> Verdict:
         found = self.found
-        figures = {"cost": found.cost, "marginal_error": found.error, "epsilon": self.epsilon}
-        doubts = [] if found.converged else [unconverged(found.error, self.tolerance)]
-        return figures | {"converged": found.converged}, doubts
+        metrics = {"cost": found.cost, "marginal_error": found.error, "epsilon": self.epsilon}
+        warnings = [] if found.converged else [unconverged(found.error, self.tolerance)]
+        return metrics | {"converged": found.converged}, warnings
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         return self.coupling().map(x, backward)

@@ -19,7 +19,7 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.numerics import weights
 from driftwork.numerics.covariance import cholesky_of_rows
 from driftwork.numerics.mixture import Mixture
@@ -32,7 +32,7 @@ class Fit:
     """`slope` is the size of the mean gradient over the last steps, in whitened coordinates."""
 
     q: Mixture
-    survey: Survey
+    warmup: WarmupResult
     slope: float
 
 
@@ -58,7 +58,7 @@ class GaussianVI(Recorder):
         require_memory(100 * components * target.dim * self.batch_size, "model.components")
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        found = survey(self.target, generator, monitor)
+        found = warm_up(self.target, generator, monitor)
         start = self._start(found)
         course = descend(self.target, start, self.steps, self.batch_size, self.diagonal, generator)
         slopes = []
@@ -76,7 +76,7 @@ class GaussianVI(Recorder):
 
     @property
     def reference(self) -> Mixture:
-        return self.found.survey.reference
+        return self.found.warmup.reference
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         x = self.found.q.sample(n, self.target.origin(), generator)
@@ -87,15 +87,17 @@ class GaussianVI(Recorder):
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         draws, fit = self.draw(n, generator), self.found
-        found = assess_guarded(draws, self.reverse_log_weight, self.target, fit.survey, generator)
+        found = assess_guarded(draws, self.reverse_log_weight, self.target, fit.warmup, generator)
         converged = fit.slope < _MAX_SLOPE
-        doubts = [] if converged else ["The descent has not converged. Raise steps."]
+        warnings = [] if converged else ["The descent has not converged. Raise steps."]
         return replace(
-            found, figures=found.figures | {"converged": converged}, doubts=found.doubts + doubts
+            found,
+            figures=found.figures | {"converged": converged},
+            doubts=found.doubts + warnings,
         )
 
-    def _start(self, found: Survey) -> Mixture:
-        """The survey's heaviest components, and any more that are wanted at its particles."""
+    def _start(self, found: WarmupResult) -> Mixture:
+        """The warm-up's heaviest components, and any more that are wanted at its particles."""
         reference, count = found.reference, self.components
         kept = reference.log_weight.argsort(descending=True)[:count]
         extra = found.x[: count - len(kept)].double()

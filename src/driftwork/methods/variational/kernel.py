@@ -1,9 +1,9 @@
 """Particles that descend the KL from the target, held apart by a kernel.
 
-Both flows run in the coordinates that the survey whitens, with the kernel exp(-|z - z'|² / h).
+Both flows run in the coordinates that the warm-up whitens, with the kernel exp(-|z - z'|² / h).
 A kernel narrower than the cloud lets it collapse, since in several dimensions a particle then feels
 no other, so h is by default twice the median squared distance. Some bias is left,
-so the particles are compared with the survey's, which have none.
+so the particles are compared with the warm-up's, which have none.
 """
 
 from abc import abstractmethod
@@ -21,12 +21,12 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
-from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.methods.sampling.warmup.fitting import fit_one
 from driftwork.methods.sampling.whitening import Whitened
 from driftwork.numerics import weights
 
-# In standard deviations. `_MAX_SPREAD` is the error allowed in one, beyond that of the survey's.
+# In standard deviations. `_MAX_SPREAD` is the error allowed in one, beyond that of the warm-up's.
 _MAX_MOVE, _MAX_SHIFT, _MAX_SPREAD = 0.05, 0.25, 0.05
 # For each particle. It keeps the kernel's matrix well conditioned in float32.
 _RIDGE = 1e-3
@@ -60,17 +60,17 @@ class KernelFlow(ParticleSolver):
         kernel = gaps.div_(-width).clamp_min_(-40).exp_()
         return kernel, 2 / width * (kernel.sum(1, keepdim=True) * z - kernel @ z)
 
-    def solve(self, found: Survey, generator: torch.Generator, monitor: Monitor) -> Solution:
+    def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
         space = Whitened(self.target, fit_one(found.x))
         z = normal((self.particles, self.target.dim), space.mean, generator)
         known = space.from_target(found.x)
-        # Started at the survey's draws, they are in every mode, in the right numbers.
+        # Started at the warm-up's draws, they are in every mode, in the right numbers.
         order = found.reference.log_shares(found.x.double()).argmax(0).argsort(stable=True)
         picks = (2 * torch.arange(len(z), device=z.device) + 1) * len(known) // (2 * len(z))
         z = known[order[picks]] + 1e-3 * z
         mean, square, earlier = torch.zeros_like(z), torch.zeros_like(z), z
         for step in range(1, self.steps + 1):
-            height, score = self.target.with_score(space.to_target(z))
+            log_prob, score = self.target.with_score(space.to_target(z))
             velocity = self.velocity(z, score @ space.scale)
             # Adam, written out: making one of torch's optimisers takes longer than all the steps.
             mean.lerp_(velocity, 0.1)
@@ -79,17 +79,17 @@ class KernelFlow(ParticleSolver):
             z = z.addcdiv(mean, square.sqrt().add_(1e-8), value=lr)
             earlier = z if step == self.steps * 3 // 4 else earlier
             if step % -(-self.steps // 100) == 0:
-                monitor.record(step, {"log_density": float(weights.finite_mean(height))})
+                monitor.record(step, {"log_density": float(weights.finite_mean(log_prob))})
                 monitor.show("moving", step / self.steps)
         x = space.to_target(z)
         if not x.isfinite().all():
             raise RunError("The particles flew apart. Try a lower model.lr.")
-        figures, doubts = _judged(z, earlier, known)
-        heights = self.target(x)
-        doubts += _spread_doubts([(z, known), (x, found.x)], heights, self.target(found.x))
-        if lost := int((~heights.isfinite()).sum()):
-            doubts.append(f"{lost} particles lie where the density is zero.")
-        assessment = Assessment(Draws(x), figures, doubts)
+        metrics, warnings = _judged(z, earlier, known)
+        log_probs = self.target(x)
+        warnings += _spread_warnings([(z, known), (x, found.x)], log_probs, self.target(found.x))
+        if lost := int((~log_probs.isfinite()).sum()):
+            warnings.append(f"{lost} particles lie where the density is zero.")
+        assessment = Assessment(Draws(x), metrics, warnings)
         return Solution(assessment, found.reference, "hmc", x.new_zeros(0), self.steps)
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
@@ -127,16 +127,18 @@ def _judged(z: Tensor, earlier: Tensor, known: Tensor) -> tuple[dict[str, float]
     ratio = float((z.var(0) / known.var(0)).mean())
     shift = float((z.mean(0) - known.mean(0)).abs().max())
     moved = max(float((f(z, 0) - f(earlier, 0)).abs().max()) for f in (torch.mean, torch.std))
-    doubts = [] if moved < _MAX_MOVE else ["The particles have not come to rest. Raise steps."]
+    warnings = [] if moved < _MAX_MOVE else ["The particles have not come to rest. Raise steps."]
     if not shift < _MAX_SHIFT:
-        doubts.append(
+        warnings.append(
             f"A mean is {shift:.2f} standard deviations from the one that annealing finds."
         )
-    return {"variance_ratio": ratio, "converged": moved < _MAX_MOVE}, doubts
+    return {"variance_ratio": ratio, "converged": moved < _MAX_MOVE}, warnings
 
 
-def _spread_doubts(pairs: list[tuple[Tensor, Tensor]], heights: Tensor, known: Tensor) -> list[str]:
-    """`pairs` are the particles and the survey's draws in some coordinates; then log ρ at each."""
+def _spread_warnings(
+    pairs: list[tuple[Tensor, Tensor]], log_probs: Tensor, known: Tensor
+) -> list[str]:
+    """`pairs` are the particles and the warm-up's draws in some coordinates; then log ρ at each."""
     gaps, errors = [], []
     for ours, theirs in pairs:
         gap = (ours.std(0) / theirs.std(0)).log()
@@ -146,7 +148,7 @@ def _spread_doubts(pairs: list[tuple[Tensor, Tensor]], heights: Tensor, known: T
     # Modes that each shrink leave the overall spread as it was, but raise the mean of log ρ by the
     # dimension for each unit of the log of their width.
     dim = len(gaps[0])
-    gaps.append((known.mean() - weights.finite_mean(heights))[None] / dim)
+    gaps.append((known.mean() - weights.finite_mean(log_probs))[None] / dim)
     errors.append(known.std()[None] / len(known) ** 0.5 / dim)
     excess = torch.cat(gaps).abs() - 3 * torch.cat(errors)
     if excess.max() < _MAX_SPREAD:

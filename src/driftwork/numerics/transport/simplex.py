@@ -10,11 +10,11 @@ from torch import Tensor
 
 Array = np.ndarray
 # Rows, columns, their masses, and whether that is the optimum.
-Solved = tuple[tuple[Array, ...], Array, bool]
+SparsePlan = tuple[tuple[Array, ...], Array, bool]
 _FIRST, _LATER, _ROUNDS, _TOLERANCE = 12, 4, 12, 1e-11
 
 
-def cheapest(matrix: Array, a: Array, b: Array, likely: Tensor | None = None) -> Solved:
+def cheapest(matrix: Array, a: Array, b: Array, likely: Tensor | None = None) -> SparsePlan:
     """`likely` marks the pairs to try first. Without it, all are tried at once.
 
     The simplex's tolerance is relative to the largest cost, so any far too large are cut.
@@ -43,14 +43,14 @@ def least(reduced: Tensor, count: int = _FIRST) -> Tensor:
     return marks
 
 
-def _dense(matrix: Array, a: Array, b: Array) -> Solved:
+def _dense(matrix: Array, a: Array, b: Array) -> SparsePlan:
     plan, log = ot.emd(a, b, matrix, 10**9, log=True)
     # Rounding in the weights leaves slivers on any pair at all.
     pair = (plan > 1e-14).nonzero()
     return pair, plan[pair], not log["warning"]
 
 
-def _priced(matrix: Array, a: Array, b: Array, likely: Tensor | None) -> Solved | None:
+def _priced(matrix: Array, a: Array, b: Array, likely: Tensor | None) -> SparsePlan | None:
     """Add the pairs that the duals say would help, until there is none. None if that drags on."""
     if likely is None:
         return None

@@ -10,14 +10,14 @@ from driftwork.io.records import Records
 from driftwork.problems.data.codec import Codec, Label, Numeric
 from driftwork.problems.data.numbers import describe, find_derived, is_code, with_atom
 from driftwork.problems.data.selection import MAX_LEVELS
-from driftwork.problems.data.sources import Wishes
+from driftwork.problems.data.sources import ColumnOptions
 
 _FEW, _FEW_FOR_A_CONDITION, _MOST_CATEGORIES, _MOST_NAMED_LEVELS = 8, 20, 64, 1000
 _MOST_TOKENS, _LONGEST = 20_000, 1024
 
 
 def fit_codec(
-    records: Records, columns: list[int], values: np.ndarray, wishes: Wishes, tokens: bool
+    records: Records, columns: list[int], values: np.ndarray, wishes: ColumnOptions, tokens: bool
 ) -> Codec:
     """`values` are rows of the `columns` that are kept: all, or a sample and then its two ends."""
     names = [records.names[i] for i in columns]

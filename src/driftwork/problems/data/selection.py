@@ -10,7 +10,7 @@ from driftwork.core.errors import InputError
 from driftwork.io.levels import MAX_SPELLINGS
 from driftwork.io.names import counted, fold
 from driftwork.io.records import Records
-from driftwork.problems.data.sources import Wishes
+from driftwork.problems.data.sources import ColumnOptions
 
 MAX_LEVELS = 200
 LEAST_ROWS = 5
@@ -33,7 +33,7 @@ class Usable:
     digest: str
 
 
-def usable(records: Records, wishes: Wishes, tokens: bool) -> Usable:
+def usable(records: Records, wishes: ColumnOptions, tokens: bool) -> Usable:
     """Leave out what cannot be modelled, and say so in the records' notes."""
     columns = _columns(records, wishes)
     complete, hashes, wild, start = [], [], [], 0
@@ -111,7 +111,7 @@ def _sane_range(records: Records, columns: list[int], tokens: bool) -> np.ndarra
     return ends
 
 
-def _columns(records: Records, wishes: Wishes) -> list[int]:
+def _columns(records: Records, wishes: ColumnOptions) -> list[int]:
     """Of a table, those that are filled and not free text. Beside an array, only conditions."""
     asked = {
         option: [records.find(name, f"data.{option}") for name in getattr(wishes, option)]

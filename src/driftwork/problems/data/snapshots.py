@@ -17,7 +17,7 @@ from driftwork.problems.data.selection import is_id
 from driftwork.problems.data.sources import Names, RowCount, Source
 
 
-class File(sources.File):
+class SourceFile(sources.File):
     """The options are described in `conf/source/file.yaml`."""
 
     def __init__(
@@ -39,7 +39,7 @@ class File(sources.File):
         self.standardise = standardise
 
 
-class Gaussian(Source):
+class StandardNormal(Source):
     """A standard normal, with as many columns as the data have."""
 
     dim = 1
@@ -88,7 +88,7 @@ class Side:
 
 def read_sides(start: Source, end: Source) -> tuple[Side, Side]:
     second = read_side(end, "data")
-    if isinstance(start, Gaussian):
+    if isinstance(start, StandardNormal):
         start.dim = second.values.shape[1]
     first = read_side(start, "source")
     return first, second.ordered_as(first.names, first.values.shape[1], first.source)

@@ -20,7 +20,7 @@ RowCount = Annotated[int, Interval(ge=5, le=10_000_000)]
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ColumnOptions:
     """What the user said of the columns, and the share of the rows for each held-out set."""
 
     condition: list[str] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Wishes:
 class Source(ABC):
     """`levels` are the categories of the stored run that these data are read for, if any."""
 
-    wishes = Wishes()
+    wishes = ColumnOptions()
     levels: dict[str, list[str]] | None = None
 
     def reading(self, tokens: bool) -> Reading:
@@ -76,7 +76,7 @@ class File(Source):
         lists = [each or [] for each in (condition, ignore, categorical, continuous)]
         self.path, self.wishes = (
             path,
-            Wishes(lists[0], lists[1], lists[2], lists[3], held_out, group, weight),
+            ColumnOptions(lists[0], lists[1], lists[2], lists[3], held_out, group, weight),
         )
         self.tokens = tokens
         self.format = Reading(
@@ -101,7 +101,7 @@ class Shipped(Source):
     file: str
 
     def __init__(self, *, condition: Names = None, ignore: Names = None) -> None:
-        self.wishes = Wishes(condition or [], ignore or [])
+        self.wishes = ColumnOptions(condition or [], ignore or [])
 
     def read(self, tokens: bool) -> Records:
         records = read_records(shipped("data") / self.file, self.reading(tokens))
@@ -121,7 +121,7 @@ class Digits(Shipped):
     file = "digits.npz"
 
 
-class Made(Source):
+class Synthetic(Source):
     """The same rows every time, whatever the run's seed."""
 
     def __init__(self, *, rows: RowCount = 20_000) -> None:
@@ -136,31 +136,31 @@ class Made(Source):
         return read_records(Held(rows), self.reading(tokens))
 
 
-class Moons(Made):
+class Moons(Synthetic):
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         arc, lower = _circle(math.pi * random.rand(n)), random.rand(n, 1) < 0.5
         return np.where(lower, [1, 0.5] - arc, arc) + 0.1 * random.randn(n, 2)
 
 
-class EightGaussians(Made):
+class EightGaussians(Synthetic):
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         return 5 * _circle(random.randint(8, size=n) * math.pi / 4) + 0.5 * random.randn(n, 2)
 
 
-class Checkerboard(Made):
+class Checkerboard(Synthetic):
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         column = random.randint(4, size=n)
         row = 2 * random.randint(2, size=n) + column % 2
         return np.stack([column, row], 1) + random.rand(n, 2) - 2
 
 
-class Spirals(Made):
+class Spirals(Synthetic):
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         turn, arm = 3 * math.pi * np.sqrt(random.rand(n)), random.choice([-1, 1], n)
         return (turn * arm)[:, None] * _circle(turn) + 0.25 * random.randn(n, 2)
 
 
-class Markov(Made):
+class Markov(Synthetic):
     """Sixteen steps of a chain on four states, from a uniform start."""
 
     transitions = np.array(
@@ -174,7 +174,7 @@ class Markov(Made):
         return np.stack(states, 1)
 
 
-class Spins(Made):
+class Spins(Synthetic):
     """Ten spins, with the `fields` and, above the diagonal, the `couplings` of a pairwise model."""
 
     fields = 0.3 * np.cos(2.0 * np.arange(10))

@@ -75,7 +75,7 @@ class Density(nn.Module, ABC):
         """The log-density at points in the user's own coordinates."""
         return self(x)
 
-    def doubts(self, x: Tensor) -> list[str]:
+    def warnings(self, x: Tensor) -> list[str]:
         """What equally weighted draws `x` show to be wrong with the way the problem is posed."""
         return []
 

@@ -14,7 +14,7 @@ from driftwork.core.errors import InputError
 from driftwork.problems.densities.box import into_bounds
 
 # A number, an array of the parameter's shape, or a function of the parameters that come before it.
-Bound = Any
+ParameterBound = Any
 OfParameters = Callable[[Any], Any]
 
 
@@ -23,8 +23,8 @@ class Parameter:
     """Made by `real`, `positive`, `interval` or `simplex`."""
 
     shape: tuple[int, ...]
-    lower: Bound = None
-    upper: Bound = None
+    lower: ParameterBound = None
+    upper: ParameterBound = None
     sums_to_one: bool = False
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class Parameter:
             self._bound(math.inf if self.upper is None else self.upper, earlier, like),
         )
 
-    def _bound(self, bound: Bound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
+    def _bound(self, bound: ParameterBound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
         value = bound(earlier) if callable(bound) else bound
         # A number is filled in on the device, where a copy from the host would stop a CUDA graph.
         value = (
@@ -81,7 +81,7 @@ class Parameter:
         return value.expand_as(z)
 
 
-def real(*shape: int, lower: Bound = None, upper: Bound = None) -> Parameter:
+def real(*shape: int, lower: ParameterBound = None, upper: ParameterBound = None) -> Parameter:
     """Any numbers or, with bounds, any between them. A bound may be `lambda p: 1 - p.earlier`."""
     return Parameter(shape, lower, upper)
 
@@ -90,7 +90,7 @@ def positive(*shape: int) -> Parameter:
     return Parameter(shape, 0.0)
 
 
-def interval(lower: Bound, upper: Bound, *shape: int) -> Parameter:
+def interval(lower: ParameterBound, upper: ParameterBound, *shape: int) -> Parameter:
     return Parameter(shape, lower, upper)
 
 

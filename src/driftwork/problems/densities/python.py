@@ -85,29 +85,29 @@ class PythonDensity(Density):
     def in_user_units(self, x: Tensor) -> Tensor:
         return self.function(x)
 
-    def doubts(self, x: Tensor) -> list[str]:
-        doubts = []
+    def warnings(self, x: Tensor) -> list[str]:
+        warnings = []
         dtype = min(x.dtype, self.function.dtype, key=lambda each: each.itemsize)
         for names, values, lower, upper in self._ranges(x):
             share, place = saturated(values, lower, upper, dtype).double().mean(0).max(0)
             if share > 0.002:
                 finer = "compute it in float64, or " * (dtype == torch.float32)
-                doubts.append(
+                warnings.append(
                     f"In {share:.1%} of the draws {names[place]} is closer to a bound, or farther "
                     f"from it, than floats can express. The density may be improper there; if not, "
                     f"{finer}write it in terms of the logarithm of the distance to the bound."
                 )
-        if not doubts and (endless := self._endless(x)):
-            doubts.append(
+        if not warnings and (endless := self._endless(x)):
+            warnings.append(
                 f"The density does not fall off with {self.axes[endless[0]]} before it overflows. "
                 "It may be improper; if not, compute it in float64, or in logarithms."
             )
         if leaks(self.function, self.declared, self.box, self._boxed(x)):
-            doubts.append(
+            warnings.append(
                 "The density is not zero behind one of the bounds found for it. "
                 "Give target.lower and target.upper, with -inf and inf where there is no bound."
             )
-        return doubts
+        return warnings
 
     def target(
         self, device: torch.device | str = "cpu", dtype: torch.dtype | None = None

@@ -19,7 +19,7 @@ from driftwork.problems.user_code import describe
 SAFETY_LIMIT = 10_000
 
 
-class Task:
+class GymEnvironment:
     """Wraps a function that makes a Gymnasium environment.
 
     Attributes:

@@ -11,7 +11,7 @@ from scipy.linalg import solve_discrete_are
 from torch import Tensor
 
 from driftwork.core.options import Count
-from driftwork.problems.environments.base import Task
+from driftwork.problems.environments.base import GymEnvironment
 
 # Far enough out that the bounds take no noticeable mass from a policy with at most that spread.
 _BOUND, _WIDEST = 3.0, 0.7
@@ -38,7 +38,7 @@ class LinearQuadraticEnv(gymnasium.Env):
         return self.x, reward, False, False, {}
 
 
-class LinearQuadratic(Task):
+class LinearQuadraticTask(GymEnvironment):
     """V(x) = −x·Px + v, and the policy is N(−Kx, α H⁻¹ / 2), with H = cI + γ BᵀPB."""
 
     def __init__(

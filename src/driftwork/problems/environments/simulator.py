@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from driftwork.core.environment import Field, Spaces
+from driftwork.core.environment import ObservationPart, Spaces
 from driftwork.core.errors import EnvironmentFault, InputError
 from driftwork.problems.environments.spaces import LARGEST, rows_of
 from driftwork.problems.user_code import describe
@@ -73,7 +73,7 @@ class CheckedSimulator:
             ) from error
 
 
-def _is_plainly_sound(field: Field, observation: Any) -> bool:
+def _is_plainly_sound(field: ObservationPart, observation: Any) -> bool:
     """For a lone Box or Discrete: the general check can take longer than a simulator's step."""
     if field.path:
         return False

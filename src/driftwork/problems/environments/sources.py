@@ -8,11 +8,11 @@ import gymnasium
 
 from driftwork.core.errors import InputError, nearest
 from driftwork.core.options import Count, Function, Input, Keywords, NonNegative
-from driftwork.problems.environments.base import Task
+from driftwork.problems.environments.base import GymEnvironment
 from driftwork.problems.user_code import describe, load_callable
 
 
-class Registered(Task):
+class Registered(GymEnvironment):
     def __init__(
         self,
         *,
@@ -35,7 +35,7 @@ class Registered(Task):
         super().__init__(make, f"env.id={id}", time_limit)
 
 
-class PythonTask(Task):
+class PythonTask(GymEnvironment):
     def __init__(
         self, *, factory: Function, kwargs: Keywords = None, time_limit: Count | None = None
     ) -> None:
@@ -46,6 +46,6 @@ class PythonTask(Task):
         super().__init__(lambda: make(**copy.deepcopy(kwargs or {})), name, time_limit)
 
 
-class Pendulum(Registered):
+class PendulumTask(Registered):
     def __init__(self, *, gravity: NonNegative = 10.0) -> None:
         super().__init__(id="Pendulum-v1", kwargs={"g": gravity})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces as gym
 
-from driftwork.core.environment import Field, Spaces
+from driftwork.core.environment import ObservationPart, Spaces
 from driftwork.core.errors import InputError
 
 MOST_FEATURES, MOST_ACTIONS = 65_536, 4096
@@ -71,7 +71,7 @@ def rows_of(spaces: Spaces, observations: Any) -> np.ndarray:
     return rows
 
 
-def _part(field: Field, observations: Any) -> np.ndarray:
+def _part(field: ObservationPart, observations: Any) -> np.ndarray:
     try:
         flat = isinstance(observations, Mapping) and field.name in observations
         for key in [field.name] if flat else field.path:
@@ -85,7 +85,7 @@ def _part(field: Field, observations: Any) -> np.ndarray:
         raise InputError(f"The observation {what} an array of numbers.") from error
 
 
-def _fields(space: Any, path: list[str]) -> Iterator[Field]:
+def _fields(space: Any, path: list[str]) -> Iterator[ObservationPart]:
     if isinstance(space, gym.Dict) and all(isinstance(key, str) for key in space):
         for key, each in space.items():
             yield from _fields(each, [*path, key])
@@ -93,10 +93,12 @@ def _fields(space: Any, path: list[str]) -> Iterator[Field]:
         for index, each in enumerate(space):
             yield from _fields(each, [*path, str(index)])
     elif isinstance(space, gym.Box | gym.MultiBinary):
-        yield Field(path, [*map(int, space.shape)], [], [])
+        yield ObservationPart(path, [*map(int, space.shape)], [], [])
     elif isinstance(space, gym.Discrete | gym.MultiDiscrete):
         counts = np.asarray(space.n if isinstance(space, gym.Discrete) else space.nvec)
-        yield Field(path, [*counts.shape], counts.ravel().tolist(), np.ravel(space.start).tolist())
+        yield ObservationPart(
+            path, [*counts.shape], counts.ravel().tolist(), np.ravel(space.start).tolist()
+        )
     else:
         where = f" at {'.'.join(path)!r}" * bool(path)
         raise InputError(

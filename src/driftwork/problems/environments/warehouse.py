@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 from driftwork.core.options import Count, NonNegative, Share
-from driftwork.problems.environments.base import Task
+from driftwork.problems.environments.base import GymEnvironment
 
 # S is the start, G the goal, ! a hazard and # a shelf.
 PLAN = (
@@ -49,7 +49,7 @@ class WarehouseEnv(gymnasium.Env):
         return self.state, reward, terminated, False, {}
 
 
-class Warehouse(Task):
+class Warehouse(GymEnvironment):
     def __init__(
         self, *, breakdown: Share = 0.1, hazard: NonNegative = 0.01, time_limit: Count = 100
     ) -> None:

@@ -20,7 +20,7 @@ from driftwork.tasks.task import Findings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from driftwork.problems.environments.base import Task
+    from driftwork.problems.environments.base import GymEnvironment
 
 _ERRORS = 2.0
 _LEAST_RANDOM = 30
@@ -38,11 +38,11 @@ def random_actions(spaces: Spaces, generator: torch.Generator) -> Callable[[Tens
 
 
 @torch.no_grad()
-def evaluate(method: Controller, task: "Task", n: int, seed: int) -> Findings:
+def evaluate(method: Controller, task: "GymEnvironment", n: int, seed: int) -> Findings:
     simulators = [task.simulator() for _ in range(min(n, SIMULATORS))]
     seeds = [episode_seed("test", seed, index) for index in range(n)]
     played = {"last": play(simulators, policy_of(method, "last").act, seeds)}
-    figures: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     kept = "last"
     if isinstance(method, Explorer) and method.best_step:
         same = method.best_step == method.steps
@@ -50,13 +50,13 @@ def evaluate(method: Controller, task: "Task", n: int, seed: int) -> Findings:
         # Only a clear gain counts, so that the choice does not flatter the reported return.
         gain = played["best"].returns - played["last"].returns
         kept = "best" if gain.mean() > _ERRORS * gain.std(ddof=1) / n**0.5 else "last"
-        figures = {f"{name}_return": each.mean for name, each in played.items()}
-        figures["best_return_step"] = method.best_step
+        metrics = {f"{name}_return": each.mean for name, each in played.items()}
+        metrics["best_return_step"] = method.best_step
     episodes = played[kept]
     aimless = random_actions(task.spaces, stream(seed, "random policy"))
     chance = play(simulators, aimless, seeds[: max(n // 4, _LEAST_RANDOM)])
     exact, values = _against_exact(method, policy_of(method, kept), task, played["last"])
-    figures = {
+    metrics = {
         "return_mean": episodes.mean,
         "return_std": episodes.std,
         "return_mean_stderr": episodes.stderr,
@@ -64,7 +64,7 @@ def evaluate(method: Controller, task: "Task", n: int, seed: int) -> Findings:
         "episode_length": float(episodes.lengths.mean()),
         "random_return": chance.mean,
         "checkpoint": kept,
-        **figures,
+        **metrics,
         "temperature": method.temperature,
         **exact,
     }
@@ -75,19 +75,19 @@ def evaluate(method: Controller, task: "Task", n: int, seed: int) -> Findings:
         history = (method.scores, method.steps) if isinstance(method, Explorer) else None
         return agent_figures(history, played["last"], episodes, chance, values)
 
-    doubts = method.doubts()
+    warnings = method.warnings()
     if episodes.mean - chance.mean <= _ERRORS * math.hypot(episodes.stderr, chance.stderr):
         hot = method.temperature and not method.baseline
-        doubts.append(
+        warnings.append(
             f"The policy's return, {episodes.mean:.4g}, is not clearly above that of random "
             f"actions, {chance.mean:.4g}. It may need more steps"
             + (", or a lower model.temperature, since lingering earns entropy." if hot else ".")
         )
-    return Findings(figures, doubts, pictures=pictures, notes=_notes(task, played, kept))
+    return Findings(metrics, warnings, pictures=pictures, notes=_notes(task, played, kept))
 
 
 def _against_exact(
-    method: Controller, policy: Policy, task: "Task", episodes: Episodes
+    method: Controller, policy: Policy, task: "GymEnvironment", episodes: Episodes
 ) -> tuple[dict[str, float], tuple[Tensor, Tensor] | None]:
     """Relative L2 errors in the states that the policy meets, and the exact and learned values."""
     if not isinstance(method, Explorer):
@@ -114,7 +114,7 @@ def _against_exact(
     return errors, (exact, learned)
 
 
-def _notes(task: "Task", played: dict[str, Episodes], kept: str) -> list[str]:
+def _notes(task: "GymEnvironment", played: dict[str, Episodes], kept: str) -> list[str]:
     notes, episodes = [], played[kept]
     if kept == "best":
         notes.append(

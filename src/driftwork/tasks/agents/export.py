@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.environment import Field
+from driftwork.core.environment import ObservationPart
 from driftwork.nn.policy import Policy
 from driftwork.tasks.programs import save_program
 
 
-class _Standalone(nn.Module):
+class _StandalonePolicy(nn.Module):
     """From an observation as the environment gives it to an action as the environment takes it."""
 
     def __init__(self, policy: Policy) -> None:
@@ -22,7 +22,7 @@ class _Standalone(nn.Module):
         rows = torch.cat([self._flat(observation, field) for field in self.spaces.fields], -1)
         return self.spaces.actions(_led_like(self.policy(rows.reshape(-1, self.spaces.size)), rows))
 
-    def _flat(self, observation: Tensor | dict[str, Tensor], field: Field) -> Tensor:
+    def _flat(self, observation: Tensor | dict[str, Tensor], field: ObservationPart) -> Tensor:
         x = observation[field.name] if isinstance(observation, dict) else observation
         for axis, size in enumerate(field.shape, -len(field.shape)):
             # This view fails on a wrong size, which a trace would otherwise read as something else.
@@ -38,7 +38,7 @@ def _led_like(actions: Tensor, rows: Tensor) -> Tensor:
 
 
 def export_policy(policy: Policy, path: Path) -> None:
-    module, fields = _Standalone(copy.deepcopy(policy).cpu()), policy.spaces.fields
+    module, fields = _StandalonePolicy(copy.deepcopy(policy).cpu()), policy.spaces.fields
     batch = {
         field.name: torch.tensor([field.starts] * 2).view(2, *field.shape)
         if field.counts

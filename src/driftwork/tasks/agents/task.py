@@ -18,7 +18,7 @@ from driftwork.tasks.agents.evaluation import evaluate, policy_of, random_action
 from driftwork.tasks.task import Findings, Setup
 
 if TYPE_CHECKING:
-    from driftwork.problems.environments.base import Task
+    from driftwork.problems.environments.base import GymEnvironment
 
 _EPISODES, _STEPS, _TRIES = 8, 8, 10
 _NO_DRAWS = (
@@ -27,7 +27,7 @@ _NO_DRAWS = (
 )
 
 
-class AgentCase:
+class AgentTask:
     """Unless it is `whole`, it knows only the stored spaces, and runs no environment."""
 
     caveat = "No check can prove that there is no better policy."
@@ -37,7 +37,7 @@ class AgentCase:
         if setup.stored is not None and not {"spaces", "trace"} <= set(setup.stored):
             raise InputError("The run's fingerprint.json is damaged.")
         if self.whole:
-            self.task: Task = setup.problem()
+            self.task: GymEnvironment = setup.problem()
             self.given = self.task.environment()
             self._trace = self._probe()
             self._seeded = _close(self._trace, self._probe())

@@ -18,7 +18,7 @@ from driftwork.problems.data.prepared import Prepared
 from driftwork.tasks.data import outputs
 from driftwork.tasks.data.baselines import fit_baseline
 from driftwork.tasks.data.drawing import shaped
-from driftwork.tasks.data.groups import group_doubts
+from driftwork.tasks.data.groups import group_warnings
 from driftwork.tasks.data.scoring import density_notes, in_user_units
 from driftwork.tasks.task import Findings
 
@@ -58,7 +58,7 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
     elif codec.channels is None:
         real = data.values(data.train[:5000])
         _marginals(found, data, drawn, real)
-        found.doubts.extend(group_doubts(codec, drawn, real))
+        found.warnings.extend(group_warnings(codec, drawn, real))
         found.tables["Columns"] = _columns(data, drawn, real)
 
     def pictures() -> dict[str, "Figure"]:
@@ -84,8 +84,8 @@ def _likelihoods(
     name = "independent" if codec.tokens else "gaussian"
     for key, values in [("test_log_prob", ours), ("log_prob_gain", ours - plain)]:
         stderr = float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-        found.figures.update({key: float(values.mean()), f"{key}_stderr": stderr})
-    found.figures[f"{name}_log_prob"] = float(plain.mean())
+        found.metrics.update({key: float(values.mean()), f"{key}_stderr": stderr})
+    found.metrics[f"{name}_log_prob"] = float(plain.mean())
     if float(ours.median() - ours.min()) > max(len(ours), 10 * method.data.dim):
         where = data.records.where(data.test[[int(ours.argmin())]])
         found.notes.append(
@@ -93,10 +93,10 @@ def _likelihoods(
             f"down; the median is {ours.median():.4g}. Check that row for a mistake."
         )
     found.notes.extend(density_notes(method, codec, Scoring()))
-    gain = found.figures["log_prob_gain"]
+    gain = found.metrics["log_prob_gain"]
     # One wild row makes the error as large as the mean, and must not excuse itself by that.
     if not math.isfinite(gain) or gain < -0.05 - min(1 + method.data.dim / 20, 3 * stderr):
-        found.doubts.append(
+        found.warnings.append(
             f"On held-out rows the log-density is {-gain:.3g} nats below that of "
             f"{'independent tokens' if codec.tokens else 'a fitted Gaussian'}."
         )
@@ -114,11 +114,11 @@ def _distances(
         parts = points[: min(len(points) // size, len(drawn) // size, _ROUNDS) * size].split(size)
         pairs = [(part, tests[i % len(tests)]) for i, part in enumerate(parts)]
         sliced = [sliced_wasserstein(x, y, generator) for x, y in pairs]
-        found.figures[f"sliced_w2{suffix}"] = float(np.mean(sliced))
-        found.figures[f"mmd{suffix}"] = float(np.mean([mmd(x, y, bandwidth) for x, y in pairs]))
-    ours, floor = found.figures["mmd"], found.figures["mmd_floor"]
+        found.metrics[f"sliced_w2{suffix}"] = float(np.mean(sliced))
+        found.metrics[f"mmd{suffix}"] = float(np.mean([mmd(x, y, bandwidth) for x, y in pairs]))
+    ours, floor = found.metrics["mmd"], found.metrics["mmd_floor"]
     if ours > math.hypot(2 * floor, _MOST_MMD):
-        found.doubts.append(
+        found.warnings.append(
             f"The draws are plainly unlike the held-out rows: their MMD is {ours:.3f}, where that "
             f"of training rows is {floor:.3f}."
         )
@@ -131,9 +131,9 @@ def _marginals(found: Findings, data: Prepared, drawn: np.ndarray, real: np.ndar
         for each in data.codec.numeric
     }
     worst = max(gaps, key=lambda column: gaps[column])
-    found.figures["ks"] = gaps[worst]
+    found.metrics["ks"] = gaps[worst]
     if gaps[worst] > _MOST_KS + 2 * math.sqrt(1 / len(drawn) + 1 / len(real)):
-        found.doubts.append(
+        found.warnings.append(
             f"The draws of column {data.codec.names[worst]!r} are unlike the data's: their "
             f"distribution functions differ by up to {gaps[worst]:.2f}."
         )
@@ -144,7 +144,7 @@ def _copies(found: Findings, drawn: Tensor, unseen: Tensor, data: Prepared) -> N
     pieces = np.array_split(rows, 1 + len(rows) * drawn.shape[1] // 2**22)
     train = (data.codec.features(data.values(piece)) for piece in pieces)
     ours, fresh = nearness([drawn, unseen], train)
-    found.figures.update(
+    found.metrics.update(
         nearest_distance=ours.distance, nearest_distance_floor=fresh.distance,
         copies=ours.copies, copies_floor=fresh.copies, memorised=memorised(ours, fresh),
     )  # fmt: skip
@@ -153,8 +153,8 @@ def _copies(found: Findings, drawn: Tensor, unseen: Tensor, data: Prepared) -> N
             "Most held-out rows also occur in training, or nearly so. The held-out figures and the "
             "check for memorisation cannot tell learning from copying."
         )
-    if found.figures["memorised"]:
-        found.doubts.append(
+    if found.metrics["memorised"]:
+        found.warnings.append(
             f"The model has memorised its data: {ours.copies:.0%} of its draws are near copies of "
             f"a training row, against {fresh.copies:.0%} of the held-out rows."
         )
@@ -162,7 +162,7 @@ def _copies(found: Findings, drawn: Tensor, unseen: Tensor, data: Prepared) -> N
 
 def _sizes(found: Findings, method: Generative, data: Prepared) -> None:
     if method.found.start and method.exact:
-        found.figures["components"] = method.start.mixtures.best.size
+        found.metrics["components"] = method.start.mixtures.best.size
         if method.trained is None:
             found.notes.append(
                 "The network did not improve on its starting point for held-out rows, so it is "
@@ -171,12 +171,12 @@ def _sizes(found: Findings, method: Generative, data: Prepared) -> None:
     if method.selection.patience and not method.converged:
         found.notes.append("Training ended at its step limit, and may gain from `resume steps=N`.")
     if len(data.train) < _FEW_ROWS:
-        found.doubts.append(
+        found.warnings.append(
             f"There are only {len(data.train)} rows to train on and {len(data.test)} to test on: "
             "too few to learn from, or to check."
         )
     if data.lost > _MOST_LOST:
-        found.doubts.append(
+        found.warnings.append(
             f"{data.lost:.0%} of the rows have a missing value, and the others may not be typical. "
             "Fill them in, or leave out gappy columns with data.ignore=[NAME]."
         )

@@ -12,7 +12,7 @@ from driftwork.problems.data.codec import Codec, Numeric
 _MOST_COLUMNS, _MOST_PAIRED = 64, 5
 
 
-def group_doubts(codec: Codec, drawn: np.ndarray, real: np.ndarray) -> list[str]:
+def group_warnings(codec: Codec, drawn: np.ndarray, real: np.ndarray) -> list[str]:
     """A model can match every column as a whole, and still be wrong for every condition."""
     if not codec.labels + codec.numbers:
         return []

@@ -92,7 +92,12 @@ def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) 
         states = states / (angles.sin() + angles.cos()).to(states)[:, None, None]
     shown = codec.numeric[:2]
     features = method.features(context).repeat(len(states), 1)
-    x = method.start.chart.inverse(states.flatten(0, 1), features).view_as(states).cpu().numpy()
+    x = (
+        method.start.data_transform.inverse(states.flatten(0, 1), features)
+        .view_as(states)
+        .cpu()
+        .numpy()
+    )
     paths = [
         replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i])
         for i, each in enumerate(shown)

@@ -23,7 +23,7 @@ from driftwork.tasks.sample_files import ARRAYS
 from driftwork.tasks.task import Findings, Setup
 
 
-class DataCase:
+class DataTask:
     """The fingerprint holds the codec, so that drawing and scoring do without the data."""
 
     caveat = "The held-out rows come from the same data, so they share its biases."

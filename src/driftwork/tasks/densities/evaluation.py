@@ -15,7 +15,7 @@ from driftwork.metrics.distances import sliced_wasserstein
 from driftwork.metrics.evidence import disagreement
 from driftwork.numerics import weights
 from driftwork.problems.densities.base import Density
-from driftwork.tasks.densities.undefined import undefined_doubts
+from driftwork.tasks.densities.undefined import undefined_warnings
 
 _COMPARED = 4096
 
@@ -24,8 +24,8 @@ _COMPARED = 4096
 class Evaluation:
     """`draws` and `exact` are in the user's coordinates, on the CPU; `even` is in the target's."""
 
-    figures: dict[str, float]
-    doubts: list[str]
+    metrics: dict[str, float]
+    warnings: list[str]
     draws: Draws
     exact: Tensor | None
     even: Tensor
@@ -35,7 +35,7 @@ class Evaluation:
 def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: int) -> Evaluation:
     generator = stream(seed, "evaluation", device=target.device)
     assessment = sampler.assess(n, generator)
-    figures, doubts = dict(assessment.figures), list(assessment.doubts)
+    metrics, warnings = dict(assessment.figures), list(assessment.doubts)
     x, log_weight = assessment.draws.x, assessment.draws.log_weight
     if log_weight is not None and not (
         log_weight.isfinite().any() and (log_weight < torch.inf).all()
@@ -44,16 +44,16 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
     flat = assessment.draws.log_weight_or_zeros()
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
     if target.colours is None:
-        doubts += undefined_doubts(density, target, even)
-        doubts += _numerical_doubts(target, even, density.resolution) + density.doubts(even)
+        warnings += undefined_warnings(density, target, even)
+        warnings += _numerical_warnings(target, even, density.resolution) + density.warnings(even)
 
-    if density.temperature and "log_z" in figures:
-        figures["free_energy"] = -density.temperature * figures["log_z"]
-        figures["free_energy_stderr"] = density.temperature * figures["log_z_stderr"]
-    if density.log_z is not None and "log_z" in figures:
-        figures["log_z_exact"] = density.log_z
-        ours = Evidence(figures["log_z"], figures["log_z_stderr"])
-        doubts += disagreement(ours, Evidence(density.log_z, 0.0), "the exact value")
+    if density.temperature and "log_z" in metrics:
+        metrics["free_energy"] = -density.temperature * metrics["log_z"]
+        metrics["free_energy_stderr"] = density.temperature * metrics["log_z_stderr"]
+    if density.log_z is not None and "log_z" in metrics:
+        metrics["log_z_exact"] = density.log_z
+        ours = Evidence(metrics["log_z"], metrics["log_z_stderr"])
+        warnings += disagreement(ours, Evidence(density.log_z, 0.0), "the exact value")
     exact = density.sample(2 * len(even), stream(seed, "exact"))
     if exact is not None:
         exact, other = exact.chunk(2)
@@ -61,19 +61,19 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
             ("sliced_w2", density.to_user(even).cpu()),
             ("sliced_w2_floor", other),
         ]:
-            figures[name] = sliced_wasserstein(exact, points, stream(seed, "slices"))
+            metrics[name] = sliced_wasserstein(exact, points, stream(seed, "slices"))
         if reverse := getattr(sampler, "reverse_log_weight", None):
-            figures["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
+            metrics["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
     draws = Draws(density.to_user(x).cpu(), None if log_weight is None else log_weight.cpu())
     groups = None if assessment.groups is None else assessment.groups.cpu()
-    return Evaluation(figures, doubts, draws, exact, even, groups)
+    return Evaluation(metrics, warnings, draws, exact, even, groups)
 
 
-def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]:
+def _numerical_warnings(target: Target, x: Tensor, resolution: float) -> list[str]:
     """Faults of the density itself where the mass is, which no sampler can notice."""
-    doubts = []
+    warnings = []
     if (x.abs().amax(-1) > 1e12).double().mean() > 0.002 or _never_falls_off(target, x):
-        doubts.append(
+        warnings.append(
             "The density's tails do not fall off, or reach beyond 1e12: it may be improper. "
             "An angle needs target.lower and target.upper. A quantity that is really so large "
             "needs other units, or a bound, as from positive() or target.lower."
@@ -82,17 +82,17 @@ def _numerical_doubts(target: Target, x: Tensor, resolution: float) -> list[str]
     width = (x - x.median(0).values).abs().median(0).values
     coarse_x = ((resolution * x.abs().median(0).values > 0.02 * width) & (width > 0)).any()
     if coarse_x or resolution * float(target(x).abs().median()) > 0.05:
-        doubts.append(
+        warnings.append(
             "The target's numbers are too large for its precision to resolve. Centre and "
             "rescale it or, if it is in float32, compute it in float64 (hardware.precision=64)."
         )
     elif (noise := _rounding_noise(target, x[:256])) > 1:
-        doubts.append(
+        warnings.append(
             f"The log-density jumps by about {noise:.2g} between almost equal points: the draws "
             "lie where rounding has ruined its formula, as when two huge terms cancel. Bound the "
             "parameters away from there."
         )
-    return doubts
+    return warnings
 
 
 def _rounding_noise(target: Target, x: Tensor) -> float:

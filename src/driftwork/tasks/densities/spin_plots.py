@@ -8,7 +8,7 @@ from torch import Tensor
 from driftwork.core.target import Target
 from driftwork.numerics import weights
 from driftwork.numerics.mcmc import Kernel
-from driftwork.numerics.mixture import Coins
+from driftwork.numerics.mixture import Bernoulli
 from driftwork.numerics.tempering import Tempered
 from driftwork.tasks.plotting import DARK, LIGHT, REFERENCE, panel_grid
 
@@ -16,7 +16,7 @@ _CHAINS, _LEVELS, _SWEEPS, _SHOWN = 2048, 100, 1000, 12
 
 
 def annealing_figure(target: Target, beta: float, generator: torch.Generator) -> Figure:
-    reference = Coins.like(target)
+    reference = Bernoulli.like(target)
     density, kernel = (
         Tempered(target, reference),
         Kernel.shaped_like(reference, "hmc", target.origin()),

@@ -38,7 +38,7 @@ _PIECE = 2**16
 _MOST_ROWS = 100
 
 
-class DensityCase:
+class DensityTask:
     caveat = "No check can prove that every mode was found."
     formats: tuple[str, ...] = (*ARRAYS, ".nc")
     whole = True
@@ -148,13 +148,13 @@ class DensityCase:
             height = functools.partial(self._of_rows, self.density.in_user_units)
             contour = height if self.density.plotted else None
             if self.density.by_observables:
-                figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
-                if isinstance(self.density, Ising) and self.density.figures:
+                metrics = sampler_figures(replace(found.draws, x=observed), None, names, None)
+                if isinstance(self.density, Ising) and self.density.metrics:
                     generator = stream(seed, "plot", device=self.given.device)
-                    figures["annealing"] = annealing_figure(
+                    metrics["annealing"] = annealing_figure(
                         self.given, self.density.beta, generator
                     )
-                return figures
+                return metrics
             return sampler_figures(found.draws, found.exact, self.names, contour)
 
         names, observed = self._observed(found.draws.x)
@@ -165,7 +165,7 @@ class DensityCase:
         table |= {key: torch.cat([part[key] for part in parts]).tolist() for key in parts[0]}
         shown = f", the first {_MOST_ROWS}" if x.shape[1] > _MOST_ROWS else ""
         return Findings(
-            found.figures, found.doubts,
+            found.metrics, found.warnings,
             {f"Under the target, ± Monte Carlo errors{shown}": estimate_rows(table, _MOST_ROWS)},
             pictures, self.fingerprint(found.even), files={ESTIMATES: table},
         )  # fmt: skip

@@ -22,7 +22,7 @@ _DEEPEST = -math.log(torch.finfo(torch.float64).tiny)
 
 
 @torch.no_grad()
-def undefined_doubts(density: Density, target: Target, x: Tensor) -> list[str]:
+def undefined_warnings(density: Density, target: Target, x: Tensor) -> list[str]:
     """From equally weighted draws `x`."""
 
     def log_density(points: Tensor) -> Tensor:
@@ -68,8 +68,8 @@ def _hidden_peak(
     if not len(ends):
         return None
     candidates = torch.cat([x, x.mean(0, keepdim=True)])
-    heights = log_density(candidates).nan_to_num(-torch.inf, neginf=-torch.inf)
-    centre, lowest = candidates[heights.argmax()], heights[:-1].quantile(0.001)
+    log_probs = log_density(candidates).nan_to_num(-torch.inf, neginf=-torch.inf)
+    centre, lowest = candidates[log_probs.argmax()], log_probs[:-1].quantile(0.001)
     # A little off the place itself: the neck of a funnel is high, but holds no mass.
     ends = ends + 0.01 * _width(x) * normal(ends.shape, x, generator)
     nearer = ends
@@ -88,7 +88,7 @@ def _hidden_peak(
     t = torch.linspace(0, 1, 65).to(last)[:, None]
     peak, place = (last + slope * t + curvature * t**2 / 2).max(0)
     points = border + t[place].to(x) * ray
-    levelling = slope > (last - heights.max()).clamp_max(0)
+    levelling = slope > (last - log_probs.max()).clamp_max(0)
     # A ray also climbs the flank of a curved ridge, but there the gradient leads back inside.
     uphill = target.with_score(border)[1] * _width(x) ** 2
     step = h * uphill * (ray.norm(dim=-1) / uphill.norm(dim=-1))[:, None]

@@ -101,29 +101,29 @@ def free_energy(
             for first, second in zip(firsts, seconds, strict=True)
         ]
     windows = [analyse(*each) for each in work]
-    doubts = [
-        UNRELIABLE + f"Window {number}: " * (len(windows) > 1) + doubt
+    warnings = [
+        UNRELIABLE + f"Window {number}: " * (len(windows) > 1) + warning
         for number, window in enumerate(windows)
-        for doubt in window.doubts
+        for warning in window.warnings
     ]
-    total, error = sum(each.figures["delta_f_kt"] for each in windows), summed_error(windows)
+    total, error = sum(each.metrics["delta_f_kt"] for each in windows), summed_error(windows)
     rows = [
         {k: str(v) for k, v in [("forward", first), ("reverse", second)] if hasattr(v, "suffix")}
-        | window.figures
-        | {"reliable": not window.doubts}
+        | window.metrics
+        | {"reliable": not window.warnings}
         for window, first, second in zip(windows, firsts, seconds, strict=True)
     ]
     estimator = "Jarzynski" if seconds[0] is None else "Bennett"
     return FreeEnergyResult(
         total,
         error,
-        not doubts,
+        not warnings,
         total * unit,
         error * unit,
         units,
         temperature,
         estimator,
-        doubts + notes,
+        warnings + notes,
         rows,
         work,
     )

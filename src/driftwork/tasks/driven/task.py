@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class DrivenCase(Probed):
+class DrivenTask(Probed):
     caveat = "Work is done on the system, and heat flows into it. Entropies are in units of k."
     formats: tuple[str, ...] = ARRAYS
 
@@ -63,9 +63,9 @@ class DrivenCase(Probed):
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, Switching)
         found, unit = method.found, self.given.temperature
-        figures = dict(found.figures)
+        metrics = dict(found.metrics)
         if hasattr(self.problem, "delta_f"):
-            figures["delta_f_exact"] = self.problem.delta_f
+            metrics["delta_f_exact"] = self.problem.delta_f
         table = self._table(found)
         work = torch.stack([found.forward.work, found.reverse_work], 1) * unit
         files = {
@@ -87,13 +87,13 @@ class DrivenCase(Probed):
             from driftwork.tasks.driven.plots import protocol_figure
 
             first, second = (work / unit).T.cpu().numpy()
-            window = figures | {"delta_f_kt": figures["delta_f"] / unit}
+            window = metrics | {"delta_f_kt": metrics["delta_f"] / unit}
             return {
                 "protocol": protocol_figure(files, self.knobs, found.forward.frames.cpu()),
                 "work": crooks_figure([(first, second)], [window]),
             }
 
-        return Findings(figures, found.doubts, pictures=pictures, files=files)
+        return Findings(metrics, found.warnings, pictures=pictures, files=files)
 
     def _table(self, found: Experiment) -> Tensor:
         """The first two rows are both at 0, and the last two at the end, which shows any jump."""

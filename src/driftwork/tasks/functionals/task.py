@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class FlowCase(Probed):
+class FlowTask(Probed):
     caveat = "This is the density at the end of the flow, which need not be at rest."
     formats: tuple[str, ...] = ARRAYS
 
@@ -60,14 +60,17 @@ class FlowCase(Probed):
 
     def evaluate(self, method: Method, n: int, seed: int) -> Findings:
         assert isinstance(method, FlowSolver)
-        film, doubts = method.found, list(method.found.doubts)
-        figures, (mean, std) = dict(film.figures), (each.cpu() for each in film.moments())
-        if known := [*filter(None, map(self.problem.exact, film.times))]:
+        trajectory, warnings = method.found, list(method.found.warnings)
+        metrics, (mean, std) = (
+            dict(trajectory.metrics),
+            (each.cpu() for each in trajectory.moments()),
+        )
+        if known := [*filter(None, map(self.problem.exact, trajectory.times))]:
             means, stds = map(torch.stack, zip(*known, strict=True))
-            figures["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
-            if figures["moment_error"] > 0.2 * stds.max():
-                doubts.append("A mean or a spread is far from the exact one.")
-        columns = {"t": film.times}
+            metrics["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
+            if metrics["moment_error"] > 0.2 * stds.max():
+                warnings.append("A mean or a spread is far from the exact one.")
+        columns = {"t": trajectory.times}
         for name, *values in zip(self.names, mean.T.tolist(), std.T.tolist(), strict=True):
             columns |= dict(zip([f"{name}_mean", f"{name}_std"], values, strict=True))
 
@@ -75,10 +78,15 @@ class FlowCase(Probed):
             from driftwork.tasks.plotting import bulk
             from driftwork.tasks.transport.plots import snapshot_figure
 
-            generator, last = stream(seed, "plot", device=film.frames.device), len(film.times) - 1
-            times = [film.times[round(share * last)] for share in (0, 0.05, 0.15, 0.3, 0.6, 1)]
-            frames = {t: film.draw(20_000, t, generator).cpu()[:, :2] for t in times}
+            generator, last = (
+                stream(seed, "plot", device=trajectory.frames.device),
+                len(trajectory.times) - 1,
+            )
+            times = [
+                trajectory.times[round(share * last)] for share in (0, 0.05, 0.15, 0.3, 0.6, 1)
+            ]
+            frames = {t: trajectory.draw(20_000, t, generator).cpu()[:, :2] for t in times}
             limits = [bulk(column) for column in torch.cat([*frames.values()]).T]
             return {"snapshots": snapshot_figure(frames, limits, self.names)}
 
-        return Findings(figures, doubts, pictures=pictures, files={"moments.csv": columns})
+        return Findings(metrics, warnings, pictures=pictures, files={"moments.csv": columns})

@@ -13,12 +13,12 @@ from driftwork.core.results import Draws
 from driftwork.core.target import Target
 from driftwork.io.records import numbered
 from driftwork.methods.control.paths import roll_out
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.numerics.tempering import refine
 from driftwork.problems.data.snapshots import Side
 from driftwork.problems.densities.base import Density
 from driftwork.problems.system import System
-from driftwork.tasks.densities.undefined import undefined_doubts
+from driftwork.tasks.densities.undefined import undefined_warnings
 
 _DRAWS, _PATHS = 32_768, 20_000
 
@@ -39,17 +39,17 @@ def of_density(density: Density, device: torch.device, dtype: torch.dtype | None
     def draw(reward: Reward | None, generator: torch.Generator) -> tuple[Draws, list[str]]:
         def tilted(x: Tensor) -> Tensor:
             value, score = base.with_score(x)
-            height = value + (score * (x - x.detach())).sum(-1)
-            return height + reward(density.to_user(x)).to(x) if reward else height
+            log_prob = value + (score * (x - x.detach())).sum(-1)
+            return log_prob + reward(density.to_user(x)).to(x) if reward else log_prob
 
         target = Target(tilted, base.dim, dtype=base.dtype, device=device) if reward else base
-        found = survey(target, generator)
+        found = warm_up(target, generator)
         x = refine(target, found.reference, found.x.repeat(_DRAWS // len(found.x), 1), 6, generator)
         latest[:] = [x[:512]]
         if not reward and base.colours is None:
-            undefined[:] = undefined_doubts(density, base, x[: len(found.x)])
+            undefined[:] = undefined_warnings(density, base, x[: len(found.x)])
         x = density.to_user(x)
-        return Draws(x, -reward(x).detach() if reward else None), found.doubts + undefined
+        return Draws(x, -reward(x).detach() if reward else None), found.warnings + undefined
 
     @torch.no_grad()
     def escapes(reward: Reward) -> bool:

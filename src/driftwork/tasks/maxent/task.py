@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _MAX_MISS, _MOST_ROWS = 2.0, 100
 
 
-class TiltCase(Probed):
+class TiltTask(Probed):
     caveat = "This is the least change that meets the averages. It cannot add what the base lacks."
     formats: tuple[str, ...] = ARRAYS
 
@@ -105,8 +105,8 @@ class TiltCase(Probed):
         rows = [
             [name, *(f"{v:.5g}" for v in rest)] for name, *rest in zip(*table.values(), strict=True)
         ]
-        figures = {"ess": tilt.ess, "constraint_error": tilt.residual, "converged": tilt.converged}
-        figures |= {} if self.given.steerable else {"kl": tilt.kl}
+        metrics = {"ess": tilt.ess, "constraint_error": tilt.residual, "converged": tilt.converged}
+        metrics |= {} if self.given.steerable else {"kl": tilt.kl}
 
         def pictures() -> dict[str, "Figure"]:
             from driftwork.tasks.densities.plots import sampler_figures
@@ -115,11 +115,11 @@ class TiltCase(Probed):
             return sampler_figures(values, None, method.names, None)
 
         tables = {"The constraints": [["", *columns], *rows[:_MOST_ROWS]]}
-        return Findings(figures, found.doubts, tables, pictures, files=files)
+        return Findings(metrics, found.warnings, tables, pictures, files=files)
 
     def _couplings(self, method: Pairwise) -> Findings:
         found = method.found
-        doubt = (
+        warning = (
             f"The model misses a moment of the data by {found.miss:.1f} times what chance would."
         )
         columns = {"spin": self.names, "field": found.fields.tolist()}
@@ -139,6 +139,6 @@ class TiltCase(Probed):
             return {"couplings": figure}
 
         return Findings(
-            {"moment_miss": found.miss}, [doubt] * (found.miss > _MAX_MISS),
+            {"moment_miss": found.miss}, [warning] * (found.miss > _MAX_MISS),
             pictures=pictures, files={"couplings.csv": columns},
         )  # fmt: skip

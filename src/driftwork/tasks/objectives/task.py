@@ -17,7 +17,7 @@ from driftwork.tasks.sample_files import ARRAYS, write_points
 from driftwork.tasks.task import Findings, Probed, Setup, require_options
 
 
-class ObjectiveCase(Probed):
+class ObjectiveTask(Probed):
     caveat = "No search can prove that there is no lower minimum."
     formats: tuple[str, ...] = ARRAYS
 
@@ -55,7 +55,7 @@ class ObjectiveCase(Probed):
         assert isinstance(method, Search)
         values, probes = method.values, torch.tensor(self.probes()).nan_to_num(0.0, 0.0, 0.0)
         agreeing = int((values <= values[0] + 1e-7 * probes.std() + 1e-12 * values[0].abs()).sum())
-        doubts = [
+        warnings = [
             "Only one start reached the lowest value, so there may be lower ones. Raise steps."
         ]
         columns = {
@@ -64,6 +64,6 @@ class ObjectiveCase(Probed):
         }
         rows = [["", "at the minimum"], *([k, f"{v[0]:.8g}"] for k, v in [*columns.items()][:100])]
         return Findings(
-            {"minimum": float(values[0]), "agreeing_starts": agreeing}, doubts * (agreeing < 2),
+            {"minimum": float(values[0]), "agreeing_starts": agreeing}, warnings * (agreeing < 2),
             {"The lowest point": rows}, files={"minima.csv": columns},
         )  # fmt: skip

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class ControlCase(Probed):
+class ControlTask(Probed):
     caveat = "No check can prove that there is no better route than those that were tried."
     formats: tuple[str, ...] = ARRAYS
 
@@ -89,18 +89,18 @@ class ControlCase(Probed):
         assert isinstance(method, Steering)
         generator = stream(seed, "evaluation", device=self.given.start.device)
         outcome = method.assess(n, generator)
-        figures, doubts = outcome.figures | self._exact(method, generator), list(outcome.doubts)
+        metrics, warnings = outcome.metrics | self._exact(method, generator), list(outcome.warnings)
         for key in ("value", "probability"):
-            if {key, f"{key}_exact"} <= figures.keys():
-                allowed = 4 * figures.get(f"{key}_stderr", 0) + 0.02 * abs(figures[f"{key}_exact"])
-                if not abs(figures[key] - figures[f"{key}_exact"]) <= allowed:
-                    doubts.append(
-                        f"The {key} differs from the exact one, {figures[f'{key}_exact']:.5g}."
+            if {key, f"{key}_exact"} <= metrics.keys():
+                allowed = 4 * metrics.get(f"{key}_stderr", 0) + 0.02 * abs(metrics[f"{key}_exact"])
+                if not abs(metrics[key] - metrics[f"{key}_exact"]) <= allowed:
+                    warnings.append(
+                        f"The {key} differs from the exact one, {metrics[f'{key}_exact']:.5g}."
                     )
-        if "value_exact" in figures and "value" not in figures:
-            best, noise = figures["value_exact"], figures["reward_stderr"]
-            if best - figures["reward"] > 3 * noise + (abs(best) + self.given.temperature) / 2:
-                doubts.append(f"The control earns far less than the exact value, {best:.5g}.")
+        if "value_exact" in metrics and "value" not in metrics:
+            best, noise = metrics["value_exact"], metrics["reward_stderr"]
+            if best - metrics["reward"] > 3 * noise + (abs(best) + self.given.temperature) / 2:
+                warnings.append(f"The control earns far less than the exact value, {best:.5g}.")
         shown = evenly_weighted(outcome.paths, 200, generator)
 
         def pictures() -> dict[str, "Figure"]:
@@ -110,7 +110,7 @@ class ControlCase(Probed):
                 method, shown, roll_out(method.system, None, 30, generator), self.names
             )
 
-        return Findings(figures, doubts, pictures=pictures, files=method.tables(self.names))
+        return Findings(metrics, warnings, pictures=pictures, files=method.tables(self.names))
 
     def _exact(self, method: Steering, generator: torch.Generator) -> dict[str, float]:
         if method.conditions:
@@ -118,13 +118,13 @@ class ControlCase(Probed):
             return {} if known is None else {"probability_exact": math.exp(known)}
         if method.noiseless or (exact := riccati(self.given)) is None:
             return {}
-        figures = {"value_exact": float(exact.value(0.0, self.given.start[None].double()))}
+        metrics = {"value_exact": float(exact.value(0.0, self.given.start[None].double()))}
         if method.stores_feedback:
             best = roll_out(self.given, exact.feedback, 500, generator)
             states = zip(kick_times(self.given), best.states[:, 1:-1].unbind(1), strict=True)
             ours = torch.stack([method.feedback(t, x) for t, x in states], 1)
-            figures["control_error"] = float((ours - best.controls).norm() / best.controls.norm())
-        return figures
+            metrics["control_error"] = float((ours - best.controls).norm() / best.controls.norm())
+        return metrics
 
 
 def evenly_weighted(paths: Trajectories, n: int, generator: torch.Generator) -> Trajectories:

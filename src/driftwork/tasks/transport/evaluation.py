@@ -1,7 +1,7 @@
 """Judging a transport: whether it has converged, and whether its ends land on the two sets."""
 
-import warnings
 from typing import TYPE_CHECKING
+from warnings import catch_warnings
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from driftwork.core.random import stream
 from driftwork.core.snapshots import Mover, Snapshots
 from driftwork.metrics.distances import sliced_wasserstein
-from driftwork.metrics.estimates import mean_figures
+from driftwork.metrics.estimates import mean_metrics
 from driftwork.numerics.transport.divergence import sinkhorn_divergence
 from driftwork.numerics.weights import equalise
 from driftwork.tasks.task import Findings
@@ -24,18 +24,20 @@ _SPLITS, _SLICES = 16, 8
 
 
 def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -> Findings:
-    sets, (figures, doubts) = mover.snapshots, mover.assess()
+    sets, (metrics, warnings) = mover.snapshots, mover.assess()
     generator = stream(seed, "evaluation", device=sets.x.device)
-    if "cost" not in figures:
+    if "cost" not in metrics:
         x = equalise(sets.x, sets.a.log(), max(min(n, 2**24 // len(names)), 100), generator)
         each = (mover.move(x, 1.0, False, generator) - x).double().square().sum(-1) / 2
-        figures |= mean_figures("cost", each)
+        metrics |= mean_metrics("cost", each)
     notes: list[str] = []
     for backward, way in enumerate([sets, sets.reversed()]):
         found = _landing(mover, way, bool(backward), generator)
-        figures |= {"backward_" * backward + key: value for key, value in found.items()}
+        metrics |= {"backward_" * backward + key: value for key, value in found.items()}
         if not (found or mover.plans or backward):
-            doubts.append("There are too few points to check this fit. Use model=exact_transport.")
+            warnings.append(
+                "There are too few points to check this fit. Use model=exact_transport."
+            )
         if found and found["sliced_w2"] > 1.5 * found["sliced_w2_floor"] + 0.1:
             side = "source" if backward else "data"
             miss = (
@@ -44,7 +46,7 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
                 f"{found['sliced_w2_floor']:.2f}."
             )
             # A plan is right on its marginals even where the map made from its means is not.
-            (notes if mover.plans else doubts).append(
+            (notes if mover.plans else warnings).append(
                 f"{miss} The map takes the mean of the places to which the plan sends a point; "
                 "model=bridge keeps their spread."
                 if mover.plans
@@ -68,7 +70,7 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
         frames = {t: frame(t).cpu() * scale for t in (0.0, 0.25, 0.5, 0.75, 1.0)}
         return transport_figures(frames, y.cpu() * scale, names)
 
-    return Findings(figures, doubts, pictures=pictures, notes=notes)
+    return Findings(metrics, warnings, pictures=pictures, notes=notes)
 
 
 def _landing(
@@ -96,7 +98,7 @@ def _landing(
     for suffix, other, square in zip(["", "_floor"], [moved, second], squares, strict=True):
         found[f"sliced_w2{suffix}"] = float(square.sqrt())
         if not backward and other.isfinite().all():
-            with warnings.catch_warnings(action="ignore"):
+            with catch_warnings(action="ignore"):
                 options = {
                     "epsilon": 0.05 * y.shape[1] ** 0.5,
                     "tolerance": 1e-3,

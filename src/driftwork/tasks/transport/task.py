@@ -28,7 +28,7 @@ from driftwork.tasks.transport.evaluation import evaluate
 _AT_ONCE = 2**16
 
 
-class TransportCase:
+class TransportTask:
     """Methods see each column divided by its `scale`, which is one unless the user standardises."""
 
     caveat = "The way between two snapshots is the cheapest one, which may not be the true one."

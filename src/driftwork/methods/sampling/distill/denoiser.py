@@ -17,7 +17,7 @@ from driftwork.core.results import Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.proposal import REFRESH, bound_curves
-from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.nn.average import update_average
 from driftwork.nn.pairs import PairNetwork
 from driftwork.numerics.mcmc import Kernel, State
@@ -102,7 +102,7 @@ class Chains:
 class Denoiser(nn.Module):
     """`average` follows `network`, and is the one that draws."""
 
-    lesson: Chains
+    buffer: Chains
 
     def __init__(self, target: Target, width: int, batch_size: int, steps: int) -> None:
         super().__init__()
@@ -119,24 +119,24 @@ class Denoiser(nn.Module):
         self.network = PairNetwork(particles, width, _DEPTH)
         self.average = Chain(copy.deepcopy(self.network).requires_grad_(False), steps)
 
-    def begin(self, found: Survey, generator: torch.Generator) -> None:
+    def begin(self, found: WarmupResult, generator: torch.Generator) -> None:
         score = self.target.with_score(found.x)[1]
         self.network.suit(found.x, score)
         self.average.network.load_state_dict(self.network.state_dict())
-        self.lesson = Chains(found.x, score, found.x.new_full((1,), 0.1), {})
+        self.buffer = Chains(found.x, score, found.x.new_full((1,), 0.1), {})
         self.after_step(0, generator.initial_seed())
 
     def loss(self, generator: torch.Generator) -> Tensor:
-        lesson, n, like = self.lesson, self.batch_size, self.network.spread
-        picks = torch.randint(len(lesson.x), (n,), generator=generator, device=like.device)
+        buffer, n, like = self.buffer, self.batch_size, self.network.spread
+        picks = torch.randint(len(buffer.x), (n,), generator=generator, device=like.device)
         strata = torch.arange(n, device=like.device).unsqueeze(-1)
         sigma = self.average.level((strata + 1 - uniform((n, 1), like, generator)) / n)
         noise = normal((n, self.target.dim), like, generator)
-        found = self.network(lesson.x[picks].to(like) + sigma * noise, sigma)
+        found = self.network(buffer.x[picks].to(like) + sigma * noise, sigma)
         mean, covariance = found[:, 0], found[:, 1:]
         # Given x, both -ε and σ ∇log ρ(x₀) have the wanted mean. The latter is quiet at low noise.
         trust = 1 / (1 + (sigma / self.network.detail).square())
-        miss = (-noise).lerp(sigma * lesson.score[picks].to(like), trust) - mean
+        miss = (-noise).lerp(sigma * buffer.score[picks].to(like), trust) - mean
         # Stein's identity gives the covariance from the same two.
         outer = (-noise - mean).detach().unsqueeze(2) * miss.detach().unsqueeze(1)
         wanted = (outer + outer.mT) / 2 + torch.diag_embed(trust.expand_as(mean))
@@ -154,8 +154,8 @@ class Denoiser(nn.Module):
             # The same noise each time, so that a change is the network's.
             generator = stream(seed, "measure", device=self.target.device)
             new = self.draw(_MEASURED, generator).log_weight_or_zeros()
-            old = self.reverse_log_weight(self.lesson.x[:_MEASURED], generator)
-            self.lesson = replace(self.lesson, curves=bound_curves(new, old))
+            old = self.reverse_log_weight(self.buffer.x[:_MEASURED], generator)
+            self.buffer = replace(self.buffer, curves=bound_curves(new, old))
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         noise = normal((n, self.average.noise_size), self.network.spread, generator)
@@ -164,31 +164,33 @@ class Denoiser(nn.Module):
         return Draws(x, (self.target(x) - log_q).nan_to_num(-torch.inf, neginf=-torch.inf))
 
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        height = self.target(x).double()
-        return (height - self.average.backwards(x, generator)).where(height.isfinite(), height)
+        log_prob = self.target(x).double()
+        return (log_prob - self.average.backwards(x, generator)).where(
+            log_prob.isfinite(), log_prob
+        )
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {"noise_size": self.average.noise_size}
 
     def standalone(self) -> nn.Module:
         return copy.deepcopy(self.average).cpu()
 
     def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "lesson", None))
+        return to_plain(getattr(self, "buffer", None))
 
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
         if state:
-            self.lesson = from_plain(Chains, state, self.target.device)
+            self.buffer = from_plain(Chains, state, self.target.device)
 
     def _move(self, generator: torch.Generator) -> None:
         def evaluate(x: Tensor) -> State:
             return State(x, *self.target.with_score(x))
 
-        state = evaluate(self.lesson.x)
+        state = evaluate(self.buffer.x)
         scale = (self.network.detail * torch.eye(self.target.dim).to(state.x)).unsqueeze(0)
         # In units of the shortest length, a quarter turn would not get far.
-        kernel = Kernel("hmc", 4 * scale.to(state.x), self.lesson.step_size)
+        kernel = Kernel("hmc", 4 * scale.to(state.x), self.buffer.step_size)
         for _ in range(2):
             state, acceptance = kernel.move(evaluate, state, generator)
             kernel = kernel.tuned(acceptance, 0.5)
-        self.lesson = Chains(state.x, state.score, kernel.step_size, self.lesson.curves)
+        self.buffer = Chains(state.x, state.score, kernel.step_size, self.buffer.curves)

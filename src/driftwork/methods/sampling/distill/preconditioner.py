@@ -15,7 +15,7 @@ _TOUCHING = 0.02
 
 
 @dataclass(frozen=True)
-class Atlas:
+class Preconditioner:
     """x = mean + scale u in each region. Tensors are float64.
 
     A point belongs to a region with the chance r(k | x) that `gate` gives to its components. So
@@ -31,15 +31,15 @@ class Atlas:
     scale: Tensor
 
     @staticmethod
-    def apart(gate: Mixture) -> "Atlas":
+    def apart(gate: Mixture) -> "Preconditioner":
         """A region for each component."""
         owner = torch.arange(len(gate.mean), device=gate.mean.device)
-        return Atlas(gate, owner, gate.mean, gate.scale)
+        return Preconditioner(gate, owner, gate.mean, gate.scale)
 
     @staticmethod
-    def joined(gate: Mixture, x: Tensor) -> "Atlas":
+    def joined(gate: Mixture, x: Tensor) -> "Preconditioner":
         """A region for each set of components that touch, as the particles `x` show."""
-        share = Atlas.apart(gate).log_shares(x).exp()
+        share = Preconditioner.apart(gate).log_shares(x).exp()
         mass = share.sum(-1)
         linked = (share @ share.T > _TOUCHING * mass.minimum(mass.unsqueeze(-1))).double()
         linked.fill_diagonal_(1)
@@ -50,7 +50,7 @@ class Atlas:
             Mixture(gate.log_weight[own].log_softmax(0), gate.mean[own], gate.scale[own]).moments()
             for own in (owner == k for k in range(int(owner.max()) + 1))
         ]
-        return Atlas(gate, owner, *map(torch.stack, zip(*moments, strict=True)))
+        return Preconditioner(gate, owner, *map(torch.stack, zip(*moments, strict=True)))
 
     def log_shares(self, x: Tensor) -> Tensor:
         """log r(k | x), as `(k, n)`. Cauchy tails would mix distant regions' points."""
@@ -97,21 +97,27 @@ class Atlas:
         return torch.linalg.slogdet(self.scale)[1]
 
 
-def charts(atlas: Atlas, x: Tensor, score: Tensor, generator: torch.Generator) -> list[Atlas]:
+def transforms(
+    preconditioner: Preconditioner, x: Tensor, score: Tensor, generator: torch.Generator
+) -> list[Preconditioner]:
     """The atlas with several choices of axes. No rule says which is best, so they must be tried.
 
     They are the user's own; those, led by the ones that set the target's local width, as the scale
     of a hierarchical model does; and the most independent directions, the most Gaussian first.
     """
-    region, u = atlas.locate(x, generator)
-    steepness = (atlas.pull(score, region).square().sum(-1) + 1e-12).log()
-    reordered, turned = atlas.scale.clone(), atlas.scale.clone()
-    for k, scale in enumerate(atlas.scale):
+    region, u = preconditioner.locate(x, generator)
+    steepness = (preconditioner.pull(score, region).square().sum(-1) + 1e-12).log()
+    reordered, turned = preconditioner.scale.clone(), preconditioner.scale.clone()
+    for k, scale in enumerate(preconditioner.scale):
         own = region == k
         if own.sum() >= 10 * (u.shape[1] + 10):
             reordered[k] = scale @ _led_by_width(scale, u[own], steepness[own])
             turned[k] = scale @ _independent(u[own], generator)
-    return [atlas, replace(atlas, scale=reordered), replace(atlas, scale=turned)]
+    return [
+        preconditioner,
+        replace(preconditioner, scale=reordered),
+        replace(preconditioner, scale=turned),
+    ]
 
 
 def reach_of(score: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from driftwork.core.random import normal, stream, uniform
 from driftwork.core.results import Draws, from_plain, to_plain
 from driftwork.core.target import Target
-from driftwork.methods.sampling.distill.preconditioner import Atlas
+from driftwork.methods.sampling.distill.preconditioner import Preconditioner
 from driftwork.nn.autoregressive import Autoregressive
 from driftwork.nn.average import update_average
 from driftwork.numerics import weights
@@ -35,10 +35,10 @@ class Points:
 
     u: Tensor
     region: Tensor
-    height: Tensor
+    log_prob: Tensor
 
     def __getitem__(self, rows: Tensor | slice) -> "Points":
-        return Points(self.u[rows], self.region[rows], self.height[rows])
+        return Points(self.u[rows], self.region[rows], self.log_prob[rows])
 
     def joined(self, other: "Points") -> "Points":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -46,12 +46,12 @@ class Points:
 
     def log_weight(self, network: Autoregressive) -> Tensor:
         parts = zip(self.u.split(_CHUNK), self.region.split(_CHUNK), strict=True)
-        log_weight = self.height - torch.cat([network.log_density(*part) for part in parts])
-        return log_weight.where(self.height > -torch.inf, -torch.inf)
+        log_weight = self.log_prob - torch.cat([network.log_density(*part) for part in parts])
+        return log_weight.where(self.log_prob > -torch.inf, -torch.inf)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ReplayBuffer:
     """All that is learned from until the next refresh.
 
     Attributes:
@@ -59,7 +59,7 @@ class Lesson:
         curves: `divergence` is the distance between the two bounds, without their wild points.
     """
 
-    atlas: Atlas
+    preconditioner: Preconditioner
     particles: Points
     step_size: Tensor
     pool: Points
@@ -75,10 +75,10 @@ def bound_curves(new: Tensor, old: Tensor) -> dict[str, Tensor]:
     return {"divergence": upper - lower, "log_z": log_z, "elbo": elbo, "ess": ess}
 
 
-class Pupil(nn.Module):
+class Proposal(nn.Module):
     """`average` follows `network`, and is the one that draws."""
 
-    lesson: Lesson
+    buffer: ReplayBuffer
     chunk = 4096
 
     def __init__(self, target: Target, network: Autoregressive, batch_size: int) -> None:
@@ -86,20 +86,22 @@ class Pupil(nn.Module):
         self.target, self.network, self.batch_size = target, network, batch_size
         self.average = copy.deepcopy(network).requires_grad_(False)
 
-    def begin(self, atlas: Atlas, x: Tensor, generator: torch.Generator) -> None:
+    def begin(self, preconditioner: Preconditioner, x: Tensor, generator: torch.Generator) -> None:
         """With the network as it now is, and equally weighted particles `x`."""
         self.average.load_state_dict(self.network.state_dict())
-        step_size = Kernel.shaped_like(atlas.gate, "hmc", x).step_size
-        self._refresh(atlas, self.located(atlas, x, generator), step_size, generator)
+        step_size = Kernel.shaped_like(preconditioner.gate, "hmc", x).step_size
+        self._refresh(
+            preconditioner, self.located(preconditioner, x, generator), step_size, generator
+        )
 
     def loss(self, generator: torch.Generator) -> Tensor:
-        lesson = self.lesson
+        buffer = self.buffer
         picks = torch.randint(
-            len(lesson.log_source), (self.batch_size,), generator=generator, device=generator.device
+            len(buffer.log_source), (self.batch_size,), generator=generator, device=generator.device
         )
-        batch, source = lesson.pool[picks], lesson.log_source[picks]
+        batch, source = buffer.pool[picks], buffer.log_source[picks]
         log_q = self.network.log_density(batch.u, batch.region)
-        log_p, fixed = batch.height - lesson.curves["log_z"], log_q.detach()
+        log_p, fixed = batch.log_prob - buffer.curves["log_z"], log_q.detach()
         # A draw that the network has already left behind has no more say.
         p, q = (log_p - source).exp(), (fixed - source).clamp_max(1.5).exp()
         ratio = (log_p - fixed).clamp(-1e4, 1e4)
@@ -110,88 +112,102 @@ class Pupil(nn.Module):
     def after_step(self, step: int, seed: int) -> None:
         update_average(self.average, self.network, step)
         if step % REFRESH == 0:
-            lesson, generator = self.lesson, stream(seed, step, device=self.target.device)
-            self._refresh(lesson.atlas, lesson.particles, lesson.step_size, generator)
+            buffer, generator = self.buffer, stream(seed, step, device=self.target.device)
+            self._refresh(buffer.preconditioner, buffer.particles, buffer.step_size, generator)
 
     @torch.no_grad()
-    def drawn(self, atlas: Atlas, n: int, generator: torch.Generator) -> tuple[Tensor, Points]:
+    def drawn(
+        self, preconditioner: Preconditioner, n: int, generator: torch.Generator
+    ) -> tuple[Tensor, Points]:
         noise = normal((n, 2 * self.target.dim + 1), self.network.turn, generator)
         region, u = self.average.draw(noise)
-        x = atlas.place(u, region).to(self.target.dtype)
-        return x, Points(u, region, self.target(x).double() + atlas.log_factor(x, region))
+        x = preconditioner.place(u, region).to(self.target.dtype)
+        return x, Points(u, region, self.target(x).double() + preconditioner.log_factor(x, region))
 
-    def located(self, atlas: Atlas, x: Tensor, generator: torch.Generator) -> Points:
-        region, u = atlas.locate(x, generator)
-        height = self.target(x).double() + atlas.log_factor(x, region)
-        return Points(u.to(self.network.turn), region, height)
+    def located(
+        self, preconditioner: Preconditioner, x: Tensor, generator: torch.Generator
+    ) -> Points:
+        region, u = preconditioner.locate(x, generator)
+        log_prob = self.target(x).double() + preconditioner.log_factor(x, region)
+        return Points(u.to(self.network.turn), region, log_prob)
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        x, points = self.drawn(self.lesson.atlas, n, generator)
+        x, points = self.drawn(self.buffer.preconditioner, n, generator)
         return Draws(x, points.log_weight(self.average))
 
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self.located(self.lesson.atlas, x, generator).log_weight(self.average)
+        return self.located(self.buffer.preconditioner, x, generator).log_weight(self.average)
 
-    def figures(self) -> dict[str, float]:
-        return {"regions": len(self.lesson.atlas.mean)}
+    def metrics(self) -> dict[str, float]:
+        return {"regions": len(self.buffer.preconditioner.mean)}
 
     def standalone(self) -> nn.Module:
         return _Standalone(self)
 
     def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "lesson", None))
+        return to_plain(getattr(self, "buffer", None))
 
     def set_extra_state(self, state: dict[str, Any] | None) -> None:
         if state:
-            self.lesson = from_plain(Lesson, state, self.target.device)
+            self.buffer = from_plain(ReplayBuffer, state, self.target.device)
 
     @torch.no_grad()
     def _refresh(
-        self, atlas: Atlas, particles: Points, step_size: Tensor, generator: torch.Generator
+        self,
+        preconditioner: Preconditioner,
+        particles: Points,
+        step_size: Tensor,
+        generator: torch.Generator,
     ) -> None:
         """Draw afresh, and let the draws replace particles by Metropolis's rule."""
         n = len(particles.u)
-        pool = particles.joined(self.drawn(atlas, n, generator)[1])
+        pool = particles.joined(self.drawn(preconditioner, n, generator)[1])
         log_weight = pool.log_weight(self.average)
         old, new = log_weight.chunk(2)
         curves = bound_curves(new, old)
-        log_q = pool.height - log_weight
-        if (lost := pool.height == -torch.inf).any():
+        log_q = pool.log_prob - log_weight
+        if (lost := pool.log_prob == -torch.inf).any():
             log_q[lost] = self.average.log_density(pool.u[lost], pool.region[lost]).double()
-        source = torch.logaddexp(pool.height - curves["log_z"], log_q) - math.log(2)
+        source = torch.logaddexp(pool.log_prob - curves["log_z"], log_q) - math.log(2)
         taken = uniform((n,), new, generator).log() < new - old
         particles = pool[torch.arange(n, device=taken.device) + n * taken]
-        moved, step_size = self._moved(atlas, particles[: n // 8], step_size, generator)
+        moved, step_size = self._moved(preconditioner, particles[: n // 8], step_size, generator)
         particles = particles[n // 8 :].joined(moved)
-        self.lesson = Lesson(atlas, particles, step_size, pool, source, curves)
+        self.buffer = ReplayBuffer(preconditioner, particles, step_size, pool, source, curves)
 
     def _moved(
-        self, atlas: Atlas, points: Points, step_size: Tensor, generator: torch.Generator
+        self,
+        preconditioner: Preconditioner,
+        points: Points,
+        step_size: Tensor,
+        generator: torch.Generator,
     ) -> tuple[Points, Tensor]:
         """HMC takes particles to places that the network has not learned of."""
 
         def evaluate(x: Tensor) -> State:
             return State(x, *self.target.with_score(x))
 
-        x = atlas.place(points.u, points.region).to(self.target.dtype)
-        kernel = Kernel.shaped_like(atlas.gate, "hmc", x, step_size)
+        x = preconditioner.place(points.u, points.region).to(self.target.dtype)
+        kernel = Kernel.shaped_like(preconditioner.gate, "hmc", x, step_size)
         state, acceptance = kernel.move(evaluate, evaluate(x), generator)
-        moved = self.located(atlas, state.x, generator)
+        moved = self.located(preconditioner, state.x, generator)
         # Rounding can carry a point from the very edge of the support across it.
-        kept = torch.arange(len(x), device=x.device) + len(x) * moved.height.isfinite()
+        kept = torch.arange(len(x), device=x.device) + len(x) * moved.log_prob.isfinite()
         return points.joined(moved)[kept], kernel.tuned(acceptance, 0.5).step_size
 
 
 class _Standalone(nn.Module):
     """From standard normals `(n, 2 d + 1)` to draws, and the log q that gives their weights."""
 
-    def __init__(self, pupil: Pupil) -> None:
+    def __init__(self, proposal: Proposal) -> None:
         super().__init__()
-        self.noise_size = 2 * pupil.target.dim + 1
-        self.network = copy.deepcopy(pupil.average).cpu()
-        self.atlas = from_plain(Atlas, asdict(pupil.lesson.atlas), torch.device("cpu"))
+        self.noise_size = 2 * proposal.target.dim + 1
+        self.network = copy.deepcopy(proposal.average).cpu()
+        self.preconditioner = from_plain(
+            Preconditioner, asdict(proposal.buffer.preconditioner), torch.device("cpu")
+        )
 
     def forward(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         region, u = self.network.draw(noise.to(self.network.turn.dtype))
-        x = self.atlas.place(u, region)
-        return x, self.network.log_density(u, region) - self.atlas.log_factor(x, region)
+        x = self.preconditioner.place(u, region)
+        return x, self.network.log_density(u, region) - self.preconditioner.log_factor(x, region)

@@ -15,18 +15,18 @@ from driftwork.core.results import Assessment, Draws, from_plain, to_plain
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.denoiser import Denoiser
-from driftwork.methods.sampling.distill.proposal import REFRESH, Pupil
+from driftwork.methods.sampling.distill.proposal import REFRESH, Proposal
 from driftwork.methods.sampling.distill.start import started
 from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.methods.sampling.warmup.exploration import Survey, survey
+from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.methods.sampling.warmup.modes import MAX_MODES
-from driftwork.metrics.evidence import disagreement, evidence_figures
+from driftwork.metrics.evidence import disagreement, evidence_metrics
 from driftwork.nn.autoregressive import DEEP_UP_TO, MOST_BLOCKS, Autoregressive
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
 from driftwork.numerics.mixture import Mixture
 
-# A survey adds a few components to the modes that it lists.
+# A warm-up adds a few components to the modes that it lists.
 _REGIONS = MAX_MODES + 16
 _LEAST_REFRESHES, _PERSISTENCE = 60, 12
 
@@ -35,8 +35,8 @@ _LEAST_REFRESHES, _PERSISTENCE = 60, 12
 class Progress:
     """`history` has the divergence at each refresh."""
 
-    taught: Survey
-    unseen: Survey
+    taught: WarmupResult
+    unseen: WarmupResult
     seed: int
     history: list[float]
 
@@ -62,35 +62,35 @@ class Distill(Learner):
         super().__init__()
         self.target, self.lr, self.tolerance = target, lr, tolerance
         self.trial_steps = trial_steps
-        self.pupil: Pupil | Denoiser = (
+        self.proposal: Proposal | Denoiser = (
             Denoiser(target, width or 32, batch_size or 256, time_steps)
             if target.particles
             else _autoregressive(target, width, components, batch_size)
         )
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        first = survey(self.target, generator, monitor)
-        second = survey(self.target, generator, monitor, _PERSISTENCE, first)
+        first = warm_up(self.target, generator, monitor)
+        second = warm_up(self.target, generator, monitor, _PERSISTENCE, first)
         # The one that saw more mass has missed less.
         if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
             first, second = second, first
-        if isinstance(self.pupil, Denoiser):
-            self.pupil.begin(first, generator)
+        if isinstance(self.proposal, Denoiser):
+            self.proposal.begin(first, generator)
         else:
-            pupil = started(self.pupil, first, self.lr, self.trial_steps, generator, monitor)
-            self.pupil.load_state_dict(pupil.state_dict())
+            proposal = started(self.proposal, first, self.lr, self.trial_steps, generator, monitor)
+            self.proposal.load_state_dict(proposal.state_dict())
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return Soap(self.pupil.network.parameters(), self.lr)
+        return Soap(self.proposal.network.parameters(), self.lr)
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.pupil.loss(generator), self.pupil.lesson.curves
+        return self.proposal.loss(generator), self.proposal.buffer.curves
 
     def on_step(self, step: int) -> None:
-        self.pupil.after_step(step, self.progress.seed)
+        self.proposal.after_step(step, self.progress.seed)
         if step % REFRESH == 0:
-            self.progress.history.append(float(self.pupil.lesson.curves["divergence"]))
+            self.progress.history.append(float(self.proposal.buffer.curves["divergence"]))
 
     @property
     def converged(self) -> bool:
@@ -106,18 +106,20 @@ class Distill(Learner):
 
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        pupil, x = self.pupil, self.target.origin().new_empty(n, self.target.dim)
+        proposal, x = self.proposal, self.target.origin().new_empty(n, self.target.dim)
         log_weight = x.new_empty(n, dtype=torch.float64)
-        for part, weight in zip(x.split(pupil.chunk), log_weight.split(pupil.chunk), strict=True):
-            draws = pupil.draw(len(part), generator)
+        for part, weight in zip(
+            x.split(proposal.chunk), log_weight.split(proposal.chunk), strict=True
+        ):
+            draws = proposal.draw(len(part), generator)
             part[:], weight[:] = draws.x, draws.log_weight_or_zeros()
         return Draws(x, log_weight)
 
     @torch.no_grad()
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """The log-weights that draws at `x` would have. Under the target their mean is ≥ log Z."""
-        parts = x.split(self.pupil.chunk)
-        return torch.cat([self.pupil.reverse_log_weight(part, generator) for part in parts])
+        parts = x.split(self.proposal.chunk)
+        return torch.cat([self.proposal.reverse_log_weight(part, generator) for part in parts])
 
     @property
     def reference(self) -> Mixture:
@@ -129,21 +131,21 @@ class Distill(Learner):
         found = assess_guarded(draws, self.reverse_log_weight, self.target, taught, generator)
         learned = weights.evidence(draws.log_weight_or_zeros())
         reverse = self.reverse_log_weight(unseen.x, generator)
-        figures = {
-            **evidence_figures(unseen.evidence, "second_survey_"),
+        metrics = {
+            **evidence_metrics(unseen.evidence, "second_survey_"),
             "log_z_upper": float(reverse.mean()),
-            **self.pupil.figures(),
+            **self.proposal.metrics(),
         }
-        doubts = disagreement(learned, unseen.evidence, "a second, independent exploration")
+        warnings = disagreement(learned, unseen.evidence, "a second, independent exploration")
         if (missed := (reverse > learned.log_z + math.log(n)).double().mean()) > 0.01:
-            doubts.append(
+            warnings.append(
                 f"{missed:.0%} of the particles of a second, independent exploration lie where the "
                 "sampler almost never goes: it has missed a mode or a tail."
             )
-        return replace(found, figures=found.figures | figures, doubts=found.doubts + doubts)
+        return replace(found, figures=found.figures | metrics, doubts=found.doubts + warnings)
 
     def standalone(self) -> nn.Module:
-        return self.pupil.standalone()
+        return self.proposal.standalone()
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return to_plain(getattr(self, "progress", None))
@@ -155,11 +157,11 @@ class Distill(Learner):
 
 def _autoregressive(
     target: Target, width: int | None, components: int | None, batch_size: int | None
-) -> Pupil:
+) -> Proposal:
     dim, few = target.dim, target.dim <= DEEP_UP_TO
     width, batch_size = width or (64 if few else 128), batch_size or (512 if few else 256)
     components = components or (5 if dim <= 32 else 3)
     each = min(dim, MOST_BLOCKS) * width + 12 * components * dim
     size = 32 * each * max(batch_size, 1024) + 64 * each * (width + dim)
     require_memory(size, "model.width × components × batch_size")
-    return Pupil(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
+    return Proposal(target, Autoregressive(dim, _REGIONS, width, components), batch_size)

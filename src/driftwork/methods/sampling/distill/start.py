@@ -11,9 +11,9 @@ from torch.nn import functional
 from driftwork.core.method import Monitor
 from driftwork.core.random import derive_seed
 from driftwork.core.target import Target
-from driftwork.methods.sampling.distill.preconditioner import Atlas, charts, reach_of
-from driftwork.methods.sampling.distill.proposal import REFRESH, Points, Pupil
-from driftwork.methods.sampling.warmup.exploration import Survey
+from driftwork.methods.sampling.distill.preconditioner import Preconditioner, reach_of, transforms
+from driftwork.methods.sampling.distill.proposal import REFRESH, Points, Proposal
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.nn.autoregressive import Autoregressive, Conditioner, squashed
 from driftwork.nn.soap import Soap
 
@@ -21,36 +21,43 @@ _RIDGE_STEPS, _BATCH = 600, 256
 
 
 def started(
-    blank: Pupil, found: Survey, lr: float, steps: int, generator: torch.Generator, monitor: Monitor
-) -> Pupil:
+    blank: Proposal,
+    found: WarmupResult,
+    lr: float,
+    steps: int,
+    generator: torch.Generator,
+    monitor: Monitor,
+) -> Proposal:
     """A copy of `blank` that is ready to train, after trials of `steps` updates each.
 
     One region for a whole bent shape can fit it best, if its axes are right. A region for each
-    of the survey's components needs no luck with axes, and has seams. The first is preferred.
+    of the warm-up's components needs no luck with axes, and has seams. The first is preferred.
     """
     x, score = found.x, blank.target.with_score(found.x)[1]
-    apart, joined = Atlas.apart(found.reference), Atlas.joined(found.reference, x)
+    apart, joined = Preconditioner.apart(found.reference), Preconditioner.joined(found.reference, x)
 
-    def set_up(atlas: Atlas) -> tuple[Pupil, Points]:
+    def set_up(preconditioner: Preconditioner) -> tuple[Proposal, Points]:
         monitor.show("choosing coordinates", 0.0)
-        pupil = Pupil(blank.target, copy.deepcopy(blank.network), blank.batch_size)
-        points = pupil.located(atlas, x, generator)
-        _suit(pupil, atlas, points, atlas.pull(score, points.region), generator)
-        return pupil, points
+        proposal = Proposal(blank.target, copy.deepcopy(blank.network), blank.batch_size)
+        points = proposal.located(preconditioner, x, generator)
+        _suit(
+            proposal, preconditioner, points, preconditioner.pull(score, points.region), generator
+        )
+        return proposal, points
 
-    def begun(pupil: Pupil, atlas: Atlas) -> Pupil:
-        pupil.begin(atlas, x, generator)
-        return pupil
+    def begun(proposal: Proposal, preconditioner: Preconditioner) -> Proposal:
+        proposal.begin(preconditioner, x, generator)
+        return proposal
 
     tiled = begun(set_up(apart)[0], apart)
     # So near to Gaussian, no axes are better than others.
-    plain = len(apart.mean) == 1 and tiled.lesson.curves["divergence"] < 0.05 * blank.target.dim
+    plain = len(apart.mean) == 1 and tiled.buffer.curves["divergence"] < 0.05 * blank.target.dim
     if found.close or plain or not steps:
         return tiled
     trials = []
-    for atlas in charts(joined, x, score, generator):
-        pupil, points = set_up(atlas)
-        trials.append((_trial(pupil, points, lr, steps, generator), pupil, atlas))
+    for preconditioner in transforms(joined, x, score, generator):
+        proposal, points = set_up(preconditioner)
+        trials.append((_trial(proposal, points, lr, steps, generator), proposal, preconditioner))
     whole = begun(*min(trials, key=lambda each: each[0])[1:])
     if len(joined.mean) == len(apart.mean):
         return whole
@@ -63,27 +70,33 @@ def started(
 
 @torch.no_grad()
 def _suit(
-    pupil: Pupil, atlas: Atlas, points: Points, score: Tensor, generator: torch.Generator
+    proposal: Proposal,
+    preconditioner: Preconditioner,
+    points: Points,
+    score: Tensor,
+    generator: torch.Generator,
 ) -> None:
     """Set the network's regions, units and tails from the particles and their scores."""
-    network, regions, dim = pupil.network, len(atlas.mean), pupil.target.dim
+    network, regions, dim = proposal.network, len(preconditioner.mean), proposal.target.dim
     network.absent[regions:] = -torch.inf
     counted = points.region.bincount(minlength=regions) + 0.5
     network.logits[:regions] = counted.log()
     network.set_reach(reach := reach_of(score))
     network.unit[:dim, 0] = reach.diagonal()
-    network.heavy[:dim, 0] = _heavy_tailed(pupil.target, atlas, points[:: len(score) // 8])
+    network.heavy[:dim, 0] = _heavy_tailed(
+        proposal.target, preconditioner, points[:: len(score) // 8]
+    )
     _fit_wells(network, points.u)
     if not network.deep and regions == 1:
         _fit_ridges(network.conditioner, points.u, score.to(points.u), generator)
 
 
-def _heavy_tailed(target: Target, atlas: Atlas, points: Points) -> Tensor:
+def _heavy_tailed(target: Target, preconditioner: Preconditioner, points: Points) -> Tensor:
     """The axes along which, both ways, the density falls only as a power of the distance."""
     axes = torch.eye(target.dim).to(points.u)
     steps = torch.stack([axes * distance for distance in (100, 1000, -100, -1000)])
     u = (points.u[:, None, None] + steps).flatten(0, 2)
-    x = atlas.place(u, points.region.repeat_interleave(4 * target.dim))
+    x = preconditioner.place(u, points.region.repeat_interleave(4 * target.dim))
     near, far = target(x).view(-1, 2, 2, target.dim).unbind(2)
     return (near - far < math.log(10) * min(target.dim + 10, 100)).all(1).double().mean(0) > 0.5
 
@@ -142,10 +155,10 @@ def _fit_ridges(net: Conditioner, u: Tensor, score: Tensor, generator: torch.Gen
 
 
 def _trial(
-    pupil: Pupil, points: Points, lr: float, steps: int, generator: torch.Generator
+    proposal: Proposal, points: Points, lr: float, steps: int, generator: torch.Generator
 ) -> float:
     """The held-out loss after a little maximum likelihood."""
-    network, cut = pupil.network, len(points.u) * 3 // 4
+    network, cut = proposal.network, len(points.u) * 3 // 4
     reach = network.reach.double().clone()
     if network.deep:
         # The axes may be far off yet, by the measure of the target's narrowest parts.
@@ -164,17 +177,19 @@ def _trial(
 
 
 def _run_off(
-    pupil: Pupil, lr: float, steps: int, generator: torch.Generator, monitor: Monitor
+    proposal: Proposal, lr: float, steps: int, generator: torch.Generator, monitor: Monitor
 ) -> float:
     """The divergence after a little of the real training."""
     seed = derive_seed(generator.initial_seed(), "run-off")
 
     def after(step: int) -> None:
         monitor.show("choosing coordinates", step / steps)
-        pupil.after_step(step, seed)
+        proposal.after_step(step, seed)
 
-    _descend(Soap(pupil.network.parameters(), lr), lambda: pupil.loss(generator), steps, after)
-    return float(pupil.lesson.curves["divergence"].nan_to_num(torch.inf))
+    _descend(
+        Soap(proposal.network.parameters(), lr), lambda: proposal.loss(generator), steps, after
+    )
+    return float(proposal.buffer.curves["divergence"].nan_to_num(torch.inf))
 
 
 def _descend(

@@ -23,7 +23,7 @@ from driftwork.methods.sampling.warmup.screening import screen_for_modes
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Population, anneal
 from driftwork.numerics.mcmc import Kernel
-from driftwork.numerics.mixture import Coins, Mixture, floored
+from driftwork.numerics.mixture import Bernoulli, Mixture, floored
 from driftwork.numerics.scan import scan_points
 from driftwork.numerics.tempering import Tempered, log_ratio
 
@@ -35,7 +35,7 @@ _MAX_ROUNDS, _FEW_MODES = 8, 2
 
 
 @dataclass(frozen=True)
-class Survey:
+class WarmupResult:
     """A reference density fitted to the target, equally weighted draws, and a first log Z.
 
     Attributes:
@@ -46,19 +46,19 @@ class Survey:
     x: Tensor
     evidence: Evidence
     close: bool
-    doubts: list[str]
+    warnings: list[str]
 
 
-def survey(
+def warm_up(
     target: Target,
     generator: torch.Generator,
     monitor: Monitor = SILENT,
     persistence: int = 0,
-    earlier: Survey | None = None,
-) -> Survey:
+    earlier: WarmupResult | None = None,
+) -> WarmupResult:
     """While it has found few modes, it screens for another up to `persistence` more times.
 
-    The grid search of few dimensions is not repeated after an `earlier` survey of the target.
+    The grid search of few dimensions is not repeated after an `earlier` warm-up of the target.
     """
 
     def run(reference: Mixture, plan: Plan, phase: str) -> Population:
@@ -68,9 +68,9 @@ def survey(
 
     if target.colours is not None:
         # Spins have no place or scale to be found.
-        last = run(coins := Coins.like(target), _ROUND, "annealing")
+        last = run(bernoulli := Bernoulli.like(target), _ROUND, "annealing")
         x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
-        return Survey(coins, x, last.evidence, _is_close(last), [])
+        return WarmupResult(bernoulli, x, last.evidence, _is_close(last), [])
 
     monitor.show("locating the target", 0.0)
     starts = scan_points(target.origin(), generator)
@@ -78,8 +78,8 @@ def survey(
     if not len(starts):
         raise RunError("The target has zero density at every point tried.")
     identity = torch.eye(target.dim).to(starts)
-    peaks, heights = climb(target, starts[: max(192, 8192 // target.dim)], identity)
-    pilot = run(_wide(target, starts, peaks, heights, generator), _PILOT, "exploring")
+    peaks, log_probs = climb(target, starts[: max(192, 8192 // target.dim)], identity)
+    pilot = run(_wide(target, starts, peaks, log_probs, generator), _PILOT, "exploring")
 
     overall = fit_one(pilot.x)
     monitor.show("finding modes", 0.0)
@@ -116,8 +116,8 @@ def survey(
                 reference = extended(reference, lost, min(len(lost) / len(pilot.x), 0.5))
         grew = len(reference.mean) > components
     x = weights.equalise(last.x, last.log_weight, len(last.x), generator)
-    return Survey(
-        reference, x, last.evidence, _is_close(last), _doubts(pilot, rounds, len(lost), late)
+    return WarmupResult(
+        reference, x, last.evidence, _is_close(last), _warnings(pilot, rounds, len(lost), late)
     )
 
 
@@ -129,12 +129,12 @@ def _out_of_reach(target: Target, reference: Mixture, x: Tensor, explored: Tenso
 
 
 def _wide(
-    target: Target, starts: Tensor, peaks: Tensor, heights: Tensor, generator: torch.Generator
+    target: Target, starts: Tensor, peaks: Tensor, log_probs: Tensor, generator: torch.Generator
 ) -> Mixture:
     """A reference that spans the origin and the peaks, narrowed only if it misses the support."""
-    high = peaks[heights >= heights.median()]
+    high = peaks[log_probs >= log_probs.median()]
     # A peak that few starts reach counts too, unless it is too low to hold any mass.
-    plausible = peaks[heights >= heights.max() - 10 - 2 * target.dim]
+    plausible = peaks[log_probs >= log_probs.max() - 10 - 2 * target.dim]
     std = high.abs().quantile(0.9, dim=0).maximum(plausible.abs().amax(0)).clamp_min(3)
     tried = []
     # The median of the starts may itself be ruled out, as where particles would overlap.
@@ -191,9 +191,11 @@ def _refitted(
         kernel = Kernel.shaped_like(reference, "hmc", state.x, population.step_sizes[-1])
         for _ in range(8):
             state, _ = density.sweep(kernel, state, generator)
-    height = log_ratio(state) + reference.log_density(state.x)
-    weight = weights.normalise(torch.zeros_like(height))
-    return improve(reference, state.x, weight, height, math.inf if close else 0.03 + 0.2 * mismatch)
+    log_prob = log_ratio(state) + reference.log_density(state.x)
+    weight = weights.normalise(torch.zeros_like(log_prob))
+    return improve(
+        reference, state.x, weight, log_prob, math.inf if close else 0.03 + 0.2 * mismatch
+    )
 
 
 def _is_close(population: Population) -> bool:
@@ -219,29 +221,29 @@ def _settled(rounds: list[Population]) -> bool:
     )
 
 
-def _doubts(pilot: Population, rounds: list[Population], lost: int, late: float) -> list[str]:
-    doubts = []
+def _warnings(pilot: Population, rounds: list[Population], lost: int, late: float) -> list[str]:
+    warnings = []
     if late:
-        doubts.append(
+        warnings.append(
             f"New modes, with {late:.0%} of the mass, were still turning up when the search "
             "ended: there are probably more, and log Z is probably low."
         )
     if lost:
-        doubts.append(
+        warnings.append(
             f"{lost / len(pilot.x):.0%} of the particles of the first exploration lie where later "
             "ones never went: a mode may have been lost."
         )
     if not _settled(rounds):
         seen = ", ".join(f"{each.evidence.log_z:.2f}" for each in rounds)
-        doubts.append(
-            f"The survey of the target did not settle (log Z by round: {seen}). "
+        warnings.append(
+            f"The warm-up of the target did not settle (log Z by round: {seen}). "
             "The density may be too hard for it, or improper, as an angle with no bounds is."
         )
     # An unbiased estimate of Z exceeds 20 Z less than one time in 20.
     best = max(each.evidence.log_z for each in [pilot, *rounds])
     if best > rounds[-1].evidence.log_z + math.log(20):
-        doubts.append(
-            f"Exploration saw more mass (log Z about {best:.1f}) than the survey kept "
+        warnings.append(
+            f"Exploration saw more mass (log Z about {best:.1f}) than the warm-up kept "
             f"({rounds[-1].evidence.log_z:.1f}): a mode may have been lost."
         )
-    return doubts
+    return warnings

@@ -48,13 +48,13 @@ def extended(reference: Mixture, x: Tensor, share: float) -> Mixture:
 
 
 def improve(
-    reference: Mixture, x: Tensor, weight: Tensor, height: Tensor, least_gain: float
+    reference: Mixture, x: Tensor, weight: Tensor, log_prob: Tensor, least_gain: float
 ) -> Mixture:
     """Refit `reference` to weighted points, and split its components while that pays.
 
     Args:
         x: The last quarter is held out, and should be independent of the rest.
-        height: The target's log-density at each point.
+        log_prob: The target's log-density at each point.
         least_gain: The gain in held-out log-likelihood for which a split is worth its cost.
     """
     x, cut = x.double(), len(x) * 3 // 4
@@ -71,7 +71,7 @@ def improve(
     while len(best.mean) < _MAX_COMPONENTS and least_gain < torch.inf:
         trials = [
             _refit(_split(best, fitted, fitted_weight, key), fitted, fitted_weight, 5)
-            for key in (height[:cut], None)
+            for key in (log_prob[:cut], None)
         ]
         trial = max(trials, key=merit)
         if not merit(trial) > merit(best) + least_gain:

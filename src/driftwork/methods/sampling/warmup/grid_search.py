@@ -44,8 +44,8 @@ def grid_maxima(target: Target, overall: Mixture) -> Tensor:
         around = around.maximum(grid.roll(1, axis)).maximum(grid.roll(-1, axis))
     rows = (grid > around).flatten().nonzero()[:, 0]
     # A thin ridge gives many maxima: high ones along its crest, and sharp ones in its tails.
-    heights, count = grid.flatten()[rows], min(len(rows), _CANDIDATES)
-    chosen = [each.topk(count).indices for each in (heights, heights - around.flatten()[rows])]
+    log_probs, count = grid.flatten()[rows], min(len(rows), _CANDIDATES)
+    chosen = [each.topk(count).indices for each in (log_probs, log_probs - around.flatten()[rows])]
     return nodes[rows[torch.cat(chosen).unique()]]
 
 
@@ -58,8 +58,8 @@ def add_spikes(
     cell = overall.scale[0] * 2 * _KNEE * _END / NODES[target.dim]
     listed = catalogue(target, modes, *climb(target, starts, cell), cell)
     # No Gaussian fits a spike with a flat top and sheer sides. Annealing widens this one.
-    height, row = target(starts).max(0)
+    log_prob, row = target(starts).max(0)
     usual = float(target(explored).quantile(0.9))
-    if height > max([usual, *(mode.height for mode in modes)]) + 1:
-        modes.append(Mode.at(starts[row], cell, float(height)))
+    if log_prob > max([usual, *(mode.log_prob for mode in modes)]) + 1:
+        modes.append(Mode.at(starts[row], cell, float(log_prob)))
     return listed

@@ -23,17 +23,17 @@ class Mode:
     mean: Tensor
     scale: Tensor
     log_mass: float
-    height: float
+    log_prob: float
 
     @staticmethod
-    def at(mean: Tensor, scale: Tensor, height: float) -> "Mode":
+    def at(mean: Tensor, scale: Tensor, log_prob: float) -> "Mode":
         volume = float(scale.diagonal().log().sum()) + len(mean) / 2 * math.log(math.tau)
-        return Mode(mean, scale, height + volume, height)
+        return Mode(mean, scale, log_prob + volume, log_prob)
 
-    def holds(self, x: Tensor, heights: Tensor | float) -> Tensor:
+    def holds(self, x: Tensor, log_probs: Tensor | float) -> Tensor:
         """Which of the points sit on this peak, and not on a higher spike that stands upon it."""
         z = torch.linalg.solve_triangular(self.scale, (x - self.mean).T, upper=False)
-        return (z.square().sum(0) < 1) & (heights < self.height + 1)
+        return (z.square().sum(0) < 1) & (log_probs < self.log_prob + 1)
 
 
 def find_modes(
@@ -46,9 +46,9 @@ def find_modes(
     modes: list[Mode] = []
     quiet = 0
     for _ in range(_ROUNDS):
-        peaks, heights = climb(target, starts, scale)
+        peaks, log_probs = climb(target, starts, scale)
         known = len(modes)
-        if not catalogue(target, modes, peaks, heights, scale):
+        if not catalogue(target, modes, peaks, log_probs, scale):
             return modes, False
         quiet = quiet + 1 if len(modes) == known else 0
         # Where there are several modes, a small basin is easy to miss once.
@@ -59,23 +59,23 @@ def find_modes(
 
 
 def catalogue(
-    target: Target, modes: list[Mode], peaks: Tensor, heights: Tensor, scale: Tensor
+    target: Target, modes: list[Mode], peaks: Tensor, log_probs: Tensor, scale: Tensor
 ) -> bool:
     """Add the peaks that are new to `modes`, highest first. False if there are too many."""
-    rows = heights.argsort(descending=True)[: int(heights.isfinite().sum())]
+    rows = log_probs.argsort(descending=True)[: int(log_probs.isfinite().sum())]
     for mode in modes:
-        rows = rows[~mode.holds(peaks[rows], heights[rows])]
+        rows = rows[~mode.holds(peaks[rows], log_probs[rows])]
     # Each fit costs d³, so in many dimensions fewer modes count as many.
     room = min(MAX_MODES, max(8, int(2e9 / target.dim**3)))
     wasted = 0
     while len(rows) and wasted < 12:
         found = _laplace(target, peaks[rows[0]], scale)
         rows = rows[1:]
-        if found is None or any(mode.holds(found.mean[None], found.height) for mode in modes):
+        if found is None or any(mode.holds(found.mean[None], found.log_prob) for mode in modes):
             wasted += 1
             continue
         modes.append(found)
-        rows = rows[~found.holds(peaks[rows], heights[rows])]
+        rows = rows[~found.holds(peaks[rows], log_probs[rows])]
         if len(modes) > room:
             return False
     return True

@@ -73,5 +73,5 @@ def _explained(modes: list[Mode], x: Tensor) -> tuple[Tensor, Tensor]:
     scales = torch.stack([mode.scale for mode in modes])
     volume = scales.diagonal(dim1=1, dim2=2).log().sum(-1) + x.shape[1] / 2 * math.log(math.tau)
     r2 = Mixture(log_mass, means, scales).squared_distance(x)
-    height, owner = ((log_mass - volume.to(x)).unsqueeze(-1) - r2 / 2).max(0)
-    return height, owner
+    log_prob, owner = ((log_mass - volume.to(x)).unsqueeze(-1) - r2 / 2).max(0)
+    return log_prob, owner

@@ -5,7 +5,7 @@ import torch
 
 from driftwork.core.target import Target
 from driftwork.methods.sampling.warmup.ascent import climb
-from driftwork.methods.sampling.warmup.exploration import survey
+from driftwork.methods.sampling.warmup.exploration import warm_up
 from driftwork.methods.sampling.warmup.modes import find_modes
 from driftwork.problems.densities.gaussians import GaussianMixture
 from driftwork.problems.densities.python import PythonDensity
@@ -34,22 +34,22 @@ def test_modes_come_with_their_mass(generator):
 @pytest.mark.parametrize(("centre", "std"), [(3.0, 1e-4), (-700.0, 1.0), (5e4, 1e4)])
 def test_location_and_scale_need_no_hint(centre, std, generator):
     target = Target(lambda x: -((x - centre) / std).square().sum(-1) / 2, 3, dtype=torch.float64)
-    found = survey(target, generator)
+    found = warm_up(target, generator)
     assert found.evidence.log_z == pytest.approx(3 * math.log(std * math.tau**0.5), abs=0.02)
-    assert not found.doubts
+    assert not found.warnings
 
 
 def test_narrow_modes_among_wide_ones(generator):
     means = 9 * torch.randn(16, 7, generator=generator)
     density = GaussianMixture(means=means.tolist(), std=torch.linspace(0.5, 1.5, 16).tolist())
-    found = survey(density.target(), generator)
-    assert (len(found.reference.mean), found.doubts) == (16, [])
+    found = warm_up(density.target(), generator)
+    assert (len(found.reference.mean), found.warnings) == (16, [])
     assert found.evidence.log_z == pytest.approx(0, abs=0.02)
 
 
 def test_an_improper_density_is_doubted(generator):
     target = Target(lambda x: -(x[:, 0] - x[:, 1]).square(), 2, dtype=torch.float64)
-    assert "improper" in survey(target, generator).doubts[0]
+    assert "improper" in warm_up(target, generator).warnings[0]
 
 
 def normal(x, mean, std):
@@ -79,7 +79,7 @@ SPIKES = {
 def test_in_few_dimensions_a_spike_with_half_of_the_mass_is_found(name, generator):
     dim, wide, spike, bounds = SPIKES[name]
     density = PythonDensity(dim=dim, log_density=lambda x: wide(x).logaddexp(spike(x)), **bounds)
-    found = survey(density.target(), generator)
+    found = warm_up(density.target(), generator)
     assert found.evidence.log_z == pytest.approx(math.log(2), abs=0.05)
 
 

@@ -1,0 +1,42 @@
+"""Bringing a checkpoint of an earlier format version to the current one, as it is read."""
+
+import re
+from typing import Any
+
+FORMAT_VERSION = 2
+# From version 1: a pattern of the old path within the state dict, and the key's new name.
+_RENAMED = {
+    r".*/survey": "warmup",
+    r".*(?<!/assessment)/doubts": "warnings",
+    r".*(?<!/assessment)/figures": "metrics",
+    r".*/lanes": "vector_env",
+    r".*/paths/hints": "features",
+    r".*/start/chart": "data_transform",
+    r".*/atlas": "preconditioner",
+    r".*/height": "log_prob",
+}
+# The same for the parts of a weight's name.
+_RENAMED_MODULES = {
+    r"^method\.pupil\.": "method.proposal.",
+    r"^(method\.(network|selection\.(average|best))\.)say$": r"\1blend_weight",
+}
+
+
+def migrate(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Change `checkpoint` in place. One of version 1 does not say its version."""
+    if checkpoint.setdefault("format_version", 1) == 1:
+        state = _renamed(checkpoint["state_dict"], "")
+        for old, new in _RENAMED_MODULES.items():
+            state = {re.sub(old, new, key): value for key, value in state.items()}
+        checkpoint |= {"state_dict": state, "format_version": FORMAT_VERSION}
+    return checkpoint
+
+
+def _renamed(state: Any, path: str) -> Any:
+    if not isinstance(state, dict):
+        return state
+    renamed = {}
+    for key, value in state.items():
+        names = (new for old, new in _RENAMED.items() if re.fullmatch(old, f"{path}/{key}"))
+        renamed[next(names, key)] = _renamed(value, f"{path}/{key}")
+    return renamed
