@@ -37,7 +37,7 @@ class RunMonitor(Monitor):
             BarColumn(20),
             TaskProgressColumn(),
             TimeElapsedColumn(),
-            TextColumn("{task.fields[figures]}"),
+            TextColumn("{task.fields[metrics]}"),
             console=Console(stderr=True),
             transient=True,
             refresh_per_second=4,
