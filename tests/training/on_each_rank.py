@@ -75,18 +75,18 @@ def a_batch_statistic_is_that_of_all_ranks(team):
         trained = [*sampler.network.parameters()]
 
         # One process that draws both ranks' paths, and is handed them where it would ask for them.
-        class Recorder:
+        class Solver:
             rows = []  # noqa: RUF012
 
             def join(self, x):
                 self.rows.append(x)
                 return x
 
-        sampler.team = Recorder()
+        sampler.team = Solver()
         for rank in range(2):
             sampler.loss(stream(rank))
-        half = len(Recorder.rows) // 2
-        log_weight = torch.cat([sum(Recorder.rows[:half]), sum(Recorder.rows[half:])])
+        half = len(Solver.rows) // 2
+        log_weight = torch.cat([sum(Solver.rows[:half]), sum(Solver.rows[half:])])
         expected = log_weight.var() if loss == "log_variance" else -log_weight.mean()
 
         sampler.team = team

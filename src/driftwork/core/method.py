@@ -3,7 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from driftwork.core.errors import InputError
 from driftwork.core.launcher import EAGER, Launcher
 from driftwork.core.process_group import ALONE, ProcessGroup
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stateful
 from driftwork.core.updates import follow_optimisers
 
 
@@ -37,7 +38,7 @@ class Monitor:
 SILENT = Monitor()
 
 
-class Method(nn.Module, ABC):
+class Method(Stateful, ABC):
     """Built from a problem and plain options; all that it finds is in its state dict.
 
     Attributes:
@@ -62,25 +63,6 @@ class Solver(Method):
     @abstractmethod
     def steps_taken(self) -> int:
         """The iterations of its main loop."""
-
-
-class Recorder(Solver):
-    """A solver whose whole result is one record, `found`, of the type `kind`."""
-
-    kind: ClassVar[type]
-    found: Any
-    _here: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("_here", torch.zeros(0), persistent=False)
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(self.kind, state, self._here.device)
 
 
 class Learner(Method):

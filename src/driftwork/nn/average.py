@@ -9,5 +9,14 @@ def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
     """Move `average` towards `network`, remembering about the last tenth of the steps so far.
 
     The rule does not use the planned length, so a run that is extended equals a longer one.
+    After `set_ema_decay` it is an exponential average, which begins as the mean of all steps.
     """
-    torch._foreach_lerp_([*average.parameters()], [*network.parameters()], 10 / (step + 9))
+    decay = vars(average).get("ema_decay")
+    weight = 10 / (step + 9) if decay is None else max(1 - decay, 1 / step)
+    torch._foreach_lerp_([*average.parameters()], [*network.parameters()], weight)
+
+
+def set_ema_decay(model: nn.Module, decay: float) -> None:
+    """Give every average within `model` the rule θ̄ ← `decay` θ̄ + (1 − `decay`) θ."""
+    for each in model.modules():
+        vars(each)["ema_decay"] = decay

@@ -3,12 +3,12 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from driftwork.core.state import Stateful, Stored
 from driftwork.nn.average import update_average
 
 
@@ -27,13 +27,15 @@ class BestCheck:
     stopped: bool = False
 
 
-class Selection(nn.Module):
+class Selection(Stateful):
     """Checks come at steps that do not depend on the planned length, so a run can be extended.
 
     Args:
         patience: Stop after this many steps, plus half of those before them, without a gain of
             `tolerance`. None never stops, and keeps the latest average however it scores.
     """
+
+    record: Stored[BestCheck]
 
     def __init__(self, network: nn.Module, patience: int | None, tolerance: float) -> None:
         super().__init__()
@@ -67,7 +69,8 @@ class Selection(nn.Module):
         if not self.patience:
             return
         # Of many tries on a few rows, one beats the start by luck. It must do so by a margin.
-        margin = float((now - record.initial).std()) / math.sqrt(len(now))
+        assert record.initial is not None
+        margin = float((now - record.initial.cpu()).std()) / math.sqrt(len(now))
         if record.latest < record.best_loss - margin * (not record.best_step):
             self.best.load_state_dict(self.average.state_dict())
             record.best_loss, record.best_step = record.latest, step
@@ -81,9 +84,3 @@ class Selection(nn.Module):
         # There is no need to wait it out once the loss has clearly turned upwards.
         overfitted = record.latest - record.best_loss > 3 * margin + 10 * self.tolerance
         record.stopped = waited >= 1 or (waited >= 0.3 and overfitted)
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return asdict(self.record)
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.record = BestCheck(**state)

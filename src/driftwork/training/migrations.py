@@ -28,8 +28,32 @@ def migrate(checkpoint: dict[str, Any]) -> dict[str, Any]:
         state = _renamed(checkpoint["state_dict"], "")
         for old, new in _RENAMED_MODULES.items():
             state = {re.sub(old, new, key): value for key, value in state.items()}
+        state.setdefault("method._extra_state", None)
+        state |= {k: _by_attribute(k, v) for k, v in state.items() if k.endswith("._extra_state")}
         checkpoint |= {"state_dict": state, "format_version": FORMAT_VERSION}
     return checkpoint
+
+
+def _by_attribute(key: str, state: Any) -> dict[str, Any]:
+    """In version 1 each class stored its state in a form of its own, which its keys tell."""
+    if not isinstance(state, dict):
+        named = dict(zip(["points", "values"], state or [], strict=False))
+        return {"estimate": state} if isinstance(named.get("points"), dict) else named
+    if key != "method._extra_state":
+        return {"record" if "selection" in key else "buffer": state}
+    if "vector_env" in state:
+        state |= zip(["steps", "best_step", "score_at"], state.pop("progress"), strict=True)
+        if "updates" in state:
+            state["updated"], state["unit"], state["_refreshed"], tuned = state.pop("updates")
+            state["alpha"] = {"tuned": tuned}
+    elif state.keys() == {"points", "epsilon", "found"}:
+        state |= {"snapshots": state.pop("points"), "_epsilon": state.pop("epsilon")}
+    elif state.keys() == {"warmup", "buffer"}:
+        state["found"] = state.pop("warmup")
+    elif "layout" not in state and state.keys() != {"sweeps", "converged"}:
+        names = {"scored": "layout", "taught": "progress", "assessment": "solution"}
+        return {next((names[each] for each in names if each in state), "found"): state}
+    return {name: value for name, value in state.items() if value is not None}
 
 
 def _renamed(state: Any, path: str) -> Any:

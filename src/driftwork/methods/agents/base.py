@@ -4,7 +4,7 @@ import copy
 import statistics
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 from driftwork.core.environment import Environment, Simulator, episode_seed
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.options import Count, Fraction
+from driftwork.core.state import Stored
 from driftwork.methods.agents.vector_env import VectorEnv
 from driftwork.metrics.returns import SIMULATORS, play
 from driftwork.nn.policy import Policy
@@ -32,6 +33,12 @@ class Explorer(Agent):
         latest: Scalars of the last update that are worth plotting.
     """
 
+    steps: Stored[int]
+    best_step: Stored[int]
+    score_at: Stored[int]
+    scores: Stored[list[list[float]]]
+    latest: Stored[dict[str, Tensor | float]]
+    vector_env: Stored[VectorEnv]
     policy: Policy
     best: Policy
     baseline = 0.0
@@ -50,8 +57,7 @@ class Explorer(Agent):
         self.eval_every, self.eval_episodes = eval_every, eval_episodes
         self.vector_env, self.round = VectorEnv(env, envs), envs
         self.steps, self.best_step = 0, 0
-        self.scores: list[list[float]] = []
-        self.latest: dict[str, Tensor | float] = {}
+        self.scores, self.latest = [], {}
         self.score_at = eval_every or _LEAST_GAP
         self._judges: list[Simulator] = []
 
@@ -104,19 +110,6 @@ class Explorer(Agent):
 
     def warnings(self) -> list[str]:
         return []
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {
-            "progress": [self.steps, self.best_step, self.score_at],
-            "scores": [*self.scores],
-            "latest": {name: float(value) for name, value in self.latest.items()},
-            "vector_env": self.vector_env.state(),
-        }
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.steps, self.best_step, self.score_at = state["progress"]
-        self.scores, self.latest = [*state["scores"]], dict(state["latest"])
-        self.vector_env.load(state["vector_env"])
 
     @torch.no_grad()
     def _plan(self, like: Tensor, generator: torch.Generator) -> None:

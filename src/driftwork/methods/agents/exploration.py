@@ -61,10 +61,10 @@ class Holds:
         active = actions.new_tensor(self.active, dtype=torch.bool).unsqueeze(1)
         return torch.where(active, actions.new_tensor(self._held), actions)
 
-    def state(self) -> list[Any]:
+    def state_dict(self) -> list[Any]:
         return [[*self.active], [*self._left], [*self._held]]
 
-    def load(self, state: list[Any]) -> None:
+    def load_state_dict(self, state: list[Any]) -> None:
         self.active, self._left, self._held = map(list, state)
 
     def _bold(self, like: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,7 +1,6 @@
 """What the agents with networks share: replay, normalisation, critics, and when to update."""
 
 import copy
-import dataclasses
 import functools
 import math
 from abc import abstractmethod
@@ -14,6 +13,7 @@ from torch import Tensor
 from driftwork.core.environment import Environment
 from driftwork.core.errors import RunError
 from driftwork.core.options import Count, Natural, NonNegative, Positive, Rate, Share
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.agents.base import Explorer
 from driftwork.methods.agents.exploration import Holds, uniform_actions
@@ -34,6 +34,13 @@ class OffPolicy(Explorer):
         updated: The number of updates so far.
     """
 
+    updated: Stored[int]
+    unit: Stored[float]
+    _refreshed: Stored[int]
+    alpha: Stored[Temperature]
+    scale: Stored[ReturnScale]
+    holds: Stored[Holds]
+    replay: Stored[Replay]
     capturable = True
 
     def __init__(
@@ -201,21 +208,6 @@ class OffPolicy(Explorer):
             "trained yet. Raise steps."
         )
         return [] if self.updated else [untrained]
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {
-            "updates": [self.updated, self.unit, self._refreshed, self.alpha.tuned],
-            "scale": dataclasses.asdict(self.scale),
-            "holds": self.holds.state(),
-            "replay": self.replay.state(),
-        }
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state)
-        self.updated, self.unit, self._refreshed, self.alpha.tuned = state["updates"]
-        self.scale = ReturnScale(**state["scale"])
-        self.holds.load(state["holds"])
-        self.replay.load(state["replay"])
 
     def _step(
         self, generator: torch.Generator, alpha: Tensor | float, *batch: Tensor

@@ -82,7 +82,7 @@ class Replay:
             opening.observation, opening.action, total, future, closing.successor, between
         )
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         # A slice would be saved with all the room behind it.
         return {
             "added": self.added,
@@ -90,5 +90,5 @@ class Replay:
             "rows": self.rows[: len(self)].clone(),
         }
 
-    def load(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         self.added, self.has_ends, self.rows = state["added"], state["has_ends"], state["rows"]

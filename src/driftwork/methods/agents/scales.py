@@ -65,3 +65,9 @@ class Temperature:
         temperature could reach the goal, as when every action is as good as any other."""
         shortfall = min(max((self.goal - entropy) / self.size, -1), 1)
         self.tuned = min(max(self.tuned * math.exp(self.rate * shortfall), _LEAST), _MOST)
+
+    def state_dict(self) -> dict[str, float]:
+        return {"tuned": self.tuned}
+
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        self.tuned = state["tuned"]

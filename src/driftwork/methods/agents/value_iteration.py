@@ -1,7 +1,5 @@
 """Exact planning, for a finite environment that publishes its rules."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +7,7 @@ from driftwork.core.environment import Environment
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Fraction, NonNegative
+from driftwork.core.state import Stored
 from driftwork.nn.policy import Policy, QTable
 from driftwork.numerics.bellman import soft_value_iteration
 
@@ -16,6 +15,8 @@ from driftwork.numerics.bellman import soft_value_iteration
 class SoftValueIteration(Solver):
     """Applies the soft Bellman equation to every state and action, until nothing changes."""
 
+    sweeps: Stored[int]
+    converged: Stored[bool]
     baseline = 0.0
 
     def __init__(
@@ -55,9 +56,3 @@ class SoftValueIteration(Solver):
     def warnings(self) -> list[str]:
         unfinished = f"The values were still changing after {self.sweeps:,} sweeps. Raise steps."
         return [] if self.converged else [unfinished]
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"sweeps": self.sweeps, "converged": self.converged}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.sweeps, self.converged = state["sweeps"], state["converged"]

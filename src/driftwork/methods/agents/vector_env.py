@@ -99,7 +99,7 @@ class VectorEnv:
                 self.recent = [*self.recent[1 - _RECENT :], episode.total]
             self._episodes[env_index] = _Episode(episode.number + 1) if ended else episode
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return {
             "seed": self.seed,
             "recent": self.recent,
@@ -109,7 +109,7 @@ class VectorEnv:
             "episodes": [asdict(episode) for episode in self._episodes],
         }
 
-    def load(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         """No simulator is made until a step is taken."""
         self.seed, self.recent = state["seed"], state["recent"]
         self.rows[:], self.observations[:] = state["rows"], state["observations"]

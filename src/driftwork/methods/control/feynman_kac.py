@@ -13,6 +13,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import stream
+from driftwork.core.state import Stored
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.devices.memory import require_memory
 from driftwork.methods.control import paths as loop
@@ -28,6 +29,7 @@ _AT_ONCE = 2**22
 class FeynmanKac(Steering, Solver):
     """The options are described in `conf/model/feynman_kac.yaml`."""
 
+    estimate: Stored[tuple[dict[str, float], list[str]]]
     steps_taken, steers, stores_feedback = 1, False, False
 
     def __init__(self, system: Dynamics, *, paths: Count = 100_000) -> None:
@@ -36,7 +38,7 @@ class FeynmanKac(Steering, Solver):
             raise InputError("Feynman-Kac needs a control with no limit. Use model=mppi or hjb.")
         self.count = paths
         require_memory(100 * paths * (system.control.shape[1] + 1), "model.paths")
-        self.estimate: tuple[dict[str, float], list[str]] = {}, []
+        self.estimate = {}, []
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         self.estimate = self.at(0.0, self.system.start, generator, monitor)
@@ -79,12 +81,6 @@ class FeynmanKac(Steering, Solver):
         few = weight_warnings(checked.paths.log_weight)  # type: ignore[arg-type]
         others = [each for each in checked.warnings if each not in few]
         return Outcome(checked.paths, metrics | bias, warnings + others)
-
-    def get_extra_state(self) -> tuple[dict[str, float], list[str]]:
-        return self.estimate
-
-    def set_extra_state(self, state: tuple[dict[str, float], list[str]]) -> None:
-        self.estimate = state
 
     def _each(self, t: float, x: Tensor, keys: list[str]) -> Tensor:
         found = [self.at(t, row, stream(0, "feynman-kac", device=x.device)) for row in x]

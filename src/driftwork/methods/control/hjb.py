@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from driftwork.core.errors import InputError, RunError
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.state import Stored
 from driftwork.core.system import Dynamics, Outcome
 from driftwork.devices.memory import require_memory
 from driftwork.methods.control.base import Steering
@@ -37,11 +38,10 @@ class ValueGrid:
     every: int
 
 
-class HJB(Steering, Recorder):
+class HJB(Steering, Solver):
     """The options are described in `conf/model/hjb.yaml`."""
 
-    kind = ValueGrid
-    found: ValueGrid
+    found: Stored[ValueGrid]
     steps_taken = 1
 
     def __init__(self, system: Dynamics, *, cells: Annotated[int, Ge(8)] | None = None) -> None:

@@ -6,15 +6,15 @@ its episodes fall short of the route that a global one finds, it runs them again
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import normal, stream
+from driftwork.core.state import Stored
 from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.devices.memory import require_memory
 from driftwork.methods.control import ddp
@@ -32,12 +32,11 @@ class Guided(Trajectories):
     guide: Tensor
 
 
-class MPPI(Steering, Recorder):
+class MPPI(Steering, Solver):
     """The options are described in `conf/model/mppi.yaml`."""
 
     weighted = stores_feedback = False
-    kind = Trajectories
-    found: Trajectories
+    found: Stored[Trajectories]
 
     def __init__(
         self,
@@ -75,9 +74,8 @@ class MPPI(Steering, Recorder):
         size = 32 * _TOGETHER * self.tried * self.lookahead * sum(system.control.shape)
         require_memory(size, "model.paths × lookahead")
 
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        super().set_extra_state(state)
-        if state:
+    def restored(self) -> None:
+        if hasattr(self, "found"):
             self._start_from(self.found.guide if isinstance(self.found, Guided) else None)
 
     @property

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import normal
+from driftwork.core.state import Stored
 from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.devices.memory import require_memory
 from driftwork.methods.control import ddp
@@ -34,12 +35,11 @@ class Extremal:
     iterations: int
 
 
-class Pontryagin(Steering, Recorder):
+class Pontryagin(Steering, Solver):
     """The options are described in `conf/model/pontryagin.yaml`."""
 
     noiseless, weighted = True, False
-    kind = Extremal
-    found: Extremal
+    found: Stored[Extremal]
 
     def __init__(self, system: Dynamics, *, steps: Count = 200, starts: Count = 48) -> None:
         super().__init__(system.to(system.start.double()))

@@ -14,7 +14,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative
 from driftwork.core.random import normal, stream
-from driftwork.core.results import from_plain, to_plain
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.labels import LabelChain, fit_labels
@@ -65,7 +65,7 @@ class Generative(Learner):
     options: tuple[str, ...] = ()
     exact: bool | None = True
     noise_size: int
-    found: Preparation
+    found: Stored[Preparation]
     like: Tensor
     _given: Batch | None = None
 
@@ -236,13 +236,6 @@ class Generative(Learner):
 
     def features(self, context: Context) -> Tensor:
         return context.features(self.data.levels).to(self.like)
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.found = from_plain(Preparation, state, self.like.device)
 
     @property
     def _fitted_rows(self) -> int:

@@ -16,7 +16,7 @@ from driftwork.core.random import uniform
 from driftwork.devices.memory import require_memory
 from driftwork.devices.portable import Portable
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
-from driftwork.methods.generative.networks import users_module
+from driftwork.nn.own import own_network
 from driftwork.nn.transformer import Transformer
 from driftwork.numerics.gaussians import choose
 
@@ -50,7 +50,7 @@ class MaskedDiffusion(Generative):
         else:
             example = torch.zeros(2, length, dtype=torch.long), torch.zeros(2, data.features)
             sizes = length, vocabulary, data.features
-            network = _AtPlaces(users_module(module, sizes, example, (2, length, vocabulary)))
+            network = _AtPlaces(own_network(module, None, sizes, example, (2, length, vocabulary)))
         super().__init__(data, network, batch_size, lr, patience, 0.003 * length)
         self.noise_size = 2 * length
         self.chunk = max(8, min(2**13, 2**25 // vocabulary) // length)

@@ -12,6 +12,7 @@ from driftwork.core.errors import InputError
 from driftwork.devices.memory import require_memory
 from driftwork.devices.portable import Portable
 from driftwork.nn.mlp import ResidualMLP
+from driftwork.nn.own import own_network
 from driftwork.nn.unet import UNet
 
 Network = Literal["auto", "mlp", "unet"]
@@ -28,7 +29,9 @@ def field_network(
     context, images = data.features + data.conditional, len(data.shape) == 3
     if module is not None:
         t, x = torch.zeros(2, 1), torch.zeros(2, *data.shape)
-        own = users_module(module, (data.shape, context), (t, x, torch.zeros(2, context)), x.shape)
+        own = own_network(
+            module, None, (data.shape, context), (t, x, torch.zeros(2, context)), x.shape
+        )
         return _Shaped(own, data.shape, users=True), 64 if images else 512
     if network == "unet" and not images:
         raise InputError("model.network=unet needs images, and these rows are vectors.")
@@ -46,32 +49,6 @@ def tagged(data: Dataset, features: Tensor, withheld: bool = False) -> Tensor:
     if withheld:
         return functional.pad(features[:, data.condition_dim :], (data.condition_dim, 1))
     return functional.pad(features, (0, int(data.conditional)), value=1.0)
-
-
-def users_module(
-    make: str | Callable[..., Any],
-    sizes: tuple[Any, ...],
-    example: tuple[Tensor, ...],
-    shape: tuple[int, ...],
-) -> nn.Module:
-    """The module that `make` returns, once it has given the right shape on an example."""
-    assert callable(make)
-    try:
-        module = make(*sizes)
-        found = tuple(Portable(module.eval())(*example).shape)
-        trainable = any(each.requires_grad for each in module.parameters())
-    except Exception as error:
-        shapes = ", ".join(str(tuple(each.shape)) for each in example)
-        raise InputError(
-            f"model.module failed, when made with {sizes} and called on tensors of shapes "
-            f"{shapes}: {type(error).__name__}: {error}"
-        ) from error
-    if found != tuple(shape) or not trainable:
-        raise InputError(
-            f"model.module must have parameters and return the shape {tuple(shape)}; "
-            f"it {f'returned {found}' if trainable else 'has none'}."
-        )
-    return module.train()
 
 
 class _Shaped(nn.Module):

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from driftwork.core.errors import InputError
 from driftwork.core.functional import FreeEnergy
-from driftwork.core.method import Recorder
+from driftwork.core.method import Solver
 from driftwork.core.random import uniform
+from driftwork.core.state import Stored
 from driftwork.numerics.derivatives import jumps
 from driftwork.numerics.grids import Grid
 from driftwork.numerics.weights import equalise
@@ -48,9 +49,8 @@ class Trajectory:
         return x + (uniform(x.shape, x, generator) - 0.5) * grid.spacing
 
 
-class FlowSolver(Recorder):
-    kind = Trajectory
-    found: Trajectory
+class FlowSolver(Solver):
+    found: Stored[Trajectory]
 
     def __init__(self, functional: FreeEnergy, steps: int) -> None:
         super().__init__()

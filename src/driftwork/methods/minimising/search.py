@@ -14,6 +14,7 @@ from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.objective import Objective
 from driftwork.core.options import Count
 from driftwork.core.random import normal, uniform
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.numerics.derivatives import gradient
 
@@ -24,15 +25,15 @@ _POLISHED = 8
 class Search(Solver):
     """`points` and `values` are the ends of the best runs, in order, after a local descent."""
 
-    points: Tensor
-    values: Tensor
+    points: Stored[Tensor]
+    values: Stored[Tensor]
 
     def __init__(self, objective: Objective, steps: int, starts: int, batch: int = 1) -> None:
         super().__init__()
         require_memory(64 * starts * batch * len(objective.lower), "model.starts")
         require_memory(40 * steps, "steps")
         self.objective, self.steps, self.starts = objective, steps, starts
-        self.set_extra_state((objective.lower[None], objective.lower[:0]))
+        self.points, self.values = objective.lower[None], objective.lower[:0]
 
     @abstractmethod
     def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
@@ -57,12 +58,6 @@ class Search(Solver):
     @property
     def steps_taken(self) -> int:
         return self.steps
-
-    def get_extra_state(self) -> tuple[Tensor, Tensor]:
-        return self.points, self.values
-
-    def set_extra_state(self, state: tuple[Tensor, Tensor]) -> None:
-        self.points, self.values = state
 
     def _polished(self, z: Tensor) -> Tensor:
         def both(flat: np.ndarray) -> tuple[float, np.ndarray]:

@@ -5,7 +5,6 @@ on draws of ρ²/q, which AIS makes from the flow's own. A buffer of them serves
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +12,7 @@ from torch import Tensor
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import stream
-from driftwork.core.results import from_plain, to_plain
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.methods.sampling.flow import FlowSampler
 from driftwork.metrics.evidence import weight_curves
@@ -39,7 +38,7 @@ class Buffer:
 class FAB(FlowSampler):
     """The options are described in `conf/model/fab.yaml`."""
 
-    buffer: Buffer
+    buffer: Stored[Buffer]
 
     def __init__(
         self,
@@ -72,14 +71,6 @@ class FAB(FlowSampler):
         super().on_step(step)
         if step % _REFRESH == 0:
             self._anneal(self.buffer.seed, step, self.buffer.step_size)
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"warmup": super().get_extra_state(), "buffer": to_plain(vars(self).get("buffer"))}
-
-    def set_extra_state(self, state: Any) -> None:
-        super().set_extra_state(state["warmup"])
-        if state["buffer"]:
-            self.buffer = from_plain(Buffer, state["buffer"], self.target.device)
 
     @torch.no_grad()
     def _anneal(self, seed: int, step: int, step_size: Tensor) -> None:

@@ -5,7 +5,6 @@ al., 2017) gives one that vanishes at the optimum. The flow starts from the warm
 """
 
 import copy
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,8 @@ from torch import Tensor, nn
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
 from driftwork.core.random import normal
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
@@ -32,6 +32,7 @@ _BATCH = 4096
 class FlowSampler(Learner):
     """The options are described in `conf/model/target/normalizing_flow.yaml`."""
 
+    found: Stored[WarmupResult]
     weighted = True
 
     def __init__(
@@ -96,12 +97,9 @@ class FlowSampler(Learner):
         draws = self.draw(n, generator)
         return assess_guarded(draws, self.reverse_log_weight, self.target, self.found, generator)
 
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "found", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self._adopt(from_plain(WarmupResult, state, self.target.device))
+    def restored(self) -> None:
+        if hasattr(self, "found"):
+            self._adopt(self.found)
 
     def _adopt(self, found: WarmupResult) -> None:
         self.found, self.space = found, Whitened(self.target, found.reference)

@@ -4,14 +4,13 @@ The variance of the log-weights is least at the same control on any paths. So it
 paths drawn backwards from a buffer, which the sampler's own draws feed and MCMC improves.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import stream
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.methods.sampling.pis import PIS, variance
 from driftwork.metrics.evidence import weight_curves
@@ -23,6 +22,9 @@ _REFRESH, _NEW, _MOVES = 25, 512, 2
 
 class OffPolicyLogVariance(PIS):
     """The options are described in `conf/model/off_policy.yaml`."""
+
+    buffer: Stored[Tensor]
+    seed: Stored[int]
 
     def __init__(
         self,
@@ -61,10 +63,3 @@ class OffPolicyLogVariance(PIS):
             x = refine(self.target, self.reference, x, _MOVES, generator)
             # In place, where a captured graph reads it.
             self.buffer.copy_(torch.cat([self.buffer, x])[_NEW:])
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"layout": super().get_extra_state(), "buffer": self.buffer, "seed": self.seed}
-
-    def set_extra_state(self, state: Any) -> None:
-        super().set_extra_state(state["layout"])
-        self.buffer, self.seed = state["buffer"].to(self.target.device), state["seed"]

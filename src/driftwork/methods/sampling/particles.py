@@ -2,14 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import RunError
 from driftwork.core.method import SILENT, Monitor, Solver
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
@@ -32,13 +32,14 @@ class Solution:
 class ParticleSolver(Solver):
     """Surveys the target, then runs `solve` from the reference that the warm-up fitted."""
 
+    solution: Stored[Solution | None]
     weighted, takes_spins = False, True
 
     def __init__(self, target: Target, particles: int, option: str) -> None:
         super().__init__()
         require_memory(8 * 24 * particles * (target.dim + 4), option)
         self.target = target
-        self.solution: Solution | None = None
+        self.solution = None
 
     @abstractmethod
     def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
@@ -74,12 +75,6 @@ class ParticleSolver(Solver):
         return rejuvenate(
             self.target, solved.reference, kernel, solved.assessment.draws, n, generator
         )
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(self.solution)
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        self.solution = from_plain(Solution, state, self.target.device) if state else None
 
     def _solved(self) -> Solution:
         if self.solution is None:

@@ -19,7 +19,8 @@ from torch import Tensor
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Positive, Share
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
@@ -53,6 +54,7 @@ class PIS(Learner):
         weighs_states: `reward` depends on the whole path.
     """
 
+    layout: Stored[Discretisation | None]
     weighted = brownian = capturable = True
     weighs_states = False
 
@@ -165,11 +167,8 @@ class PIS(Learner):
             found = Assessment(draws, weight_metrics(log_weight), warnings)
         return replace(found, figures=found.figures | {"time_steps": len(self.times) - 1})
 
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(self.layout)
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        self._adopt(from_plain(Discretisation, state, self.target.device) if state else None)
+    def restored(self) -> None:
+        self._adopt(self.layout)
 
     def _adopt(self, layout: Discretisation | None) -> None:
         self.layout = layout

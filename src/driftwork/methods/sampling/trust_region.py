@@ -14,7 +14,7 @@ from torch import Tensor
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.random import stream
-from driftwork.core.results import from_plain, to_plain
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.mixture_control import MAX_STEPS
@@ -36,7 +36,7 @@ class TrustRegionStage:
 class TrustRegion(PIS):
     """The options are described in `conf/model/trust_region.yaml`."""
 
-    stage: TrustRegionStage
+    stage: Stored[TrustRegionStage]
     capturable = False
 
     def __init__(
@@ -76,14 +76,6 @@ class TrustRegion(PIS):
         super().on_step(step)
         if step % self.stage_steps == 0:
             self._begin_stage(self.stage.seed, step)
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"layout": super().get_extra_state(), "stage": to_plain(vars(self).get("stage"))}
-
-    def set_extra_state(self, state: Any) -> None:
-        super().set_extra_state(state["layout"])
-        if state["stage"]:
-            self.stage = from_plain(TrustRegionStage, state["stage"], self.target.device)
 
     @torch.no_grad()
     def _begin_stage(self, seed: int, step: int) -> None:

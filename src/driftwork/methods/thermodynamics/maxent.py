@@ -12,8 +12,9 @@ from torch import Tensor
 
 from driftwork.core.ensemble import Ensemble, Reward
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Function, NonNegative, TableFile
+from driftwork.core.state import Stored
 from driftwork.io.names import find_column
 from driftwork.methods.thermodynamics.reweighting import Infeasible, Tilt, maxent
 from driftwork.numerics import weights
@@ -36,11 +37,10 @@ class TiltedEnsemble:
     stages: int
 
 
-class MaxEnt(Recorder):
+class MaxEnt(Solver):
     """The options are described in `conf/model/maxent.yaml`."""
 
-    kind = TiltedEnsemble
-    found: TiltedEnsemble
+    found: Stored[TiltedEnsemble]
 
     def __init__(
         self,

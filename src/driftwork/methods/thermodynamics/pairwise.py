@@ -12,8 +12,9 @@ from torch import Tensor
 
 from driftwork.core.ensemble import Ensemble
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Positive
+from driftwork.core.state import Stored
 from driftwork.methods.thermodynamics.reweighting import maxent
 from driftwork.numerics import weights
 from driftwork.numerics.derivatives import minimise
@@ -32,11 +33,10 @@ class Couplings:
     miss: float
 
 
-class Pairwise(Recorder):
+class Pairwise(Solver):
     """The options are described in `conf/model/pairwise.yaml`."""
 
-    kind = Couplings
-    found: Couplings
+    found: Stored[Couplings]
     steps_taken = 1
 
     def __init__(self, ensemble: Ensemble, *, prior_std: Positive = 2.0) -> None:

@@ -9,7 +9,8 @@ from annotated_types import Ge
 from torch import Tensor
 
 from driftwork.core.driven import Potential
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
 from driftwork.methods.thermodynamics.driven_paths import Switched, equilibrium, switch
@@ -33,11 +34,10 @@ class Experiment:
     tables: dict[str, Tensor] = field(default_factory=dict)
 
 
-class Switching(Recorder):
+class Switching(Solver):
     """The options are described in `conf/model/switching.yaml`."""
 
-    kind = Experiment
-    found: Experiment
+    found: Stored[Experiment]
     steps_taken = 1
 
     def __init__(self, potential: Potential, *, paths: Annotated[int, Ge(100)] = 20_000) -> None:

@@ -1,24 +1,25 @@
 """What the methods of transport share: they keep their points, and most join pairs of them."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from driftwork.core.method import Solver
 from driftwork.core.random import normal
-from driftwork.core.results import from_plain, to_plain
 from driftwork.core.snapshots import Snapshots
+from driftwork.core.state import Stateful, Stored
 
 DEFAULT_EPSILON = 0.1
 
 
-class TransportMethod(nn.Module):
-    """Stores the snapshots, and a record of the type `kind` as `found`."""
+class TransportMethod(Stateful):
+    """Stores the snapshots, and what it has `found`."""
 
-    kind: ClassVar[type]
-    found: Any
+    snapshots: Stored[Snapshots]
+    _epsilon: Stored[float | None]
+    found: Stored[Any]
     plans = False
 
     def __init__(self, snapshots: Snapshots, epsilon: float | None = None) -> None:
@@ -43,17 +44,6 @@ class TransportMethod(nn.Module):
             f"At half time the bridge's noise is {ratio**0.5:.1f} times the spread of the "
             "narrowest column. Use source.standardise=true, or choose model.epsilon."
         ]
-
-    def get_extra_state(self) -> dict[str, Any]:
-        found = to_plain(getattr(self, "found", None))
-        return {"points": to_plain(self.snapshots), "epsilon": self._epsilon, "found": found}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        device = self.snapshots.x.device
-        self.snapshots = from_plain(Snapshots, state["points"], device)
-        self._epsilon = state["epsilon"]
-        if state["found"]:
-            self.found = from_plain(self.kind, state["found"], device)
 
 
 class Coupler(TransportMethod, Solver):

@@ -9,6 +9,7 @@ from torch import Tensor
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Positive
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import Coupler
 from driftwork.methods.transport.margins import Margins, fit_margins
@@ -38,7 +39,8 @@ class Potentials:
 class Bridge(Coupler):
     """The options are described in `conf/model/bridge.yaml`."""
 
-    kind, noisy = Potentials, True
+    found: Stored[Potentials]
+    noisy = True
 
     def __init__(
         self,

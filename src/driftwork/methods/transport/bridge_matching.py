@@ -16,6 +16,7 @@ from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative, Positive
 from driftwork.core.random import derive_seed, normal, stream, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import TransportMethod
 from driftwork.methods.transport.bridge import Bridge
@@ -53,7 +54,7 @@ class Fitted:
 class BridgeMatching(TransportMethod, Learner):
     """The options are described in `conf/model/bridge_matching.yaml`."""
 
-    kind = Fitted
+    found: Stored[Fitted]
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from torch import Tensor
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Function, Positive
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.core.state import Stored
 from driftwork.methods.transport.base import Coupler
 from driftwork.numerics.transport import exact
 from driftwork.numerics.transport.bures import GaussianMap, gaussian_map
@@ -19,7 +20,8 @@ from driftwork.numerics.transport.costs import blocks, costs_of, gathered
 class ExactTransport(Coupler):
     """The options are described in `conf/model/exact_transport.yaml`."""
 
-    kind, plans = exact.ExactPlan, True
+    found: Stored[exact.ExactPlan]
+    plans = True
 
     def __init__(
         self, snapshots: Snapshots, *, power: Positive = 2.0, cost: Function = None
@@ -73,7 +75,7 @@ class Maps:
 class GaussianTransport(Coupler):
     """The linear map between the Gaussians that have the two sets' means and covariances."""
 
-    kind = Maps
+    found: Stored[Maps]
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         both = self.snapshots, self.snapshots.reversed()

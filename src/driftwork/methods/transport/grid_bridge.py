@@ -17,6 +17,7 @@ from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count, Function, Positive
 from driftwork.core.random import normal, uniform
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.transport.base import TransportMethod
 from driftwork.numerics.grids import Grid
@@ -42,7 +43,7 @@ class Fields:
 class GridBridge(TransportMethod, Solver):
     """The options are described in `conf/model/grid_bridge.yaml`."""
 
-    kind = Fields
+    found: Stored[Fields]
 
     def __init__(
         self,

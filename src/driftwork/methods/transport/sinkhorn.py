@@ -9,6 +9,7 @@ from torch import Tensor
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Function, Positive
 from driftwork.core.snapshots import Snapshots, Verdict
+from driftwork.core.state import Stored
 from driftwork.methods.transport.base import Coupler
 from driftwork.numerics.transport.costs import Costs, costs_of
 from driftwork.numerics.transport.sinkhorn import MEMORY, Coupling, couple, unconverged
@@ -27,7 +28,8 @@ class Solved:
 class Sinkhorn(Coupler):
     """The options are described in `conf/model/sinkhorn.yaml`."""
 
-    kind, plans = Solved, True
+    found: Stored[Solved]
+    plans = True
 
     def __init__(
         self,

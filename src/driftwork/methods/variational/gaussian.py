@@ -12,10 +12,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from driftwork.core.method import SILENT, Monitor, Recorder
+from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
 from driftwork.core.random import normal
 from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.guarded import assess_guarded
@@ -36,12 +37,11 @@ class Fit:
     slope: float
 
 
-class GaussianVI(Recorder):
+class GaussianVI(Solver):
     """The options are described in `conf/model/gaussian_vi.yaml`."""
 
     weighted = True
-    kind = Fit
-    found: Fit
+    found: Stored[Fit]
 
     def __init__(
         self,

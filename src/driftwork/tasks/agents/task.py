@@ -12,7 +12,8 @@ from driftwork.core.environment import Environment, Spaces, episode_seed
 from driftwork.core.errors import InputError
 from driftwork.core.method import Controller, Method
 from driftwork.core.random import stream
-from driftwork.core.results import Draws, from_plain
+from driftwork.core.results import Draws
+from driftwork.core.state import from_plain
 from driftwork.problems.environments.spaces import rows_of
 from driftwork.tasks.agents.evaluation import evaluate, policy_of, random_actions
 from driftwork.tasks.task import Findings, Setup

@@ -11,7 +11,8 @@ from torch import Tensor
 from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
 from driftwork.core.method import Method
-from driftwork.core.results import Draws, from_plain, to_plain
+from driftwork.core.results import Draws
+from driftwork.core.state import from_plain, to_plain
 from driftwork.io.records import Records
 from driftwork.methods.generative.base import Generative
 from driftwork.problems.data.codec import Codec

@@ -7,13 +7,13 @@ gives. The ratio of the noising chain's density to that of this chain is an exac
 import copy
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from driftwork.core.random import normal, stream, uniform
-from driftwork.core.results import Draws, from_plain, to_plain
+from driftwork.core.results import Draws
+from driftwork.core.state import Stateful, Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.proposal import REFRESH, bound_curves
@@ -99,10 +99,10 @@ class Chains:
     curves: dict[str, Tensor]
 
 
-class Denoiser(nn.Module):
+class Denoiser(Stateful):
     """`average` follows `network`, and is the one that draws."""
 
-    buffer: Chains
+    buffer: Stored[Chains]
 
     def __init__(self, target: Target, width: int, batch_size: int, steps: int) -> None:
         super().__init__()
@@ -174,13 +174,6 @@ class Denoiser(nn.Module):
 
     def standalone(self) -> nn.Module:
         return copy.deepcopy(self.average).cpu()
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "buffer", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.buffer = from_plain(Chains, state, self.target.device)
 
     def _move(self, generator: torch.Generator) -> None:
         def evaluate(x: Tensor) -> State:

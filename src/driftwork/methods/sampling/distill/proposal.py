@@ -9,13 +9,13 @@ gradient's noise fades as the fit improves, and particles that are a little off 
 import copy
 import math
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from driftwork.core.random import normal, stream, uniform
-from driftwork.core.results import Draws, from_plain, to_plain
+from driftwork.core.results import Draws
+from driftwork.core.state import Stateful, Stored, from_plain
 from driftwork.core.target import Target
 from driftwork.methods.sampling.distill.preconditioner import Preconditioner
 from driftwork.nn.autoregressive import Autoregressive
@@ -75,10 +75,10 @@ def bound_curves(new: Tensor, old: Tensor) -> dict[str, Tensor]:
     return {"divergence": upper - lower, "log_z": log_z, "elbo": elbo, "ess": ess}
 
 
-class Proposal(nn.Module):
+class Proposal(Stateful):
     """`average` follows `network`, and is the one that draws."""
 
-    buffer: ReplayBuffer
+    buffer: Stored[ReplayBuffer]
     chunk = 4096
 
     def __init__(self, target: Target, network: Autoregressive, batch_size: int) -> None:
@@ -143,13 +143,6 @@ class Proposal(nn.Module):
 
     def standalone(self) -> nn.Module:
         return _Standalone(self)
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "buffer", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.buffer = from_plain(ReplayBuffer, state, self.target.device)
 
     @torch.no_grad()
     def _refresh(

@@ -3,7 +3,6 @@
 import math
 import statistics
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +10,8 @@ from torch import Tensor, nn
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, Natural, NonNegative, Positive
 from driftwork.core.random import derive_seed
-from driftwork.core.results import Assessment, Draws, from_plain, to_plain
+from driftwork.core.results import Assessment, Draws
+from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.denoiser import Denoiser
@@ -45,7 +45,7 @@ class Distill(Learner):
     """The options are described in `conf/model/distill.yaml`."""
 
     weighted = True
-    progress: Progress
+    progress: Stored[Progress]
 
     def __init__(
         self,
@@ -146,13 +146,6 @@ class Distill(Learner):
 
     def standalone(self) -> nn.Module:
         return self.proposal.standalone()
-
-    def get_extra_state(self) -> dict[str, Any] | None:
-        return to_plain(getattr(self, "progress", None))
-
-    def set_extra_state(self, state: dict[str, Any] | None) -> None:
-        if state:
-            self.progress = from_plain(Progress, state, self.target.device)
 
 
 def _autoregressive(
