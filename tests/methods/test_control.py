@@ -79,7 +79,7 @@ def test_each_objective_learns_riccatis_control(objective):
     wanted = torch.stack([best.feedback((k + 0.5) / 25, x) for k, x in enumerate(states)], 1)
     assert (found.paths.controls - wanted).norm() < 0.12 * wanted.norm()
     value = float(best.value(0, torch.tensor([CART.start])))
-    assert abs(found.metrics["value"] - value) < 4 * found.figures["value_stderr"] + 0.002
+    assert abs(found.metrics["value"] - value) < 4 * found.metrics["value_stderr"] + 0.002
 
 
 def test_the_grid_and_feynman_kac_have_riccatis_value_and_control():

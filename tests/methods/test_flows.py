@@ -87,7 +87,7 @@ def test_the_grid_learned_maps_and_noisy_particles_agree_on_a_double_well():
     for trajectory in (maps, noisy):
         x = trajectory.draw(8000, None, stream(0))[:, 0].sort().values
         assert (x - truth).abs().mean() < 0.04
-    assert maps.metrics["free_energy"] == pytest.approx(grid.figures["free_energy"], abs=0.03)
+    assert maps.metrics["free_energy"] == pytest.approx(grid.metrics["free_energy"], abs=0.03)
 
 
 def test_with_no_entropy_a_step_is_the_implicit_euler_step_of_each_particle():

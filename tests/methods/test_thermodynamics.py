@@ -47,7 +47,7 @@ def test_jarzynski_and_crooks_hold_at_any_step_size(steps):
     assert near(found.metrics, "delta_f", first - last)
     assert near(found.metrics, "jarzynski_forward", first - last)
     assert near(found.metrics, "crooks_slope", 1)
-    assert found.metrics["entropy_production"] > found.figures["speed_limit"]
+    assert found.metrics["entropy_production"] > found.metrics["speed_limit"]
     assert any("rejected" in each for each in found.warnings) == (steps == 6)
 
 

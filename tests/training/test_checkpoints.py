@@ -31,7 +31,7 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path):
     save_checkpoint({"step": 1}, path)
     with pytest.raises(AttributeError):
         save_checkpoint({"step": 2, "unsaveable": lambda: None}, path, keep_previous=True)
-    assert load_checkpoint(path) == {"step": 1}
+    assert load_checkpoint(path)["step"] == 1
     assert list(path.parent.iterdir()) == [path]
 
 

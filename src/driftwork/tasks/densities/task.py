@@ -148,13 +148,13 @@ class DensityTask:
             height = functools.partial(self._of_rows, self.density.in_user_units)
             contour = height if self.density.plotted else None
             if self.density.by_observables:
-                metrics = sampler_figures(replace(found.draws, x=observed), None, names, None)
-                if isinstance(self.density, Ising) and self.density.metrics:
+                figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
+                if isinstance(self.density, Ising) and self.density.figures:
                     generator = stream(seed, "plot", device=self.given.device)
-                    metrics["annealing"] = annealing_figure(
+                    figures["annealing"] = annealing_figure(
                         self.given, self.density.beta, generator
                     )
-                return metrics
+                return figures
             return sampler_figures(found.draws, found.exact, self.names, contour)
 
         names, observed = self._observed(found.draws.x)
