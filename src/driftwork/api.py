@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from driftwork.config import catalogue
-from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
 from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.options import held
@@ -16,6 +15,7 @@ from driftwork.problems.densities.parameters import Model, interval, positive, r
 from driftwork.problems.driven import Driven
 from driftwork.problems.system import System
 from driftwork.runs import inputs, launch
+from driftwork.runs.configure import configure
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
 from driftwork.tasks.wording import UNRELIABLE
@@ -68,7 +68,7 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
     if settings.get("env") is not None:
         settings |= _environment(settings["env"])
     with _signals_pass_on():
-        return _announced(launch.start(compose(settings, short_keys=True), quiet))
+        return _announced(launch.start(configure(settings, short_keys=True), quiet))
 
 
 def load(

@@ -137,6 +137,8 @@ def test_yaml_and_constructor_have_the_same_options_and_defaults(group, name, be
     options = {**config[group], **({"steps": config["steps"]} if group == "model" else {})}
     parameters = options_of(class_of(config, group))
     assert options.pop("name") == name
+    # A part that only Python can give is no setting.
+    parameters = {k: v for k, v in parameters.items() if k in options or v.default is not None}
     assert set(options) - {"steps"} == set(parameters) - {"steps"}
     # These are presets of a more general class.
     if name not in ("importance", "mixture", "soft_q_learning", "crossing"):

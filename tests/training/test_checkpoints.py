@@ -11,7 +11,7 @@ from torch import nn
 
 import driftwork
 from driftwork.runs.progress import RunMonitor
-from driftwork.training import trainer
+from driftwork.training import callbacks
 from driftwork.training.checkpoints import load_checkpoint, save_checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unreliable")
@@ -87,8 +87,8 @@ def test_each_signal_saves_the_very_step(stop, cli, monkeypatch):
 
 
 def test_saves_come_by_the_clock(train, monkeypatch):
-    assert trainer._SECONDS_BETWEEN_SAVES < 60
-    monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_SAVES", 0)
+    assert callbacks._SECONDS_BETWEEN_SAVES < 60
+    monkeypatch.setattr(callbacks, "_SECONDS_BETWEEN_SAVES", 0)
     train(*SMALL, steps=5, out="run")
     assert load_checkpoint(LAST.with_name("previous.ckpt"))["global_step"] == 4
 

@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 
 from driftwork.config import catalogue
-from driftwork.config.overrides import parse, require_known
+from driftwork.config.classes import is_class
+from driftwork.config.overrides import parse, require_known, without_flags
 
 Command = Callable[[list[str]], None]
 
@@ -12,8 +13,17 @@ Command = Callable[[list[str]], None]
 def list_options(arguments: list[str]) -> None:
     """Show the models, problems and experiments, and which go together.
 
-    usage: driftwork list [GROUP ...]
+    usage: driftwork list [GROUP ...] [--config-dir DIR]
     """
+    arguments = [*without_flags(arguments)]
+    folder = parse(each for each in arguments if "=" in each).get("config_dir")
+    with catalogue.searching(folder):
+        _list([each for each in arguments if not each.startswith("config_dir=")])
+        for group in filter(catalogue.own_options, catalogue.groups()):
+            _section(f"\n{group}=, from {folder}", group, sorted(catalogue.own_options(group)))
+
+
+def _list(arguments: list[str]) -> None:
     kinds = catalogue.problem_kinds()
     groups = dict.fromkeys(["model", *kinds, "experiment", *catalogue.groups()])
     for group in arguments:
@@ -52,14 +62,15 @@ def overview(commands: Mapping[str, Command]) -> str:
 def command_help(command: Command, arguments: list[str]) -> str:
     """The command's docstring, and the options of each model or problem that was named."""
     text = inspect.getdoc(command) or ""
-    named = parse(each for each in arguments if "=" in each)
+    named = parse(each for each in without_flags(arguments) if "=" in each)
     kind = next((each for each in catalogue.problem_kinds() if each in named), None)
-    for group, name in named.items():
-        if group in catalogue.groups():
-            lines = catalogue.source(group, name, kind).splitlines()
-            hidden = ("# @package", "_", "name:")
-            shown = [f"  {line}" for line in lines if not line.lstrip().startswith(hidden)]
-            text += "\n".join([f"\n\n{group}={name}", *shown])
+    with catalogue.searching(named.get("config_dir")):
+        for group, name in named.items():
+            if group in catalogue.groups() and isinstance(name, str) and not is_class(group, name):
+                lines = catalogue.source(group, name, kind).splitlines()
+                hidden = ("# @package", "_", "name:")
+                shown = [f"  {line}" for line in lines if not line.lstrip().startswith(hidden)]
+                text += "\n".join([f"\n\n{group}={name}", *shown])
     return text
 
 

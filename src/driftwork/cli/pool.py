@@ -79,7 +79,9 @@ def _import_ahead(configs: list[Config]) -> None:
     import driftwork.runs.launch
     import driftwork.tasks.plotting
 
-    if not all(issubclass(class_of(each, "model") or Solver, Solver) for each in configs):
+    if not all(
+        "class" not in c["model"] and issubclass(class_of(c, "model"), Solver) for c in configs
+    ):
         import driftwork.training.trainer  # noqa: F401
 
 

@@ -2,38 +2,49 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Interval
 
 from driftwork.cli.comparing import show_comparison
 from driftwork.config.checks import convert
-from driftwork.config.compose import Config, compose
+from driftwork.config.compose import Config
 from driftwork.config.overrides import parse
 from driftwork.config.secrets import given_in, scrubbed
 from driftwork.config.settings import read_settings
-from driftwork.config.sweeps import SweepJob, expand
+from driftwork.config.sweeps import SweepJob, expand, placed
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.options import Natural
+from driftwork.runs.configure import configure
 from driftwork.runs.folder import Folder
 
+OPTIONS = ("parallel=", "only=", "metric=")
 Parallel = Annotated[int, Interval(ge=1, le=256)]
 
 
 def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
-    own = parse(each for each in arguments if each.startswith(("parallel=", "only=")))
+    own = parse(each for each in arguments if each.startswith(OPTIONS))
+    settings = [each for each in arguments if each.lstrip("+").startswith(("hydra/", "hydra."))]
+    arguments = [e for e in arguments if e not in settings and not e.startswith(OPTIONS)]
     parallel = convert(own.get("parallel", 1), Parallel, "parallel")
     only = convert(own.get("only"), Natural | None, "only")
-    jobs = expand([each for each in arguments if each.partition("=")[0] not in own])
+    if settings:
+        _check_for_plugins(arguments, settings, own)
+    if any("hydra/sweeper=" in each and not each.endswith("=basic") for each in settings):
+        from driftwork.cli.search import search
+
+        return search(arguments, settings, own.get("metric"), train)
+    if "metric" in own:
+        raise InputError("metric= is what a sweeper optimises: add hydra/sweeper=optuna.")
+    jobs = expand(arguments)
     if only is not None and only >= len(jobs):
         raise InputError(f"only={only}, but the jobs of this sweep are 0 to {len(jobs) - 1}.")
 
     configs, refused, launched = {}, {}, False
     for job in jobs:
         try:
-            config = compose(parse(job.arguments))
+            config = configure(parse(job.arguments))
             launched |= bool(read_settings(config)[1].launched())
             configs[job.name] = config
         except InputError as error:
@@ -54,11 +65,15 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
         print(f"error: {job.name}: {cause}", file=sys.stderr)
     fresh = Folder.fresh("sweep").path if None in outs else None
     jobs = [_placed(job, configs[job.name], fresh, apart) for job in jobs if job.name in configs]
-    from driftwork.cli.pool import run_all
+    folders = [Folder(parse(job.arguments)["out"].replace(r"\${", "${")) for job in jobs]
+    if settings:
+        from driftwork.cli.plugins import launch
 
-    statuses = run_all(train, jobs, parallel, [*configs.values()])
+        statuses = launch(train, jobs, settings, folders[0].path.parent)
+    else:
+        from driftwork.cli.pool import run_all
 
-    folders = [Folder(compose(parse(job.arguments))["out"]) for job in jobs]
+        statuses = run_all(train, jobs, parallel, [*configs.values()])
     # The folder of a job that was refused may hold some other run.
     ran = [
         f for f, job in zip(folders, jobs, strict=True) if f.holds_run and statuses[job.name] != 2
@@ -72,14 +87,22 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
     return None
 
 
+def _check_for_plugins(arguments: list[str], settings: list[str], own: dict[str, Any]) -> None:
+    if own.keys() - {"metric"}:
+        raise InputError("parallel= and only= do not go with Hydra's plugins, which have n_jobs.")
+    if any(each.startswith("hydra.sweep.") for each in settings):
+        raise InputError("The folder of a sweep is out=DIR.")
+    for each in arguments if any("submitit" in each for each in settings) else []:
+        if scrubbed(each, given_in(arguments)) != each:
+            raise InputError(
+                f"submitit would write {each.partition('=')[0]}, which looks like a secret, to its "
+                "files. Have your code read it from the environment."
+            )
+
+
 def _placed(job: SweepJob, config: Config, fresh: Path | None, apart: bool) -> SweepJob:
     """With a folder under `out`, unless `out` already keeps the jobs `apart`."""
     out = Folder(config["out"] or fresh or ".")
     if out.holds_run and not apart:
         raise InputError(f"{out.path} holds a run. A sweep needs a folder of its own.")
-    folder = out.path if apart else out.path / job.name
-    added = {"out": str(folder)}
-    if config["logger"].get("group", "") is None:
-        added["logger.group"] = folder.parent.name
-    literal = {key: value.replace("${", r"\${") for key, value in added.items()}
-    return replace(job, arguments=[*job.arguments, *(f"{k}='{v}'" for k, v in literal.items())])
+    return placed(job, config, out.path if apart else out.path / job.name)

@@ -1,14 +1,11 @@
 """The commands that write a run folder. Each checks its arguments before any slow import."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from driftwork.cli.conclusion import conclude
 from driftwork.cli.opening import open_run
-from driftwork.config.overrides import parse
+from driftwork.config.overrides import parse, without_flags
 from driftwork.core.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 def train(arguments: list[str]) -> None:
@@ -37,27 +34,55 @@ def train(arguments: list[str]) -> None:
       log_every=10         steps between rows of metrics.csv; 100 for an agent
       eval_draws=10000     the most fresh draws on which a learned model is scored; 100 episodes
       experiment=FILE.yaml your own file of settings
+      init=RUN             start from that run's weights; trust=true lets it import that run's code
+      model=FILE.py:CLASS  your own method; likewise optimizer= scheduler= callbacks= logger=
+      trainer.KEY=         such as max_time=SECONDS; see `train trainer=default --help`
+      --config-dir DIR     your own config groups, such as DIR/model/NAME.yaml
+      --cfg job            print the config, and train nothing
 
     With -m, every combination of values such as seed=0,1,2 or seed=range(10) is a job:
       out=DIR              holds a folder for each; the same command again goes on with them all
       parallel=1           jobs at a time
       only=I               just the job with that number, from 0, as in a cluster's job array
+      hydra/launcher=NAME  joblib or submitit_slurm, with its options hydra.launcher.KEY=
+      hydra/sweeper=optuna searches values such as 'model.lr=interval(0.001,0.01)' for metric=KEY
     """
-    if sweeps := {"-m", "--multirun"} & set(arguments):
+    arguments = [*without_flags(arguments)]
+    flags = {"-m", "--multirun", "--resolve"} & set(arguments)
+    arguments = [each for each in arguments if each not in flags]
+    if flags - {"--resolve"}:
+        if "cfg" in parse(each for each in arguments if each.startswith("cfg=")):
+            raise InputError("--cfg shows the config of one run: leave out -m.")
         from driftwork.cli.sweep import sweep
 
-        return sweep([each for each in arguments if each not in sweeps], train)
-    if any(each.startswith(("parallel=", "only=")) for each in arguments):
-        raise InputError("parallel= and only= are options of a sweep: add -m.")
-    from driftwork.config.compose import compose
-
-    config = compose(parse(arguments))
+        return sweep(arguments, train)
+    for key in (overrides := parse(arguments)):
+        if key in ("parallel", "only", "metric") or key.startswith(("hydra/", "hydra.")):
+            raise InputError(f"{key}= is an option of a sweep: add -m.")
     from driftwork.config.settings import read_settings
+    from driftwork.runs.configure import configure
 
-    read_settings(config)
+    shown = overrides.pop("cfg", "")
+    read_settings(config := configure(overrides))
+    if shown != "":
+        return _show(config, shown)
     from driftwork.runs.launch import start
 
     return conclude(start(config, quiet=False))
+
+
+def _show(config: dict[str, Any], part: str) -> None:
+    import yaml
+
+    from driftwork.config.build import factory
+    from driftwork.runs.inputs import storable
+
+    if part != "job":
+        raise InputError("--cfg takes the value job.")
+    for group in config:
+        if group != "hardware" and isinstance(config[group], dict):
+            factory(config, group)
+    print(yaml.safe_dump(storable(config), sort_keys=False, allow_unicode=True), end="")
 
 
 def resume(arguments: list[str]) -> None:

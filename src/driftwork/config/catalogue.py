@@ -1,7 +1,10 @@
-"""What `conf/` offers. The YAML files are the only registry."""
+"""What `conf/` and the user's `--config-dir` offer. The YAML files are the only registry."""
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -12,6 +15,23 @@ from driftwork.io.shipped import shipped
 
 CONF = shipped("conf")
 _parsed = functools.cache(yaml.safe_load)
+_own = contextvars.ContextVar[tuple[Path, ...]]("config_dir", default=())
+own_folders = _own.get
+
+
+@contextlib.contextmanager
+def searching(folder: str | Path | None) -> Iterator[None]:
+    """Meanwhile, the groups in this folder add to the shipped ones."""
+    token = _own.set((Path(folder).expanduser().absolute(),) if folder else ())
+    try:
+        if folder and not any(map(own_options, groups())):
+            raise InputError(f"--config-dir {folder} has no file such as model/NAME.yaml.")
+        for group in groups():
+            for name in own_options(group).keys() & options(group):
+                raise InputError(f"{group}={name} is shipped. Rename {own_options(group)[name]}.")
+        yield
+    finally:
+        _own.reset(token)
 
 
 def groups() -> list[str]:
@@ -20,6 +40,24 @@ def groups() -> list[str]:
 
 def options(group: str) -> list[str]:
     return sorted(file.stem for file in (CONF / group).glob("*.yaml"))
+
+
+def own_options(group: str) -> dict[str, Path]:
+    return {file.stem: file for each in own_folders() for file in (each / group).glob("*.yaml")}
+
+
+def names_of(group: str, target: Any) -> list[str]:
+    """The shipped options whose `_target_` this is."""
+    known = options(group) if "." in str(target) else []
+    return [name for name in known if entry(group, name).get("_target_") == target]
+
+
+@functools.cache
+def models() -> dict[str, tuple[str, str]]:
+    """The name and the kind of problem of each shipped model, by its class."""
+    files = sorted((CONF / "model").rglob("*.yaml"), key=lambda file: (len(file.parts), file))
+    entries = [_parsed(file.read_text("utf-8"))["model"] for file in reversed(files)]
+    return {each["_target_"]: (each["name"], each["_problem_"]) for each in entries}
 
 
 @functools.cache
@@ -36,12 +74,13 @@ def variant(model: str, kind: str | None) -> str:
 
 def source(group: str, name: str, kind: str | None = None) -> str:
     """The text of one option's file."""
+    if name in [*own_options(group)]:
+        return own_options(group)[name].read_text("utf-8")
     if name not in options(group):
         hint = problem_kinds().get(group, {}).get("hint", "")
         hint = sweep_hint(name).strip() or hint
-        raise InputError(
-            f"There is no {group}={name}. {nearest(str(name), options(group))} {hint}".rstrip()
-        )
+        near = nearest(str(name), [*options(group), *own_options(group)])
+        raise InputError(f"There is no {group}={name}. {near} {hint}".rstrip())
     file = variant(name, kind) if group == "model" else name
     return (CONF / group / f"{file}.yaml").read_text("utf-8")
 
@@ -55,7 +94,7 @@ def entry(group: str, name: str, kind: str | None = None) -> dict[str, Any]:
 def description(group: str, name: str, kind: str | None = None) -> str:
     """The file's opening comment."""
     lines = source(group, name, kind).splitlines()
-    return next(line[2:] for line in lines if "@package" not in line)
+    return next((each[2:] for each in lines if each[:2] == "# " and "@package" not in each), "")
 
 
 def works_on(model: str, kind: str) -> bool:
@@ -75,7 +114,8 @@ def problem_groups(settings: Container[str]) -> list[str]:
 
 def own_task(config: Mapping[str, Any]) -> str | None:
     """A model that does not use its problem as the others do names a class of its own for it."""
-    return entry("model", config["model"]["name"], problem_kind(config)).get("_task_")
+    name = config["model"].get("from", config["model"]["name"])
+    return name and entry("model", name, problem_kind(config)).get("_task_")
 
 
 def task_of(config: Mapping[str, Any]) -> str:

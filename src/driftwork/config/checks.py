@@ -10,8 +10,10 @@ from typing import Any
 
 import pydantic
 
-from driftwork.config.overrides import require_known, sweep_hint
+from driftwork.config.overrides import require_known, sweep_hint, typed
 from driftwork.core.errors import InputError, nearest
+
+_ANY_CLASS = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 
 def option_types(taker: Callable[..., Any]) -> dict[str, Any]:
@@ -19,12 +21,29 @@ def option_types(taker: Callable[..., Any]) -> dict[str, Any]:
 
 
 def options_of(taker: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """The keyword-only parameters. A class that takes `**shared` has those of its base, too."""
-    parameters = inspect.signature(taker).parameters.values()
-    own = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
+    """The keyword-only parameters. A class that takes `**shared` has those of its base, too.
+
+    In a user's method, any after the problem is an option, and its default may give its type.
+    """
+    parameters = [*inspect.signature(taker, eval_str=True).parameters.values()]
+    shipped = taker.__module__.startswith("driftwork.")
+    own = {
+        each.name: each.replace(annotation=_type_of(each))
+        for each in parameters[0 if shipped else 1 :]
+        if each.kind is each.KEYWORD_ONLY
+        or (each.kind is each.POSITIONAL_OR_KEYWORD and not shipped)
+    }
     if isinstance(taker, type) and any(each.kind is each.VAR_KEYWORD for each in parameters):
         return options_of(taker.__mro__[1]) | own
     return own
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    kind = type(parameter.default)
+    # A default of 1 may stand for any number.
+    return int | float if kind is int else kind if kind in (bool, float, str) else Any
 
 
 def checked(
@@ -43,7 +62,9 @@ def checked(
 def convert(value: Any, annotation: Any, key: str) -> Any:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     value = value.tolist() if hasattr(value, "tolist") else value
-    adapter = pydantic.TypeAdapter(annotation)
+    if annotation is Any:
+        return typed(value)
+    adapter = pydantic.TypeAdapter(annotation, config=_ANY_CLASS)
     try:
         result = adapter.validate_python(value)
     except pydantic.ValidationError as error:

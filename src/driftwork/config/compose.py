@@ -1,20 +1,26 @@
-"""From overrides to a plain config. This imports no torch, so mistakes are answered at once."""
+"""From overrides to a plain config. Only a user's own model makes this import torch."""
 
+import contextlib
 import copy
 import functools
+import json
 import os
 import re
-from collections.abc import Mapping
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, cast
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from hydra.utils import get_class
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from driftwork.config import catalogue
-from driftwork.config.overrides import KEYWORDS, assign, flatten, require_known
-from driftwork.config.presets import with_file
+from driftwork.config import catalogue, classes
+from driftwork.config.overrides import KEYWORDS, assign, flatten, require_known, typed
+from driftwork.config.presets import on_top_of, with_file
 from driftwork.config.secrets import is_secret
 from driftwork.core.errors import InputError
 
@@ -22,52 +28,140 @@ Config = dict[str, Any]
 
 
 def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
-    """The settings of a run, with no trace of code in them: classes are looked up by name.
+    """The settings of a run, as plain values.
 
     With `short_keys`, `dim` stands for `target.dim` wherever only one group has such an option.
     """
-    groups, overrides = catalogue.groups(), with_file(overrides)
-    choices = {
-        key: value for key, value in overrides.items() if key in groups and value is not None
-    }
+    overrides = with_file(overrides)
+    with catalogue.searching(overrides.pop("config_dir", None)):
+        overrides = _with_own_files(overrides)
+        choices = {key: overrides.pop(key, None) for key in catalogue.groups()}
+        callbacks = _callbacks(choices.pop("callbacks"), overrides)
+        config = _chosen({k: v for k, v in choices.items() if v is not None}, overrides) | callbacks
+    return _interpolated(_overridden(config, overrides, short_keys))
+
+
+def _with_own_files(overrides: dict[str, Any]) -> dict[str, Any]:
+    """Put the settings of each choice from `--config-dir` in its place."""
+    for group in ("experiment", *catalogue.groups()):
+        if (name := overrides.get(group)) in [*catalogue.own_options(group)]:
+            plain = _shipped()
+            own = _composed((f"{group}={name}",), catalogue.own_folders())
+            own = {key: value for key, value in own.items() if value != plain.get(key)}
+            # A model that has no class of its own keeps the shipped model's name.
+            target = own.get(group, {}).get("_target_")
+            if group == "model" and not catalogue.names_of(group, target):
+                own.setdefault(group, {})["name"] = name
+            overrides = on_top_of(own, {k: v for k, v in overrides.items() if k != group})
+    return overrides
+
+
+def _callbacks(chosen: Any, overrides: dict[str, Any]) -> Config:
+    """A group `callbacks.NAME` for each. The options of a single one may leave out its name."""
+    found: Config = {}
+    for each in chosen if isinstance(chosen, list | tuple) else [chosen]:
+        if each in [*catalogue.own_options("callbacks")]:
+            inner = _with_own_files({"callbacks": each})
+            own = _callbacks(inner.pop("callbacks", None), inner)
+            found |= _assigned(own, inner)
+        elif each:
+            group = _training_group("callbacks", each)
+            twin = len(found) + 1 if f"callbacks.{group['name']}" in found else ""
+            found[f"callbacks.{group['name']}{twin}"] = group
+    for key in [key for key in overrides if key.startswith("callbacks.") and key.count(".") == 1]:
+        if len(found) == 1 and chosen:
+            overrides[key.replace("callbacks", next(iter(found)), 1)] = overrides.pop(key)
+        else:
+            found[key] = _training_group("callbacks", overrides.pop(key))
+    return found
+
+
+def _training_group(group: str, choice: Any) -> dict[str, Any]:
+    if not classes.is_class(group, choice):
+        return _public(catalogue.entry(group, choice))
+    reference = classes.reference_to(choice)
+    return {"name": classes.name_of(reference), "class": reference, "kwargs": None}
+
+
+def _chosen(choices: dict[str, Any], overrides: Mapping[str, Any]) -> Config:
+    """The defaults of these choices, and of the others that they call for."""
+    own = {k: choices.pop(k) for k in [*choices] if classes.is_class(k, choices[k])}
     for group, name in choices.items():
         catalogue.source(group, name)
     if "experiment" in choices:
         preset = _hydra(choices)
-        choices |= {group: preset[group]["name"] for group in groups if group in preset}
-    if not {"model", *catalogue.problem_kinds()} & set(choices):
+        choices |= {group: preset[group]["name"] for group in catalogue.groups() if group in preset}
+    if "model" in own:
+        config = _own_model(classes.reference_to(own.pop("model")), choices)
+    elif not {"model", *catalogue.problem_kinds()} & set(choices):
         _ask_for_a_model(overrides)
-    config = _hydra(_paired(choices))
-    if [*choices.keys() - {"hardware", "logger"}] == ["model"] and not any(
-        key.startswith("model.") or key in config["model"] for key in overrides
-    ):
-        # A model that is named alone may need more than a demo problem.
-        example = catalogue.entry("model", choices["model"]).get("_example_", {})
-        config["model"] |= copy.deepcopy(example)
+    else:
+        config = _hydra(_paired(choices))
+        if [*choices.keys() - {"hardware", "logger"}] == ["model"] and not any(
+            key.startswith("model.") or key in config["model"] for key in overrides
+        ):
+            # A model that is named alone may need more than a demo problem.
+            example = catalogue.entry("model", choices["model"]).get("_example_", {})
+            config["model"] |= copy.deepcopy(example)
+    return config | {group: _training_group(group, choice) for group, choice in own.items()}
 
+
+def _own_model(reference: Any, choices: dict[str, str]) -> Config:
+    """A user's class has the problem, the steps and the settings of the model that it extends."""
+    model, kinds = classes.model_class(reference), catalogue.problem_kinds()
+    (name, kind), base = classes.shipped_base(model), None
+    if not kinds.keys() & choices:
+        if not kind:
+            raise InputError(f"Name a problem for model={model.__name__}, such as target=funnel.")
+        choices[kind] = catalogue.entry("model", name or "", kind).get(
+            "_demo_", kinds[kind]["demo"]
+        )
+    if name:
+        config = _hydra(_paired(choices | {"model": name}))
+        base = get_class(catalogue.entry("model", name, kind)["_target_"])
+    else:
+        config = _hydra(_paired({key: each for key, each in choices.items() if key != "model"}))
+    options = classes.model_options(model, base, config["model"])
+    return config | {"model": {"name": model.__name__, "class": reference, "from": name} | options}
+
+
+def _overridden(config: Config, overrides: Mapping[str, Any], short_keys: bool) -> Config:
     kind = catalogue.problem_kind(config)
     what = catalogue.problem_kinds()[kind]["what"]
     where = (
         f" for model={config['model']['name']}, which works on {what} "
         f"({kind}={config[kind]['name']})"
     )
-    known = [key for key, _ in flatten(config) if not key.endswith(".name")]
-    passed_on = f". Its own keywords are written {kind}{KEYWORDS}.NAME" * (kind + KEYWORDS in known)
-    for key, value in overrides.items():
-        if key not in groups:
-            longer = [each for each in known if short_keys and each.endswith(f".{key}")]
-            full = longer[0] if len(longer) == 1 and key not in known else key
-            option = "".join(full.partition(KEYWORDS)[:2]) if f"{KEYWORDS}." in full else full
-            require_known(option, [*groups, *known], where + passed_on * key.startswith(f"{kind}."))
-            assign(config, full, value)
+    _assigned(config, overrides, short_keys, where)
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
-            group = key.partition(".")[0]
+            group = key.rpartition(".")[0]
             raise InputError(f"{group}={config[group]['name']} needs {key}.")
-    return _interpolated(config)
+    return config
 
 
-def _ask_for_a_model(overrides: Mapping[str, Any]) -> None:
+def _assigned(
+    config: Config, overrides: Mapping[str, Any], short_keys: bool = False, where: str = ""
+) -> Config:
+    own = [key for key, each in config.items() if isinstance(each, dict) and "class" in each]
+    known = [key for key, _ in flatten(config) if not key.endswith((".name", ".class", ".from"))]
+    for key, value in overrides.items():
+        longer = [each for each in known if short_keys and each.endswith(f".{key}")]
+        longer = [each for each in longer if each != "optimizer.lr" or config["optimizer"]["lr"]]
+        key = longer[0] if len(longer) == 1 and key not in known else key
+        group, _, leaf = key.rpartition(".")
+        if group in own and group != "model" and leaf != "kwargs":
+            key, value = f"{group}{KEYWORDS}.{leaf}", typed(value)
+        if not (key == "model.name" and "model" in own):
+            option = "".join(key.partition(KEYWORDS)[:2]) if f"{KEYWORDS}." in key else key
+            passed_on = f". Its own keywords are written {group}{KEYWORDS}.NAME"
+            advice = where + passed_on * (group + KEYWORDS in known)
+            require_known(option, [*catalogue.groups(), *known], advice)
+        assign(config, key, value)
+    return config
+
+
+def _ask_for_a_model(overrides: Mapping[str, Any]) -> NoReturn:
     known = [*catalogue.groups(), *_hydra({})]
     for key in overrides:
         require_known(key.partition(".")[0], known)
@@ -108,23 +202,40 @@ def _paired(choices: dict[str, str]) -> dict[str, str]:
 
 
 def _hydra(choices: dict[str, str]) -> Config:
-    return copy.deepcopy(_composed(*(f"{key}={name}" for key, name in choices.items())))
+    config = copy.deepcopy(_shipped(*(f"{key}={name}" for key, name in choices.items())))
+    return {key: _public(each) if isinstance(each, dict) else each for key, each in config.items()}
+
+
+def _public(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key[0] != "_"}
 
 
 @functools.cache
-def _composed(*choices: str) -> Config:
-    # The caller may be a Hydra application itself, so its state is set aside and put back.
+def _shipped(*choices: str) -> Config:
+    return _composed(choices, ())
+
+
+def _composed(choices: Sequence[str], folders: Sequence[Path]) -> Config:
+    search = [
+        f"hydra.searchpath=[{json.dumps(f'file://{each}', ensure_ascii=False)}]" for each in folders
+    ]
+    with own_hydra():
+        return cast(Config, OmegaConf.to_container(hydra.compose("config", [*choices, *search])))
+
+
+@contextlib.contextmanager
+def own_hydra() -> Iterator[None]:
+    """The caller may be a Hydra application itself, so its state is set aside and put back."""
     state = GlobalHydra.instance()
     callers, state.hydra = state.hydra, None
     try:
         with hydra.initialize_config_dir(str(catalogue.CONF), version_base="1.3"):
-            composed = hydra.compose("config", [*choices])
+            yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = str(error).partition("Config search path")[0].strip()
+        raise InputError(f"Hydra: {cause}") from error
     finally:
         GlobalHydra.instance().hydra = callers
-    return {
-        key: {k: v for k, v in value.items() if k[0] != "_"} if isinstance(value, dict) else value
-        for key, value in cast(Config, OmegaConf.to_container(composed)).items()
-    }
 
 
 def _interpolated(config: Config) -> Config:
@@ -135,9 +246,10 @@ def _interpolated(config: Config) -> Config:
             if is_secret(name, os.environ.get(name, "")):
                 raise InputError(f"{key} would put the secret {name} into the run's config.yaml.")
     try:
-        known = OmegaConf.create(config, flags={"allow_objects": True}) if pending else None
+        known: Any = pending and OmegaConf.create(config, flags={"allow_objects": True})
         for key in pending:
-            assign(config, key, OmegaConf.select(cast(Any, known), key))
+            group, _, leaf = key.rpartition(".")
+            assign(config, key, (known[group] if group else known)[leaf])
     except OmegaConfBaseException as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{pending[0]}: {cause}. Write \\${{ for a literal ${{.") from error

@@ -10,6 +10,7 @@ from driftwork.core.errors import InputError, nearest
 
 # An option whose entries go to the user's own code, so that nothing declares their types.
 KEYWORDS = ".kwargs"
+_FLAGS = {"--config-dir": "config_dir", "-cd": "config_dir", "--cfg": "cfg", "-c": "cfg"}
 
 
 def parse(arguments: Iterable[str]) -> dict[str, Any]:
@@ -19,12 +20,24 @@ def parse(arguments: Iterable[str]) -> dict[str, Any]:
     name 007 as 7. So text stays text here, until the option's type says what it is.
     """
     parsed = {}
-    for argument in arguments:
+    for argument in without_flags(arguments):
         key, equals, value = argument.partition("=")
         if not equals or not key.lstrip("+") or key.startswith("-"):
-            raise _malformed(argument)
-        parsed[key.lstrip("+")] = _keyword(value) if KEYWORDS in key else _value(value)
+            raise InputError(f"Arguments have the form key=value, but one is {argument!r}.")
+        parsed[key.lstrip("+")] = typed(value) if KEYWORDS in key else _value(value)
     return parsed
+
+
+def without_flags(arguments: Iterable[str]) -> Iterator[str]:
+    """Hydra's flags that take a value, as keys."""
+    rest = iter(arguments)
+    for argument in rest:
+        flag, _, value = argument.partition("=")
+        if flag in ("--config-name", "-cn", "--config-path", "-cp"):
+            raise InputError(
+                "Your own settings go in experiment=FILE.yaml, or in --config-dir DIR."
+            )
+        yield f"{_FLAGS[flag]}={value or next(rest, '')}" if flag in _FLAGS else argument
 
 
 def require_known(key: str, known: Iterable[str], where: str = "") -> None:
@@ -56,12 +69,10 @@ def assign(config: dict[str, Any], key: str, value: Any) -> None:
     (config[group] if group else config)[leaf] = value
 
 
-def _malformed(argument: str) -> InputError:
-    own = " Your own settings go in experiment=FILE.yaml." * argument.startswith(("--config", "-c"))
-    return InputError(f"Arguments have the form key=value, but one is {argument!r}.{own}")
-
-
-def _keyword(text: str) -> Any:
+def typed(text: Any) -> Any:
+    """For an option that declares no type: the value that Hydra's grammar gives it."""
+    if not isinstance(text, str):
+        return [*map(typed, text)] if isinstance(text, list) else text
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 

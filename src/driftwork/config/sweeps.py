@@ -4,7 +4,10 @@ import hashlib
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from driftwork.config.overrides import parse
 from driftwork.config.secrets import given_in, scrubbed
@@ -29,14 +32,27 @@ def expand(arguments: list[str]) -> list[SweepJob]:
     if math.prod(map(len, axes.values())) > MOST_JOBS:
         raise InputError(f"A sweep may have up to {MOST_JOBS:,} jobs.")
     # The seed always, so that one job can be repeated, or more seeds added, in the same folders.
-    swept = sorted(key for key, values in axes.items() if len(values) > 1 or key == "seed")
+    swept = [key for key, values in axes.items() if len(values) > 1 or key == "seed"]
     jobs = []
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
-        name = "_".join(_label(key, chosen[key]) for key in swept) or "run"
-        name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 7]}-{_mark(name)}"
+        name = job_name({key: chosen[key] for key in swept})
         jobs.append(SweepJob(name, [f"{key}={value}" for key, value in chosen.items()]))
     return jobs
+
+
+def job_name(chosen: Mapping[str, str]) -> str:
+    name = "_".join(_label(key, value) for key, value in sorted(chosen.items())) or "run"
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 7]}-{_mark(name)}"
+
+
+def placed(job: SweepJob, config: Mapping[str, Any], folder: Path) -> SweepJob:
+    """With its folder, and the name of the sweep's as its group on a dashboard."""
+    added = {"out": str(folder)}
+    if config["logger"].get("group", "") is None:
+        added["logger.group"] = folder.parent.name
+    literal = {key: value.replace("${", r"\${") for key, value in added.items()}
+    return replace(job, arguments=[*job.arguments, *(f"{k}='{v}'" for k, v in literal.items())])
 
 
 def _choices(text: str) -> list[str]:

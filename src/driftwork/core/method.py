@@ -55,6 +55,19 @@ class Method(Stateful, ABC):
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         """Do the work that needs no gradient descent. For a solver that is the whole job."""
 
+    def start_from(
+        self,
+        state: dict[str, Any],
+        same_problem: bool,
+        generator: torch.Generator,
+        monitor: Monitor,
+    ) -> None:
+        """In place of `prepare`: begin at the weights in the state dict of a fitted method."""
+        self.prepare(generator, monitor)
+        self.load_state_dict(
+            {name: state[name] for name, _ in self.named_parameters()}, strict=False
+        )
+
 
 class Solver(Method):
     """A method that needs no training."""

@@ -18,7 +18,7 @@ _SHOWN = (
     "free_energy", "value", "reward", "probability", "minimum", "work", "delta_f",
     "train_seconds",
 )  # fmt: skip
-_MERITS = ("return_mean", "test_log_prob", "elbo", "reward")
+MERITS = ("return_mean", "test_log_prob", "elbo", "reward")
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def leaders(groups: list[Group]) -> list[str]:
     """Where runs of one problem have a figure of merit, a line that names the best sound one."""
     runs = [pair for each in groups for pair in zip(each.folders, each.summaries, strict=True)]
     lines = []
-    for figure in _MERITS:
+    for figure in MERITS:
         found = [(s[figure], f) for f, s in runs if s.get("reliable") and s.get(figure) is not None]
         if len(found) > 1 and len({repr(_identity(folder)[""]) for _, folder in found}) == 1:
             value, folder = max(found, key=lambda each: each[0])

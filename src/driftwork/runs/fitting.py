@@ -1,6 +1,7 @@
 """Fitting a run and writing its results, and leaving its folder truthful however that ends."""
 
 import contextlib
+import math
 import warnings
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from driftwork.core.errors import InputError, Interrupted
 from driftwork.core.method import Learner, Solver
 from driftwork.devices.gpu import memory_advice
 from driftwork.runs.folder import Folder
-from driftwork.runs.parts import Parts, what_to_lower
+from driftwork.runs.jobs import Training
+from driftwork.runs.parts import what_to_lower
 from driftwork.runs.progress import RunMonitor
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of, write_pictures, write_results
-from driftwork.runs.trackers import CsvFile, Tracker
+from driftwork.runs.trackers import CsvFile
 from driftwork.tasks.task import Findings
 from driftwork.tasks.wording import ESTIMATES
 from driftwork.training.checkpoints import load_to_resume
@@ -23,15 +25,14 @@ from driftwork.training.signals import StopRequest
 
 def fit(
     folder: Folder,
-    parts: Parts,
+    training: Training,
     ranks: Ranks,
     stored: Config,
-    tracker: Tracker | None,
     notes: list[str],
     quiet: bool,
 ) -> None:
     """Go on from the checkpoint, if there is one. The caller holds the folder's lock."""
-    settings = parts.settings
+    parts, settings = training.parts, training.parts.settings
     saved = load_to_resume(folder.checkpoint)
     if saved:
         parts.restore(saved)
@@ -42,7 +43,10 @@ def fit(
             f"{folder.path} has already done {step} steps, and steps={wanted} is the total wanted."
         )
     converged = isinstance(parts.method, Learner) and parts.method.converged
-    fitted = bool(saved) and (step == wanted or converged)
+    stopped, spent = saved.get("stopped_by"), saved.get("totals", {}).get("train_seconds", 0)
+    if stopped == "trainer.max_time" and spent < (training.options.max_time or math.inf):
+        stopped = None
+    fitted = bool(saved) and (step == wanted or converged or bool(stopped))
     if fitted and folder.summary()["status"] == "finished" and folder.report.exists():
         if wanted != folder.config()["steps"] and converged:
             patient = "patience" in stored["model"]
@@ -52,6 +56,8 @@ def fit(
                 f"{'a larger model.patience' if patient else 'model.tolerance=0'}.",
                 stacklevel=2,
             )
+        elif stopped and step < wanted:
+            warnings.warn(f"This run was stopped by {stopped}, and stays as it is.", stacklevel=2)
         return
 
     # Until it finishes, the folder says "interrupted": a run that is killed cannot say so itself.
@@ -60,7 +66,7 @@ def fit(
     folder.write_record(folder.record() | {"format_version": FORMAT_VERSION})
     for stale in (folder.report, folder.path / ESTIMATES):
         stale.unlink(missing_ok=True)
-    trackers = [CsvFile(), *filter(None, [tracker])]
+    trackers = [CsvFile(), *filter(None, [training.tracker])]
     plots: list[Path] = []
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(StopRequest())
@@ -72,7 +78,7 @@ def fit(
         try:
             if not fitted:
                 with memory_advice(what_to_lower(parts.config)):
-                    ranks.lead(parts, parts.job(folder, monitor, stop, saved))
+                    ranks.lead(parts, training.job(folder, monitor, stop, saved))
             # Lightning leaves the module on the CPU.
             parts.method.to(parts.device)
             stop.at_once = True

@@ -19,6 +19,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with StopRequest() as stop, contextlib.suppress(InputError, RunError, Interrupted):
         from driftwork.config.hardware import Place
+        from driftwork.runs.jobs import Training
         from driftwork.runs.parts import Parts
         from driftwork.runs.ranks import Ranks
 
@@ -26,7 +27,7 @@ def main() -> None:
             config, fingerprint = pickle.loads(orders)
             parts = Parts.build(config, fingerprint, place=place)
             stop.honour()
-            ranks.follow(parts)
+            ranks.follow(Training.of(parts))
 
 
 def _die_with_first_rank(meeting: str) -> None:

@@ -3,12 +3,13 @@
 import copy
 import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from driftwork.config import catalogue
-from driftwork.config.build import input_options
+from driftwork.config.build import input_options, training_groups
+from driftwork.config.classes import TRAINING
 from driftwork.config.compose import Config
 from driftwork.config.overrides import assign, require_known
 from driftwork.config.secrets import HIDDEN, hidden_keywords, secret_keywords
@@ -27,9 +28,13 @@ def inputs_of(config: Config) -> dict[str, tuple[Input, Any]]:
     """The kind and value of each option that names a file, or holds a function or data."""
     return {
         f"{group}.{name}": (mark, config[group][name])
-        for group in (*catalogue.problem_groups(config), "model")
+        for group in (*catalogue.problem_groups(config), "model", *_own_training_groups(config))
         for name, mark in input_options(config, group).items()
     }
+
+
+def _own_training_groups(config: Config) -> list[str]:
+    return [group for group in training_groups(config) if "class" in config[group]]
 
 
 def file_of(mark: Input, value: Any) -> Path | None:
@@ -76,28 +81,22 @@ def reconnect(
         # A folder without this option was fitted with all of these taken as missing.
         config["target"].setdefault("na_values", ["na", "n/a", "nan", "null", "#n/a", "?", "-"])
     replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
-    replaceable += hidden_keywords(config)
+    replaceable += [*hidden_keywords(config), *["trainer.max_time"] * ("trainer" in config)]
     for key, value in replacements.items():
         require_known(key, replaceable or ["trust"])
         assign(config, key, value)
     changes, kind = [], catalogue.problem_kind(config)
     needed = catalogue.own_task(config) or catalogue.problem_kinds()[kind].get("always_needed")
     spared = not (whole or needed)
-    if not spared and (missing := hidden_keywords(config)):
-        raise InputError(
-            f"{missing[0]} looked like a secret, so the run did not keep it. Give it again."
-        )
+    unused = (*TRAINING, *catalogue.problem_groups(config)) if spared else TRAINING
+    wanted = [
+        key for key in [*hidden_keywords(config), *inputs_of(config)] if not key.startswith(unused)
+    ]
+    require_usable(config, wanted, trust, replacements)
     for key, (mark, value) in inputs_of(config).items():
-        if spared and not key.startswith("model."):
+        if key not in wanted:
             continue
         file = file_of(mark, value)
-        if mark is Input.MODULE and not (trust or key in replacements):
-            raise InputError(
-                f"This needs to import the module that {key}={value} names. If you trust it, add "
-                "trust=true."
-            )
-        if mark is Input.CODE and key not in replacements:
-            _require_permission(key, file, trust)
         if mark is Input.DATA:
             require_data(key, value)
         if _digest(mark, value) not in (None, recorded.get(key)):
@@ -110,6 +109,23 @@ def reconnect(
                 raise InputError(f"{kept}, the run's copy of {key}, is missing or has changed.")
             assign(config, key, str(kept))
     return config, changes
+
+
+def require_usable(config: Config, keys: Iterable[str], trust: bool, given: Container[str]) -> None:
+    """Among these stored settings, code must be trusted or `given` again, as must any secret."""
+    for key in keys:
+        mark, value = inputs_of(config).get(key, (None, None))
+        if key in hidden_keywords(config):
+            raise InputError(
+                f"{key} looked like a secret, so the run did not keep it. Give it again."
+            )
+        if mark is Input.MODULE and not (trust or key in given):
+            raise InputError(
+                f"This needs to import the module that {key}={value} names. If you trust it, add "
+                "trust=true."
+            )
+        if mark is Input.CODE and key not in given:
+            _require_permission(key, file_of(mark, value), trust)
 
 
 def require_data(key: str, value: Any) -> None:
@@ -125,10 +141,9 @@ def require_data(key: str, value: Any) -> None:
 
 def _require_permission(key: str, file: Path | None, trust: bool) -> None:
     if file is None:
-        group, _, name = key.partition(".")
-        keyword = (
-            group if name in ("log_density", "energy", "source", "factory", "function") else name
-        )
+        group, name = key.split(".")[-2:]
+        main = ("log_density", "energy", "source", "factory", "function", "class")
+        keyword = group if name in main else name
         raise InputError(
             "This run was trained with a function given from Python, and needs it again: "
             f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."

@@ -5,10 +5,10 @@ import shutil
 import warnings
 from collections.abc import Mapping
 
-from driftwork.config.build import factory
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.hardware import Place
+from driftwork.config.secrets import hidden_keywords
 from driftwork.config.settings import defining, read_settings
 from driftwork.core.errors import InputError
 from driftwork.core.method import Solver
@@ -16,6 +16,7 @@ from driftwork.core.options import Count, Input
 from driftwork.runs import inputs, provenance
 from driftwork.runs.fitting import fit
 from driftwork.runs.folder import Folder
+from driftwork.runs.jobs import Training
 from driftwork.runs.parts import Parts, gpus_for
 from driftwork.runs.ranks import Ranks
 from driftwork.runs.results import summary_of
@@ -35,9 +36,11 @@ def start(config: Config, quiet: bool) -> Run:
         parts = Parts.build(config, place=place)
         if place.rank:
             return _follow(ranks, parts)
-        tracker = factory(config, "logger")()
+        training = Training.of(parts)
         stored, files = inputs.storable(config), inputs.digests(config)
         fingerprint = parts.task.fingerprint()
+        if not (parts.settings.out and Folder(parts.settings.out).holds_run):
+            _ = training.initial  # refused, if at all, before a folder is made
         if parts.settings.out is None:
             folder = Folder.fresh("-".join(parts.choices.values()))
         else:
@@ -57,7 +60,7 @@ def start(config: Config, quiet: bool) -> Run:
                 folder.write_fingerprint(fingerprint)
                 folder.create(stored, files)
             provenance.remember(folder, config, afresh=not _is_fitted_to_code(folder))
-            fit(folder, parts, ranks, stored, tracker, notes, quiet)
+            fit(folder, training, ranks, stored, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
 
@@ -67,6 +70,8 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
     folder, stored = run.folder, run.config
     steps = convert(steps, Count | None, "steps") or stored["steps"]
     config, notes = run.reconnected()
+    keys = [*hidden_keywords(config), *inputs.inputs_of(config)]
+    inputs.require_usable(config, keys, run.trusted, run._replacements)
     place = _settle(config, again=True)
     with Ranks(place) as ranks:
         parts = run.rebuild(config | {"steps": steps}, notes, place=place)
@@ -77,13 +82,14 @@ def resume(run: Run, steps: int | None, quiet: bool) -> Run:
                 f"model={stored['model']['name']} is a solver, which cannot be given more steps "
                 "afterwards. Train it again, into a new folder."
             )
-        tracker = factory(parts.config, "logger")()
-        if isinstance(tracker, Wandb):
+        training = Training.of(parts)
+        stored |= {"steps": steps} | {key: config[key] for key in config.keys() & {"trainer"}}
+        if isinstance(tracker := training.tracker, Wandb):
             # The folder says where to upload, and it may be someone else's.
             tracker.may_upload = run.trusted
         with folder.locked():
             provenance.remember(folder, config, afresh=not _is_fitted_to_code(folder))
-            fit(folder, parts, ranks, stored | {"steps": steps}, tracker, notes, quiet)
+            fit(folder, training, ranks, stored, notes, quiet)
         ranks.finish(folder)
     return Run(folder.path, parts=parts)
 
@@ -103,7 +109,7 @@ def _settle(config: Config, again: bool = False) -> Place:
 
 
 def _follow(ranks: Ranks, parts: Parts) -> Run:
-    folder = ranks.follow(parts)
+    folder = ranks.follow(Training.of(parts))
     if folder.checkpoint.exists():
         # This rank has not trained, if the run had been finished before.
         parts.restore(load_checkpoint(folder.checkpoint))

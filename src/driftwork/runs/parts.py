@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from hydra.utils import get_class
 
 from driftwork.config import catalogue
-from driftwork.config.build import class_of, factory, input_options
+from driftwork.config.build import factory, input_options
 from driftwork.config.compose import Config
 from driftwork.config.hardware import ONE, Hardware, Place
 from driftwork.config.settings import Settings, read_settings
 from driftwork.core.errors import InputError
-from driftwork.core.method import Learner, Method, Monitor, Solver
+from driftwork.core.method import Learner, Method, Solver
 from driftwork.core.options import Input
 from driftwork.core.random import derive_seed
 from driftwork.devices.gpu import memory_advice, use_prebuilt_kernels
@@ -27,8 +27,6 @@ from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import teacher_of
 from driftwork.tasks.task import Setup, Task
 from driftwork.training.checkpoints import load_checkpoint
-from driftwork.training.job import Job
-from driftwork.training.signals import StopRequest
 
 # Those that change the result least come first.
 _SIZES = (
@@ -74,10 +72,10 @@ class Parts:
         make_method = factory(config, "model")
         make_task = get_class(catalogue.task_of(config))
         teacher = teacher_of(config)
-        stored = teacher.fingerprint() if teacher and not stored else stored
+        if not stored and (earlier := teacher or (settings.init and Folder(settings.init))):
+            stored = earlier.fingerprint()
         dtype = {None: None, 32: torch.float32, 64: torch.float64}[hardware.bits]
-        taker = class_of(config, "model")
-        assert taker
+        taker = cast(type, make_method.func)
         if issubclass(taker, Solver) and place.size > 1:
             raise InputError(
                 f"model={config['model']['name']} is a solver, which runs on one device. Use "
@@ -88,10 +86,6 @@ class Parts:
                 f"model={config['model']['name']} has no rollout or agent's update for "
                 "hardware.graphs=true to capture."
             )
-        if "optimizer" in config:
-            factory(config, "optimizer")
-            if not issubclass(taker, Learner):
-                raise InputError(f"model={config['model']['name']} takes no optimizer=.")
         # Initial weights come from torch's global generator, which is left as it was found.
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]), memory_advice(what_to_lower(config)):
@@ -120,17 +114,6 @@ class Parts:
     def restore(self, checkpoint: dict[str, Any]) -> None:
         _restore(self.method, checkpoint)
 
-    def job(
-        self, folder: Folder, monitor: Monitor, stop: StopRequest, saved: dict[str, Any]
-    ) -> Job:
-        settings, hardware = self.settings, self.hardware
-        return Job(
-            self.method, self.device, settings.seed, settings.steps, folder.checkpoint,
-            settings.checkpoint_every, settings.log_every, monitor, stop, self.task.counters,
-            saved, hardware.mixed, hardware.compile, hardware.graphs, hardware.threads,
-            factory(self.config, "optimizer") if "optimizer" in self.config else None,
-        )  # fmt: skip
-
     def threads(self) -> contextlib.AbstractContextManager[None]:
         return cpu_threads(self.hardware.threads, self.place.devices)
 
@@ -149,15 +132,18 @@ def _loaded(config: Config, task: Task, device: torch.device, dtype: torch.dtype
             from driftwork.io.files import read_columns
 
             loaded[name] = read_columns(Path(value), Reading(group="model"))
-        else:
+        elif name != "class":
             loaded[name] = Portable(load_callable(value) if isinstance(value, str) else value)
     return loaded
 
 
+def state_of(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix("method."): each for key, each in checkpoint["state_dict"].items()}
+
+
 def _restore(method: Method, checkpoint: dict[str, Any]) -> None:
     try:
-        state = {key.removeprefix("method."): v for key, v in checkpoint["state_dict"].items()}
-        method.load_state_dict(state)
+        method.load_state_dict(state_of(checkpoint))
     except (RuntimeError, TypeError, KeyError) as error:
         raise InputError("The run's checkpoint does not fit its config.yaml.") from error
     if isinstance(method, Learner):

@@ -19,6 +19,7 @@ from driftwork.core.method import SILENT
 from driftwork.core.process_group import ProcessGroup
 from driftwork.runs import inputs
 from driftwork.runs.folder import Folder
+from driftwork.runs.jobs import Training
 from driftwork.runs.parts import Parts
 from driftwork.training.job import Job
 from driftwork.training.rendezvous import Rendezvous
@@ -73,10 +74,11 @@ class Ranks:
             self._fit(job, team)
         return None
 
-    def follow(self, parts: Parts) -> Folder:
+    def follow(self, training: Training) -> Folder:
         """Train beside rank 0, and wait until it has written the results."""
         import driftwork.training.trainer  # noqa: F401
 
+        parts = training.parts
         assert self.rendezvous
         with StopRequest() as stop, parts.threads():
             self.rendezvous.watch = stop.honour
@@ -88,7 +90,7 @@ class Ranks:
                     if different or not parts.task.matches(fingerprint):
                         what = different[0] if different else "the problem"
                         raise InputError(f"All ranks must be given the same, but {what} differs.")
-                    self._fit(parts.job(Folder("."), SILENT, stop, saved), team)
+                    self._fit(training.job(Folder("."), SILENT, stop, saved), team)
             self.rendezvous.watch = lambda: None
             return Folder(self.rendezvous.folder())
 

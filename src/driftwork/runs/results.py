@@ -32,6 +32,9 @@ def summary_of(folder: Folder, parts: Parts, status: str, warnings: list[str]) -
             *warnings,
             f"model={parts.choices['model']} takes no steps=, which had no effect.",
         ]
+    if stopped := saved.get("stopped_by"):
+        done = f"step {saved['global_step']:,} of {parts.settings.steps:,}"
+        warnings = [*warnings, f"Training was stopped by {stopped} at {done}."]
     return {
         "status": status,
         **parts.choices,

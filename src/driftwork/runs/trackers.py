@@ -1,5 +1,7 @@
 """Where a run's curves go: always `metrics.csv`, and optionally a dashboard."""
 
+import functools
+import inspect
 import os
 import textwrap
 from collections.abc import Mapping
@@ -81,8 +83,44 @@ class TensorBoard:
     def close(self, summary: Mapping[str, Any], plots: list[Path]) -> None:
         from matplotlib.image import imread
 
-        numbers = {f"summary/{k}": v for k, v in summary.items() if isinstance(v, int | float)}
-        self.record(summary["steps"], numbers)
+        self.record(summary["steps"], _numbers(summary))
         for plot in plots:
             self.writer.add_image(plot.stem, imread(plot), summary["steps"], dataformats="HWC")
         self.writer.close()
+
+
+class LightningTracker:
+    """Any Lightning logger. Unless it has been given a `save_dir`, it gets the run's folder."""
+
+    def __init__(self, make: "functools.partial[Any]") -> None:
+        self.make = make
+        self.takes_folder = "save_dir" in inspect.signature(make).parameters.keys() - make.keywords
+        try:
+            inspect.signature(make).bind(**{"save_dir": ""} if self.takes_folder else {})
+        except TypeError as error:
+            raise InputError(f"The options of logger do not fit it: {error}.") from error
+
+    def open(self, folder: Folder, config: Config, step: int) -> None:
+        from lightning.pytorch.loggers import Logger
+
+        try:
+            self.logger = self.make(save_dir=str(folder.path)) if self.takes_folder else self.make()
+        except (ImportError, TypeError, ValueError) as error:
+            raise InputError(f"The logger cannot be made: {error}") from error
+        if not isinstance(self.logger, Logger):
+            raise InputError("logger= takes a subclass of lightning.pytorch.loggers.Logger.")
+        self.logger.log_hyperparams(config)
+
+    def record(self, step: int, values: Mapping[str, float]) -> None:
+        self.logger.log_metrics(dict(values), step)
+
+    def flush(self) -> None:
+        self.logger.save()
+
+    def close(self, summary: Mapping[str, Any], plots: list[Path]) -> None:
+        self.record(summary["steps"], _numbers(summary))
+        self.logger.finalize("success" if summary["status"] == "finished" else "failed")
+
+
+def _numbers(summary: Mapping[str, Any]) -> dict[str, float]:
+    return {f"summary/{k}": v for k, v in summary.items() if isinstance(v, int | float)}

@@ -57,13 +57,13 @@ class AgentModule(MethodModule[Agent]):
             self._follow(config.scheduler)
         # A step that no call ends at would be missed by whoever waits for it.
         saves = [getattr(each, "_every_n_train_steps", 0) for each in trainer.checkpoint_callbacks]
-        wanted = [] if self.managed else [trainer.log_every_n_steps, *saves]  # type: ignore[attr-defined]
+        wanted = [trainer.log_every_n_steps, *saves]  # type: ignore[attr-defined]
         self._pauses = [*self.pauses, *filter(None, wanted)]
         super().on_fit_start()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> int | None:
         scored, self.noteworthy = self.noteworthy, False
-        return -1 if scored and not self.managed else None
+        return -1 if scored and self.watched else None
 
     def training_step(self, batch: int, batch_idx: int) -> None:
         agent, started = self.method, time.monotonic()
@@ -83,14 +83,15 @@ class AgentModule(MethodModule[Agent]):
             # Lightning would count the steps of every optimiser, and stand still in the warm-up.
             loop = self.trainer.fit_loop.epoch_loop.manual_optimization
             loop.optim_step_progress.total.completed = agent.steps
-        if not self.managed:
+        if self.watched:
             curves = self.curves()
             values = agent.team.mean(torch.tensor([*curves.values()], dtype=torch.float64))
             logged = self.noteworthy or self.is_log_step(agent.steps)
             self.publish(dict(zip(curves, values, strict=True)), agent.steps, logged)
 
     def curves(self) -> dict[str, float]:
-        return self.method.curves()
+        curves, optimisers = self.method.curves(), self.method.optimisers
+        return curves | {"lr": float(optimisers[0].param_groups[0]["lr"])} if optimisers else curves
 
     def require_sound(self) -> None:
         self.method.require_sound()

@@ -15,7 +15,7 @@ _PREVIOUS = "previous.ckpt"
 
 
 def save_checkpoint(content: dict[str, Any], path: Path, keep_previous: bool = False) -> None:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         try:
             torch.save(content | {"format_version": FORMAT_VERSION}, file)

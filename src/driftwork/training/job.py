@@ -1,10 +1,11 @@
 """One stretch of fitting, for any kind of method."""
 
 import contextlib
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 
 from driftwork.core.method import Method, Monitor, Solver
 from driftwork.core.random import stream
+from driftwork.core.trainer_options import TrainerOptions
 from driftwork.training.checkpoints import save_checkpoint
 from driftwork.training.signals import StopRequest
 
@@ -23,6 +25,7 @@ class Job:
     Attributes:
         counters: The problem's running totals, such as evaluations of the target.
         saved: The checkpoint to go on from, if any. It is emptied once it has been used.
+        initial: The state dict of the run that is fine-tuned, and whether it had the same problem.
         threads: This rank's share of them, while the others are training too.
     """
 
@@ -41,7 +44,12 @@ class Job:
     compile: bool = False
     graphs: bool = False
     threads: int | None = None
+    options: TrainerOptions = field(default_factory=TrainerOptions)
     optimiser: Callable[..., torch.optim.Optimizer] | None = None
+    scheduler: Callable[..., torch.optim.lr_scheduler.LRScheduler] | None = None
+    callbacks: Sequence[Any] = ()
+    logger: Any = None
+    initial: tuple[dict[str, Any], bool] | None = None
 
     def __post_init__(self) -> None:
         self._earlier = self.saved.get("totals", {})
@@ -54,6 +62,10 @@ class Job:
         now = {"train_seconds": time.perf_counter() - self._started}
         now |= dict(zip(own, counts, strict=True))
         return {key: self._earlier.get(key, 0) + value for key, value in now.items()}
+
+    def is_out_of_time(self) -> bool:
+        spent = self._earlier.get("train_seconds", 0) + time.perf_counter() - self._started
+        return spent >= (self.options.max_time or math.inf)
 
     @contextlib.contextmanager
     def uncounted(self) -> Iterator[None]:

@@ -5,17 +5,20 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.launcher import EAGER
 from driftwork.core.method import SILENT, Learner, Method, Monitor
 from driftwork.core.process_group import ALONE, ProcessGroup
 from driftwork.core.random import seeded, stream
+from driftwork.nn.average import set_ema_decay
 from driftwork.training.epochs import Epoch
 from driftwork.training.migrations import FORMAT_VERSION, migrate
 
@@ -33,10 +36,14 @@ class MethodModule(LightningModule, Generic[Trained]):
 
     Attributes:
         noteworthy: Whether this step's curves are to be recorded, even if no row is due.
-        managed: Whether it trains in one endless epoch and tells Lightning no curves, as in a run.
+        managed: Whether a run records its curves, in place of Lightning's loggers.
+        watched: Whether there are callbacks, which need epochs and curves. Those cost some time.
+        initial: The arguments of the method's `start_from`, which then replaces `prepare`.
     """
 
-    managed = False
+    managed = accumulating = converged = False
+    watched = True
+    initial: tuple[dict[str, Any], bool] | None = None
 
     def __init__(self, method: Trained, seed: int = 0, monitor: Monitor = SILENT) -> None:
         super().__init__()
@@ -68,8 +75,11 @@ class MethodModule(LightningModule, Generic[Trained]):
         method, team = self.method, self.method.team
         if not self._prepared:
             if not team.rank:
+                prepare = (
+                    partial(method.start_from, *self.initial) if self.initial else method.prepare
+                )
                 with seeded(self.device, self.seed, "prepare"):
-                    method.prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
+                    prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
             state = team.from_first(None if team.rank else method.state_dict())
             if team.rank:
                 method.load_state_dict(state)
@@ -104,7 +114,7 @@ class MethodModule(LightningModule, Generic[Trained]):
         """
         trainer = self.trainer
         trainer.callback_metrics.update(values)
-        if logged:
+        if logged and not self.managed:
             numbers = {name: float(value) for name, value in values.items()}
             trainer.logged_metrics.update(values)
             trainer.progress_bar_metrics.update(
@@ -139,7 +149,13 @@ class LearnerModule(MethodModule[Learner]):
     scheduler. Gradients are clipped to norm 1, unless the trainer has a `gradient_clip_val`.
 
     Args:
+        method: What is trained. It draws its own batches, unless it is given a `DataLoader`.
+        seed: Of all the noise in training.
+        monitor: Is told the progress of the method's `prepare`.
         optimiser: Makes one from the weights, in place of the method's own.
+        scheduler: Makes one from the optimiser. It steps with each update or, if it is a
+            `ReduceLROnPlateau`, on the loss at the end of each epoch.
+        ema_decay: Of the averaged weights. By default they follow the last tenth of the steps.
 
     Attributes:
         latest: The loss and curves of the last step, as means over its batches.
@@ -151,9 +167,13 @@ class LearnerModule(MethodModule[Learner]):
         seed: int = 0,
         monitor: Monitor = SILENT,
         optimiser: Callable[..., torch.optim.Optimizer] | None = None,
+        scheduler: Callable[..., LRScheduler] | None = None,
+        ema_decay: float | None = None,
     ) -> None:
         super().__init__(method, seed, monitor)
-        self._make_optimiser = optimiser
+        self._make_optimiser, self._make_scheduler = optimiser, scheduler
+        if ema_decay is not None:
+            set_ema_decay(method, ema_decay)
         self.latest: dict[str, Tensor] = {}
         self._accumulated: dict[int, dict[str, Tensor]] = {}
         self._unread: list[Tensor] = []
@@ -161,20 +181,26 @@ class LearnerModule(MethodModule[Learner]):
         self._first_loss: float | None = None
         self._own_optimiser: torch.optim.Optimizer | None = None
         self._peak_rates: list[float] = []
-        self._resumed = False
+        self._resumed, self._rate = False, math.nan
 
     def train_dataloader(self) -> Iterable[int]:
         # A whole number is the length of an epoch, which Lightning then ends by itself.
-        if self.managed or isinstance(self.trainer.limit_train_batches, int):
+        if not self.watched or isinstance(self.trainer.limit_train_batches, int):
             return super().train_dataloader()
         return Epoch(_EPOCH_STEPS * self.trainer.accumulate_grad_batches)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> Any:
         made = self.method.optimiser()
         if self._make_optimiser:
             made = self._make_optimiser([w for group in made.param_groups for w in group["params"]])
         self._own_optimiser = made
-        return made
+        if not self._make_scheduler:
+            return made
+        scheduler = {"scheduler": self._make_scheduler(made), "interval": "step"}
+        if isinstance(scheduler["scheduler"], ReduceLROnPlateau):
+            scheduler |= {"interval": "epoch", "monitor": "loss"}
+            self.watched = True
+        return {"optimizer": made, "lr_scheduler": scheduler}
 
     def on_fit_start(self) -> None:
         loop, own = self.trainer.fit_loop, self._own_optimiser
@@ -203,7 +229,7 @@ class LearnerModule(MethodModule[Learner]):
             with self.stepping(*purpose):
                 generator = stream(self.seed, *purpose, device=self.device)
                 loss, curves, self._gradients = self.method.launcher.run(self._both_ways, generator)
-        self._accumulated[part] = {"loss": loss.detach(), **curves}
+        self._accumulated[part], self.accumulating = {"loss": loss.detach(), **curves}, True
         return loss
 
     @property
@@ -249,6 +275,7 @@ class LearnerModule(MethodModule[Learner]):
         with self.method.manual():
             super().optimizer_step(*args, **kwargs)
         self._gather_curves(step)
+        self.accumulating, self._rate = False, self._rates()[0]
         if self._peak_rates and self._rates() != self._schedule(step):
             # A callback has changed them, and they are its own from now on.
             self._peak_rates = []
@@ -256,8 +283,9 @@ class LearnerModule(MethodModule[Learner]):
         with self.stepping("after", step):
             self.method.after_step(step)
         # Ranks may differ in a user's running statistics, and rank 0's are those that are kept.
-        self.trainer.should_stop |= any(team.largest(self.method.converged and not team.rank))
-        if self.latest and not self.managed:
+        self.converged = any(team.largest(self.method.converged and not team.rank))
+        self.trainer.should_stop |= self.converged
+        if self.latest and self.watched:
             values = dict(zip(self.latest, self._mean_curves(), strict=True))
             # Lightning's rows count steps from 0.
             self.publish(values, step - 1, self.is_log_step(step) or self.trainer.should_stop)
@@ -274,7 +302,8 @@ class LearnerModule(MethodModule[Learner]):
         self._first_loss, self._resumed = checkpoint["first_loss"], True
 
     def curves(self) -> dict[str, float]:
-        return dict(zip(self.latest, self._mean_curves().tolist(), strict=True))
+        means = self._mean_curves().tolist()
+        return dict(zip(self.latest, means, strict=True)) | {"lr": self._rate}
 
     @torch.no_grad()
     def require_sound(self) -> None:

@@ -1,5 +1,7 @@
 """Lightning's DDP, for ranks that have been started and joined already."""
 
+from typing import Any
+
 import torch
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
@@ -8,23 +10,28 @@ from driftwork.core.process_group import ProcessGroup
 
 
 class JoinedDDP(DDPStrategy):
-    """Lightning is told that each rank is a node with one device, however they are laid out."""
+    """Lightning is told that each rank is a node with one device, however they are laid out.
 
-    def __init__(self, team: ProcessGroup, device: torch.device) -> None:
-        super().__init__(parallel_devices=[device], cluster_environment=_Joined(team.rank))
-        self.team = team
+    Args:
+        overlap: Use torch's wrapper. Otherwise the module averages its gradients in one exchange.
+    """
+
+    def __init__(self, team: ProcessGroup, device: torch.device, overlap: bool) -> None:
+        # Looking for unused parameters also keeps the wrapper from regrouping its buckets after the
+        # first step, which would change the last bits of a resumed run on three ranks or more.
+        wrapper: dict[str, Any] = {"find_unused_parameters": True, "broadcast_buffers": False}
+        super().__init__(
+            parallel_devices=[device], cluster_environment=_Joined(team.rank), **wrapper
+        )
+        self.team, self.overlap = team, overlap
 
     def barrier(self, *_: object, **__: object) -> None:
         """On the CPU, where a rank that has failed to save is noticed at once."""
         self.team.largest(0)
 
     def configure_ddp(self) -> None:
-        """Leave the module unwrapped: it averages its own gradients, in one exchange.
-
-        torch's wrapper regroups them after the first step, so on three ranks or more a resumed run
-        would differ in its last bits. It also overwrites buffers, never sees gradients that come
-        from `autograd.grad`, and refuses both unused parameters and a table that has none.
-        """
+        if self.overlap:
+            super().configure_ddp()
 
 
 class _Joined(LightningEnvironment):
