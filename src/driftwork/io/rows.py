@@ -85,7 +85,7 @@ class RowBlocks:
         self._named, done, size = {}, self.layout.start, 0
         with self.file.open() as file:
             next(itertools.islice(file, done, done), None)
-            while block := _next_block(file, min(max(_BLOCK, size // 16), 8 * _BLOCK)):
+            while block := _next_block(file, min(max(_BLOCK, size // 64), 8 * _BLOCK)):
                 self.file.require_small(size := size + len(text := "".join(block)))
                 cells: pl.Series | pl.DataFrame | None
                 if (cells := self._parsed(block, text, expected())) is not None:
