@@ -54,7 +54,7 @@ class CrossQ(SAC):
         self.descend(functional.mse_loss(q, target), self.optimisers[0])
         if self.updated % self.actor_every:
             return {}
-        q, entropy = self._outlook(self.critics.eval(), batch.observation, generator)
+        q, entropy = self._q_and_entropy(self.critics.eval(), batch.observation, generator)
         self.descend(-(q + alpha * entropy).mean(), self.optimisers[1])
         return {"entropy": entropy.detach().mean()}
 

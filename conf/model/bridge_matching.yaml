@@ -13,3 +13,5 @@ model:
   width: 96
   batch_size: 256
   lr: 0.002
+  module: null      # FILE.py:NAME, which makes your own network from (t, x) to the drift
+  kwargs: null      # its keywords

@@ -10,3 +10,5 @@ model:
   lower: null     # reflecting walls: one number or a list; null: the grid is as wide as the flow needs
   upper: null
   particles: 2048
+  module: null    # FILE.py:NAME, which makes your own network for the maps of particles
+  kwargs: null    # its keywords

@@ -9,3 +9,5 @@ model:
   paths: 256
   width: 48
   lr: 0.01
+  module: null     # FILE.py:NAME, which makes your own network from (t, x) to u
+  kwargs: null     # its keywords

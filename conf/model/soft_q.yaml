@@ -13,7 +13,7 @@ model:
   entropy: null         # as a share of the most; null: 0.4
   centre_entropy: true  # a tuned temperature rewards only the entropy above that goal
   n_step: null          # steps in a return; null: 3, then 2, and 1 after 8,000 updates
-  holds: 0.7            # the share of one episode in four that holds bold actions, after 3 warm-ups
+  holds: 0.7            # the share of one episode in four that repeats large actions, after 3 warm-ups
   warmup: null          # random steps; null: 200 an entry of observation and action, up to 10,000
   updates: 0.5          # for each step
   batch_size: 128
@@ -21,6 +21,8 @@ model:
   width: 128
   depth: 2
   layer_norm: true      # in the critics
+  module: null          # FILE.py:NAME, which makes your own networks from (inputs, outputs)
+  kwargs: null          # its keywords
   normalise: true       # observations and returns
   average: true         # score and export a running average of the policy's weights
   lr: 0.002

@@ -59,18 +59,18 @@ def test_no_transition_spans_a_reset(generator):
 
 
 @given(st.integers(1, 3), st.integers(1, 5), st.integers(1, 12), st.integers(1, 30), st.randoms())
-def test_longer_returns_match_a_loop_as_the_ring_wraps(vector_env, span, room, rounds, random):
-    replay, rows = Replay(LINE, room * vector_env, vector_env), []
-    for index in range(rounds * vector_env):
-        first = index < vector_env or rows[index - vector_env][4] or random.random() < 0.2
+def test_longer_returns_match_a_loop_as_the_ring_wraps(envs, span, room, rounds, random):
+    replay, rows = Replay(LINE, room * envs, envs), []
+    for index in range(rounds * envs):
+        first = index < envs or rows[index - envs][4] or random.random() < 0.2
         rows.append([index, 0, index + 0.5, random.random(), random.random() < 0.2, first])
-    for piece in torch.tensor(rows, dtype=torch.float64).split(vector_env):
+    for piece in torch.tensor(rows, dtype=torch.float64).split(envs):
         replay.add(piece)
     batch = replay.draw(40, span, 0.7, torch.Generator().manual_seed(0))
     for start, _, reward, discount, successor, between in zip(*batch, strict=True):
-        assert start >= (rounds - room) * vector_env
+        assert start >= (rounds - room) * envs
         chain = [rows[int(start)]]
-        for row in rows[int(start) + vector_env :: vector_env][: span - 1]:
+        for row in rows[int(start) + envs :: envs][: span - 1]:
             if row[5]:
                 break
             chain.append(row)

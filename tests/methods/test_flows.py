@@ -37,12 +37,12 @@ def error(trajectory, problem):
 )
 def test_jko_converges_to_ornstein_uhlenbeck_at_first_order(dim, options):
     problem = OrnsteinUhlenbeck(dim=dim, attraction=0.5 * (dim == 1), horizon=1.0)
-    films = [solved(JKO, problem, steps=steps, **options) for steps in (3, 6, 12)]
-    errors = [error(trajectory, problem) for trajectory in films]
+    trajectories = [solved(JKO, problem, steps=steps, **options) for steps in (3, 6, 12)]
+    errors = [error(trajectory, problem) for trajectory in trajectories]
     for coarse, fine in itertools.pairwise(errors):
         assert 1.7 < coarse / fine < 2.2
     assert errors[-1] < 0.05
-    assert films[0].warnings and not films[-1].warnings
+    assert trajectories[0].warnings and not trajectories[-1].warnings
 
 
 @settings(max_examples=12)

@@ -7,7 +7,7 @@ import torch
 
 from driftwork import Driven
 from driftwork.core.random import stream
-from driftwork.methods.thermodynamics.friction import KnobScale, dial_grid, friction, geodesic
+from driftwork.methods.thermodynamics.friction import KnobScale, friction, geodesic, unit_grid
 from driftwork.methods.thermodynamics.switching import Switching
 from driftwork.problems.driven import Tilted, Trap
 
@@ -69,10 +69,10 @@ def test_the_friction_of_a_stiffness_and_of_a_centre_and_their_geodesic(generato
     assert found[:, 0, 0].tolist() == pytest.approx([1, 1 / 729], rel=0.05)
     assert found[:, 1, 1].tolist() == pytest.approx([2, 2], rel=0.05)
 
-    dials, grid = KnobScale(*knobs), dial_grid(2, 5, knobs)
-    k = dials.knobs(grid.points)[:, 0]
+    scale, grid = KnobScale(*knobs), unit_grid(2, 5, knobs)
+    k = scale.knobs(grid.points)[:, 0]
     curve, length = geodesic(
-        dials, grid, torch.stack([k**-3, 0 * k + 2], 1).diag_embed(), knobs, 40
+        scale, grid, torch.stack([k**-3, 0 * k + 2], 1).diag_embed(), knobs, 40
     )
     line = torch.linspace(0, 1, 41).double()
     torch.testing.assert_close(curve[:, 0].rsqrt(), 1 - 2 / 3 * line, atol=0.004, rtol=0)

@@ -7,7 +7,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class MLPEnsemble(nn.Module):
+class NetworkEnsemble(nn.Module):
+    """Networks of the same sizes, from `(n, inputs)` to `(copies, n, outputs)`."""
+
+    def __init__(self, members: list[nn.Module]) -> None:
+        super().__init__()
+        self.members, self.copies = nn.ModuleList(members), len(members)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([member(x) for member in self.members])
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.parameters()]
+
+    def scale_output(self, factor: float) -> None:
+        """Left to training, since an arbitrary network need not end in a linear layer."""
+
+    @torch.no_grad()
+    def move_towards(self, other: "NetworkEnsemble", share: float) -> None:
+        torch._foreach_lerp_(self.tensors(), other.tensors(), share)
+
+
+class MLPEnsemble(NetworkEnsemble):
     """`copies` ReLU networks, from `(n, sizes[0])` to `(copies, n, sizes[-1])`.
 
     At these sizes a call costs more than its arithmetic, so each layer is one batched product.
@@ -17,7 +38,7 @@ class MLPEnsemble(nn.Module):
     shift: Tensor
 
     def __init__(self, copies: int, sizes: list[int], layer_norm: bool = False) -> None:
-        super().__init__()
+        super().__init__([])
         self.copies, self.layer_norm = copies, layer_norm
         # torch's layer norm is twice as fast on a CPU when it is given a gain and a shift.
         self.register_buffer("gain", torch.ones(sizes[1]), persistent=False)
@@ -45,7 +66,3 @@ class MLPEnsemble(nn.Module):
     def scale_output(self, factor: float) -> None:
         for each in self.tensors()[-2:]:
             each.mul_(factor)
-
-    @torch.no_grad()
-    def move_towards(self, other: "MLPEnsemble", share: float) -> None:
-        torch._foreach_lerp_(self.tensors(), other.tensors(), share)

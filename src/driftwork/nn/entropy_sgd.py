@@ -1,4 +1,4 @@
-"""Entropy-SGD (Chaudhari et al., 2017): descent on the local entropy, which favours wide minima."""
+"""Descent on the local entropy, which favours wide minima."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,7 @@ from driftwork.core.random import normal, stream
 
 
 class EntropySGD(torch.optim.Optimizer):
-    """Each `step` takes one gradient, so it fits any training loop, and needs no closure.
+    """Entropy-SGD (Chaudhari et al., 2017). Each `step` takes one gradient, as in any loop.
 
     The weights take Langevin steps on f(y) + |y - x|² / 2γ. After every `inner_steps` of them, the
     centre x moves by -γ ∇u, towards their mean, and the weights are set to it: stop at such a step.
@@ -38,11 +38,8 @@ class EntropySGD(torch.optim.Optimizer):
         momentum: Share = 0.5,
         seed: Seed = 0,
     ) -> None:
-        if not (
-            min(lr, gamma, rate, inner_steps) > 0
-            and temperature >= 0
-            and 0 <= scoping < 1 > momentum >= 0
-        ):
+        positive = min(lr, gamma, rate, inner_steps) > 0
+        if not (positive and temperature >= 0 and 0 <= scoping < 1 and 0 <= momentum < 1):
             raise InputError(
                 "lr, gamma, rate and inner_steps must be above zero; temperature at least zero; "
                 "and scoping and momentum from zero to below one."
@@ -54,11 +51,11 @@ class EntropySGD(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        with torch.no_grad():
-            for number, group in enumerate(self.param_groups):
-                self._step(group, number)
+        for number, group in enumerate(self.param_groups):
+            self._step(group, number)
         return loss
 
+    @torch.no_grad()
     def _step(self, group: dict[str, Any], number: int) -> None:
         rounds, place = divmod(group["count"], group["inner_steps"])
         group["count"] += 1
@@ -74,16 +71,13 @@ class EntropySGD(torch.optim.Optimizer):
                 # The spring is taken implicitly, so that it stays stable however small γ gets.
                 change = state["inner"].mul_(momentum).sub_(y.grad, alpha=lr)
                 if noise:
-                    generator = stream(
-                        group["seed"], number, index, group["count"], device=y.device
-                    )
-                    change.add_(normal(y.shape, y, generator), alpha=noise)
+                    key = group["seed"], number, index, group["count"]
+                    change.add_(normal(y.shape, y, stream(*key, device=y.device)), alpha=noise)
                 change.lerp_(state["centre"] - y, lr / (lr + gamma))
                 y.add_(change)
             # Later steps count for more, since the chain starts at the centre.
             state["mean"].lerp_(y, 2 / (place + 2))
             if place + 1 == group["inner_steps"]:
-                state["outer"].mul_(momentum).add_(
-                    state["mean"] - state["centre"], alpha=group["rate"]
-                )
+                move = state["mean"] - state["centre"]
+                state["outer"].mul_(momentum).add_(move, alpha=group["rate"])
                 y.copy_(state["centre"].add_(state["outer"]))

@@ -1,14 +1,44 @@
-"""A feedback control u(t, x): a linear law that changes with time, plus an MLP."""
+"""Networks of a time and a point: the default feedback control, and the user's own."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from driftwork.nn.own import own_network
+
 _WAVES = 6
 
 
+class OwnField(nn.Module):
+    """The user's `module(dim, outputs, **kwargs)`, called on `t (n, 1)` and `x (n, dim)`.
+
+    It is in eval mode, since a drift must be a function of t and x alone.
+    """
+
+    def __init__(self, module: Any, kwargs: Any, dim: int, outputs: int, horizon: float) -> None:
+        super().__init__()
+        self.horizon, example = horizon, (torch.zeros(2, 1), torch.zeros(2, dim))
+        self.network = own_network(module, kwargs, (dim, outputs), example, (2, outputs)).eval()
+
+    def table(self, shares: Tensor) -> Tensor:
+        return self.horizon * shares[:, None]
+
+    def field_weights(self) -> list[Tensor]:
+        return [each for each in self.parameters() if each.requires_grad]
+
+    def forward(self, t: Tensor, x: Tensor) -> Tensor:
+        """`x` may have any leading axes, along which `t` broadcasts."""
+        rows = t.expand(*x.shape[:-1], 1).flatten(0, -2), x.flatten(0, -2)
+        # The SDE loop differentiates in t, which the network is free to ignore.
+        return self.network(*rows).unflatten(0, x.shape[:-1]) + 0 * t
+
+
 class FeedbackNetwork(nn.Module):
-    """It starts at u = 0. What depends on time alone is a row of a table, as in `ControlNetwork`.
+    """A linear law that changes with time, plus an MLP. It starts at u = 0.
+
+    What depends on time alone is computed once, as a row of `table`.
 
     Args:
         period: Of each coordinate that is an angle, and zero for the others.

@@ -1,8 +1,4 @@
-"""SOAP (Vyas et al., 2025): Adam in the eigenvectors of each weight matrix's gradient covariance.
-
-A network that must fit a function to many digits, and has no noise in its labels, gets there in a
-fraction of Adam's steps. torch has no such optimiser.
-"""
+"""SOAP, which torch does not have."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +11,14 @@ _EVERY, _WIDEST = 10, 512
 
 
 class Soap(torch.optim.Optimizer):
-    """The last two axes of a parameter are its matrix, and any others count separate matrices."""
+    """Adam in the eigenbasis of each weight matrix's gradient covariances (Vyas et al., 2025).
+
+    W ← W − lr · L Adam(Lᵀ G R) Rᵀ, for the eigenvectors L of E[G Gᵀ] and R of E[Gᵀ G]. A regression
+    without noise reaches many digits in a fraction of Adam's steps.
+
+    Args:
+        parameters: The last two axes of each are its matrix; others count separate matrices.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
         super().__init__(parameters, {"lr": lr})
@@ -33,11 +36,7 @@ class Soap(torch.optim.Optimizer):
 
 def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
     if not state:
-        state |= {
-            "count": 0,
-            "mean": torch.zeros_like(gradient),
-            "square": torch.zeros_like(gradient),
-        }
+        state |= {"count": 0} | {name: torch.zeros_like(gradient) for name in ("mean", "square")}
     count = state["count"] = state["count"] + 1
     rotated = min(gradient.shape[-2:]) > 1
     for axis, rows in enumerate([gradient, gradient.mT] * rotated):
@@ -51,10 +50,9 @@ def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
     square = state["square"].lerp_(both[0].square(), 1 - _MEMORY)
     # The floor keeps a direction that has only seen rounding errors from taking whole steps.
     floor = 1e-3 * square.mean((-2, -1), keepdim=True).sqrt() + 1e-12
-    step = (
-        both[1] / (square.sqrt() + floor) * ((1 - _MEMORY**count) ** 0.5 / (1 - _MOMENTUM**count))
-    )
-    step = step.clamp_(-2, 2) if left is None else left @ step.clamp_(-2, 2)
+    debiasing = (1 - _MEMORY**count) ** 0.5 / (1 - _MOMENTUM**count)
+    step = (both[1] / (square.sqrt() + floor) * debiasing).clamp_(-2, 2)
+    step = step if left is None else left @ step
     return step if right is None else step @ right.mT
 
 

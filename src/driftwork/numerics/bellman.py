@@ -8,7 +8,7 @@ from torch import Tensor
 from driftwork.core.environment import Outcomes
 from driftwork.core.method import SILENT, Monitor
 
-# α. A tensor is positive, and is not read from its device.
+# A temperature that is a tensor is taken to be positive, so that no call waits for its device.
 
 
 def soft_maximum(q: Tensor, temperature: Tensor | float) -> Tensor:

@@ -27,9 +27,8 @@ class Grid:
     @cached_property
     def axes(self) -> Tensor:
         """`(d, cells)`."""
-        return self.lower[:, None] + self.spacing[:, None] * (
-            torch.arange(self.cells).to(self.lower) + 0.5
-        )
+        centres = torch.arange(self.cells).to(self.lower) + 0.5
+        return self.lower[:, None] + self.spacing[:, None] * centres
 
     @cached_property
     def points(self) -> Tensor:
@@ -52,13 +51,8 @@ class Grid:
         inner = (self.points - self.lower).minimum(self.upper - self.points) / self.spacing
         return inner.amin(-1) < depth
 
-    def faces(self) -> list[tuple[Tensor, Tensor]]:
-        """For each axis, the cells below and above each face that is not a wall."""
+    def faces(self) -> tuple[Tensor, Tensor]:
+        """The cells below and above each face that is not a wall, each `(d, faces)`."""
         index = torch.arange(math.prod(self.shape), device=self.lower.device).view(self.shape)
-        return [
-            (
-                index.narrow(k, 0, self.cells - 1).flatten(),
-                index.narrow(k, 1, self.cells - 1).flatten(),
-            )
-            for k in range(index.ndim)
-        ]
+        below = [index.narrow(k, 0, self.cells - 1).flatten() for k in range(index.ndim)]
+        return torch.stack(below), torch.stack(below) + index.new_tensor(index.stride())[:, None]

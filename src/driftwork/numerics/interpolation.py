@@ -7,7 +7,7 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from driftwork.numerics.grids import Grid
 
@@ -36,22 +36,14 @@ def shifted(grid: Grid, values: Tensor, shifts: Tensor, periodic: list[bool], or
             continue
         places = (torch.arange(grid.cells).to(steps) + steps[:, None]).flatten()
         whole = bool((steps - steps.round()).abs().max() < 1e-9)
-        index, weight = along_axis(
-            places.round() if whole else places, grid.cells, periodic[axis], 0 if whole else order
-        )
+        places, degree = (places.round(), 0) if whole else (places, order)
+        index, weight = along_axis(places, grid.cells, periodic[axis], degree)
         rows = result.movedim(axis + 1, 1)
         table = rows.reshape(len(rows) * grid.cells, -1)
         if len(rows) > 1:
-            index = (
-                index
-                + grid.cells
-                * torch.arange(len(rows), device=index.device).repeat_interleave(grid.cells)[
-                    :, None
-                ]
-            )
-        mixed = torch.nn.functional.embedding_bag(
-            index, table, per_sample_weights=weight, mode="sum"
-        )
+            first = torch.arange(len(rows), device=index.device) * grid.cells
+            index = index + first.repeat_interleave(grid.cells)[:, None]
+        mixed = embedding_bag(index, table, per_sample_weights=weight, mode="sum")
         result = mixed.view(len(steps), *rows.shape[1:]).movedim(1, axis + 1)
     return result.flatten(1).expand(len(shifts), -1)
 

@@ -24,13 +24,17 @@ _LEAST_GAP = 500
 
 
 class Explorer(Agent):
-    """An agent that learns from its own steps. A subclass sets `policy`, then calls `keep`.
+    """An agent that learns from its own steps. A subclass sets `temperature`, and calls `keep`.
+
+    Args:
+        discount: γ.
+        envs: Copies of the environment, which are stepped in turn.
+        eval_every, eval_episodes: The steps between validations, and the episodes in each.
 
     Attributes:
-        best: The policy as it was when it scored highest.
-        score_at: The step of the next scoring.
-        scores: The step, and the mean and spread of the return, of each scoring.
-        latest: Scalars of the last update that are worth plotting.
+        score_at: The step of the next validation.
+        scores: The step, and the mean and spread of the return, of each validation.
+        latest: Metrics of the last update.
     """
 
     steps: Stored[int]
@@ -59,12 +63,7 @@ class Explorer(Agent):
         self.steps, self.best_step = 0, 0
         self.scores, self.latest = [], {}
         self.score_at = eval_every or _LEAST_GAP
-        self._judges: list[Simulator] = []
-
-    @property
-    @abstractmethod
-    def temperature(self) -> float:
-        """α, in the units of the reward."""
+        self._validation_envs: list[Simulator] = []
 
     def keep(self, policy: Policy) -> None:
         self.policy = policy.requires_grad_(False)
@@ -117,13 +116,13 @@ class Explorer(Agent):
 
     def _score(self) -> None:
         """Play the same few episodes as before, on copies that training never touches."""
-        seeds = [
-            episode_seed("validation", self.vector_env.seed, i) for i in range(self.eval_episodes)
-        ]
+        seed = self.vector_env.seed
+        seeds = [episode_seed("validation", seed, i) for i in range(self.eval_episodes)]
         own, found = slice(self.team.rank, None, self.team.size), np.zeros((2, len(seeds)))
         count = min(len(seeds[own]), SIMULATORS)
-        self._judges = self._judges or [self.environment.simulator() for _ in range(count)]
-        episodes = play(self._judges, self.policy.act, seeds[own])
+        if not self._validation_envs:
+            self._validation_envs = [self.environment.simulator() for _ in range(count)]
+        episodes = play(self._validation_envs, self.policy.act, seeds[own])
         found[:, own] = episodes.returns, episodes.lengths
         returns, lengths = self.team.total(torch.from_numpy(found)).numpy()
         episodes = replace(episodes, returns=returns, lengths=lengths)

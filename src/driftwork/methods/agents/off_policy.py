@@ -8,11 +8,20 @@ from collections.abc import Hashable
 from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from driftwork.core.environment import Environment
 from driftwork.core.errors import RunError
-from driftwork.core.options import Count, Natural, NonNegative, Positive, Rate, Share
+from driftwork.core.options import (
+    Count,
+    Function,
+    Keywords,
+    Natural,
+    NonNegative,
+    Positive,
+    Rate,
+    Share,
+)
 from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.agents.base import Explorer
@@ -20,7 +29,8 @@ from driftwork.methods.agents.exploration import Holds, uniform_actions
 from driftwork.methods.agents.replay import NStepBatch, Replay
 from driftwork.methods.agents.scales import ReturnScale, Temperature, entropy_goal
 from driftwork.methods.agents.vector_env import Transitions
-from driftwork.nn.ensemble import MLPEnsemble
+from driftwork.nn.ensemble import MLPEnsemble, NetworkEnsemble
+from driftwork.nn.own import own_network
 from driftwork.nn.policy import Normaliser, Policy
 
 _REFRESH = 100
@@ -28,10 +38,24 @@ _BLOWN_UP = 1e12
 
 
 class OffPolicy(Explorer):
-    """Critics hold Q / `unit`, where `unit` is the scale of the return. A subclass calls `build`.
+    """An agent with a replay buffer, critics and their target networks. A subclass calls `build`.
 
-    Attributes:
-        updated: The number of updates so far.
+    It maximises E Σ γᵗ (r + α (H − b)). Critics hold Q / `unit`, the scale of the return.
+
+    Args:
+        temperature, entropy: α, in units of reward; None tunes it until H reaches `entropy`.
+        centre_entropy: With a tuned α, b is that entropy. Otherwise b is 0.
+        n_step: The steps in a return. None: 3, then 2, and 1 after 8,000 updates.
+        holds: The share of εz-greedy steps, in the episodes that have any.
+        warmup, updates: The uniform steps at the start, and then the updates for each step.
+        batch_size, buffer: The transitions in an update, and in the replay buffer.
+        width, depth, layer_norm: Of the default networks; only critics have layer norm.
+        module, kwargs: Your networks, made as `module(inputs, outputs, **kwargs)`, from
+            `(n, inputs)` to `(n, outputs)`. A ready `nn.Module` is the policy's network alone.
+        normalise, average: Normalise observations and returns; average the policy's weights.
+        lr, lr_decay: Adam's rate is lr / √(1 + updates so far / lr_decay).
+        target_rate: Of the target networks' Polyak average.
+        shared: The arguments of `Explorer`.
     """
 
     updated: Stored[int]
@@ -59,6 +83,8 @@ class OffPolicy(Explorer):
         width: Count = 128,
         depth: Count = 2,
         layer_norm: bool = True,
+        module: Function = None,
+        kwargs: Keywords = None,
         normalise: bool = True,
         average: bool = True,
         lr: Positive = 0.002,
@@ -71,8 +97,8 @@ class OffPolicy(Explorer):
         self.n_step, self.updates, self.batch_size = n_step, updates, batch_size
         self.normalise, self.layer_norm, self.average = normalise, layer_norm, average
         self.lr, self.lr_decay, self.target_rate = lr, lr_decay, target_rate
-        self.width, self.depth = width, depth
-        # Networks that learn from too few steps settle into the first habit that pays.
+        self.width, self.depth, self._own = width, depth, (module, kwargs)
+        # Networks that learn from too few steps settle into the first behaviour that is rewarded.
         self.warmup = min(200 * (spaces.size + spaces.action_size), 10_000)
         self.warmup = self.warmup if warmup is None else warmup
         self.score_at += 0 if self.eval_every else self.warmup // self.score_at * self.score_at
@@ -89,14 +115,21 @@ class OffPolicy(Explorer):
         size = 80 * wide * (width + batch_size) + 16 * wide * batch_size * updates * self.round
         require_memory(size + 64 * batch_size * (n_step or 1), "A model of these sizes")
 
-    def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> MLPEnsemble:
-        """From the features and `extra` inputs to `outputs`, which start near zero."""
-        sizes = [self.features.features + extra, *[self.width] * self.depth, outputs]
-        network = MLPEnsemble(copies, sizes, layer_norm)
+    def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> NetworkEnsemble:
+        """From the features and `extra` inputs to `outputs`. By default those start near zero."""
+        (module, kwargs), inputs = self._own, self.features.features + extra
+        ready = isinstance(getattr(module, "function", module), nn.Module)
+        if (module or kwargs) and not (ready and copies > 1):
+            given = (inputs, outputs), (torch.zeros(2, inputs),), (2, outputs)
+            # Dropout's noise would not be repeated on resuming.
+            return NetworkEnsemble(
+                [own_network(module, kwargs, *given).eval() for _ in range(copies)]
+            )
+        network = MLPEnsemble(copies, [inputs, *[self.width] * self.depth, outputs], layer_norm)
         network.scale_output(0.1)
         return network
 
-    def build(self, critics: MLPEnsemble, actor: MLPEnsemble | None = None) -> None:
+    def build(self, critics: NetworkEnsemble, actor: NetworkEnsemble | None = None) -> None:
         """The policy follows the actor or, if there is none, the critics."""
         self.critics, self.targets = critics, copy.deepcopy(critics).requires_grad_(False)
         self._trained = [critics, actor] if actor else [critics]
@@ -123,19 +156,31 @@ class OffPolicy(Explorer):
     @functools.cached_property
     def optimisers(self) -> list[torch.optim.Optimizer]:
         """The critics' and then the actor's. Others may be assigned, and keep their own rates."""
-        self.decaying = [torch.optim.Adam(n.tensors(), self.lr, fused=True) for n in self._trained]
+        groups = ([p for p in each.tensors() if p.requires_grad] for each in self._trained)
+        self.decaying = [torch.optim.Adam(each, self.lr, fused=True) for each in groups]
         return [*self.decaying]
 
     @property
     def temperature(self) -> float:
         return self.alpha.value(self.unit) * self.unit
 
-    def q(self, critics: MLPEnsemble, features: Tensor, actions: Tensor) -> Tensor:
+    def q(self, critics: NetworkEnsemble, features: Tensor, actions: Tensor) -> Tensor:
         """Each critic's value of these rows of action: `(copies, n)`."""
         if self.spaces.choices:
             index = actions.long().expand(critics.copies, -1, -1)
             return critics(features).gather(-1, index).squeeze(-1)
         return critics(torch.cat([features, actions], -1)).squeeze(-1)
+
+    def critic_loss(self, q: Tensor, target: Tensor) -> Tensor:
+        """The squared error of each critic's `q (copies, n)` from the `target (n,)`."""
+        return nn.functional.mse_loss(q, target.expand_as(q))
+
+    def update_critics(self, batch: NStepBatch, value: Tensor, bonus: Tensor) -> Tensor:
+        """Step towards r + γ `value`. Actions within an n-step return earn the mean `bonus`."""
+        target = batch.reward + batch.between * bonus + batch.discount * value
+        loss = self.critic_loss(self.q(self.critics, batch.observation, batch.action), target)
+        self.descend(loss, self.optimisers[0])
+        return loss.detach()
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
         return self.q(self.targets, self.features(observations), actions).mean(0) * self.unit
@@ -161,7 +206,7 @@ class OffPolicy(Explorer):
         outgrown = self.normalise and self.scale.value > 2 * self.unit
         if not self.updated or outgrown or self.steps >= self._refreshed + _REFRESH:
             self._refresh()
-        # Longer returns spread news faster, but only those of one step have the right fixed point.
+        # Longer returns propagate reward faster, but only one-step returns are unbiased.
         span = self.n_step or 1 + (self.updated < 2000) + (self.updated < 8000)
         drawn = self.replay.draw(due * self.batch_size, span, self.discount, generator)
         drawn = drawn._replace(
@@ -169,36 +214,32 @@ class OffPolicy(Explorer):
             successor=self.features(drawn.successor),
             reward=drawn.reward / self.unit,
         )
-        # No temperature is a constant, on which an update may branch.
+        # A zero temperature stays a Python constant, on which an update may branch.
         alpha, entropies = self.alpha.value(self.unit) or 0, []
         for batch in zip(*(each.split(self.batch_size) for each in drawn), strict=True):
             self.updated += 1
-            curves = self.launcher.run(
-                self._step,
-                generator,
-                alpha,
-                *batch,
-                variant=self.variant,
-                optimisers=self.optimisers,
-            )
+            capture: dict[str, Any] = {"variant": self.variant, "optimisers": self.optimisers}
+            curves = self.launcher.run(self._step, generator, alpha, *batch, **capture)
             self.latest |= {k: v * self.unit if k == "q" else v for k, v in curves.items()}
             entropies += [curves["entropy"]] if "entropy" in curves else []
         for each in self.team.mean(torch.stack(entropies)).tolist() if entropies else []:
             self.alpha.tune(each)
         # The policy that is scored and exported averages about the last twentieth of the updates.
         share = min(20 * due / self.updated, 1) if self.average else 1
-        cast(MLPEnsemble, self.policy.network).move_towards(self._trained[-1], share)
+        cast(NetworkEnsemble, self.policy.network).move_towards(self._trained[-1], share)
         self.latest["temperature"] = self.temperature
 
     def descend(self, loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
         """Step on the gradient for this optimiser's weights, and compute no other."""
         weights = [each for group in optimiser.param_groups for each in group["params"]]
-        for each, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
-            each.grad = gradient
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        for each, gradient in zip(weights, gradients, strict=True):
+            each.grad = gradient.contiguous()
         optimiser.step()
 
     def require_sound(self) -> None:
-        largest = max(float(each.abs().max().nan_to_num(math.inf)) for each in self._weights())
+        weights = (each.detach() for network in self._trained for each in network.tensors())
+        largest = max(float(each.abs().max().nan_to_num(math.inf)) for each in weights)
         if not max(float(self.latest.get("critic_loss", 0)), largest**2) < _BLOWN_UP:
             raise RunError(f"Training diverged by step {self.steps}. Try a lower model.lr.")
 
@@ -215,9 +256,6 @@ class OffPolicy(Explorer):
         curves = self.update(NStepBatch(*batch), alpha, generator)
         self.targets.move_towards(self.critics, self.target_rate)
         return curves
-
-    def _weights(self) -> list[Tensor]:
-        return [each.detach() for network in self._trained for each in network.tensors()]
 
     def _refresh(self) -> None:
         """Bring the slowly changing things up to date: step size, normaliser and unit."""

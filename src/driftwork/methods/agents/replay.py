@@ -28,17 +28,17 @@ class NStepBatch(NamedTuple):
 
 
 class Replay:
-    """Rows arrive a round at a time, so the one that follows a row is `vector_env` further on.
+    """Rows arrive a round at a time, so the one that follows a row is `envs` further on.
 
     It is no buffer of a module, which several devices would overwrite with the first one's.
     """
 
-    def __init__(self, spaces: Spaces, capacity: int | None, vector_env: int) -> None:
-        self.spaces, self.vector_env = spaces, vector_env
+    def __init__(self, spaces: Spaces, capacity: int | None, envs: int) -> None:
+        self.spaces, self.envs = spaces, envs
         self.added, self.has_ends = 0, False
         self.rows = torch.empty(0, Transitions.width(spaces))
         capacity = capacity or min(_USUAL_ROWS, _USUAL_NUMBERS // self.rows.shape[1])
-        self.capacity = max(capacity // vector_env, 1) * vector_env
+        self.capacity = max(capacity // envs, 1) * envs
         require_memory(8 * self.capacity * self.rows.shape[1], f"model.buffer={capacity}")
 
     def __len__(self) -> int:
@@ -49,8 +49,8 @@ class Replay:
             kept, self.rows = self.rows[: len(self)], rows.new_empty(self.capacity, rows.shape[1])
             self.rows[: len(kept)] = kept
         start = self.added % self.capacity
-        self.rows[start : start + self.vector_env] = rows
-        self.added += self.vector_env
+        self.rows[start : start + self.envs] = rows
+        self.added += self.envs
         self.has_ends = self.has_ends or bool(rows[:, -2].any())
 
     def latest(self, count: int) -> Transitions:
@@ -64,7 +64,7 @@ class Replay:
             self.added - len(self), self.added, (size,), generator=generator, device=device
         )
         steps = torch.arange(span, device=device)
-        index = start.unsqueeze(1) + steps * self.vector_env
+        index = start.unsqueeze(1) + steps * self.envs
         stored = index < self.added
         # What lies past the newest row may never have been written.
         index = index.clamp_(max=self.added - 1) % self.capacity
@@ -73,7 +73,7 @@ class Replay:
         weights, length = within * discount ** steps.to(reward.dtype), within.sum(1)
         opening, closing = (
             Transitions.of(self.rows.index_select(0, each), self.spaces)
-            for each in (index[:, 0], (start + (length - 1) * self.vector_env) % self.capacity)
+            for each in (index[:, 0], (start + (length - 1) * self.envs) % self.capacity)
         )
         # An episode that was only cut short still has a future.
         future = discount ** length.to(reward.dtype) * (1 - closing.terminated)
@@ -84,11 +84,8 @@ class Replay:
 
     def state_dict(self) -> dict[str, Any]:
         # A slice would be saved with all the room behind it.
-        return {
-            "added": self.added,
-            "has_ends": self.has_ends,
-            "rows": self.rows[: len(self)].clone(),
-        }
+        rows = self.rows[: len(self)].clone()
+        return {"added": self.added, "has_ends": self.has_ends, "rows": rows}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.added, self.has_ends, self.rows = state["added"], state["has_ends"], state["rows"]

@@ -1,4 +1,4 @@
-"""Soft actor-critic (Haarnoja et al., 2018), for continuous and for discrete actions."""
+"""Soft actor-critic, for continuous and for discrete actions."""
 
 import math
 from typing import Any, Literal
@@ -14,13 +14,23 @@ from driftwork.core.random import normal
 from driftwork.methods.agents.exploration import choose
 from driftwork.methods.agents.off_policy import OffPolicy
 from driftwork.methods.agents.replay import NStepBatch
-from driftwork.nn.ensemble import MLPEnsemble
+from driftwork.nn.ensemble import NetworkEnsemble
 
 _LOG_STD = (-10.0, 1.0)
 
 
 class SAC(OffPolicy):
-    """The critics learn Q = r + γ V(x′), where V = E[Q] + α H, and the actor raises V."""
+    """Soft actor-critic (Haarnoja et al., 2018).
+
+    Two critics learn Q = r + γ V(x′), where V = E[Q] + α H, and the actor maximises V.
+
+    Args:
+        twins: How the critics are combined: "min" is clipped double Q; "auto" uses it only for
+            continuous actions, once an episode has terminated.
+        actor_every: The critics' updates for each of the actor.
+        temperature_start, temperature_lr: Of a tuned α, as a share of the return's scale.
+        shared: The arguments of `OffPolicy`, among them `module` and `kwargs`.
+    """
 
     def __init__(
         self,
@@ -37,7 +47,7 @@ class SAC(OffPolicy):
             raise InputError("model.temperature is fixed, so leave out model.temperature_start.")
         self.twins, self.actor_every = twins, actor_every
         choices, size = self.spaces.choices, self.spaces.action_size
-        # Choices start hot: a softmax that is sure and wrong has no gradient to bring it back.
+        # Discrete actions start at a high α, since a saturated softmax has no gradient.
         self.alpha.tuned = temperature_start or (0.5 if choices else 0.01)
         self.alpha.rate = temperature_lr
         critics = self.network(2, 0 if choices else size, choices or 1, self.layer_norm)
@@ -51,23 +61,15 @@ class SAC(OffPolicy):
     def update(
         self, batch: NStepBatch, alpha: Tensor | float, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        critic_optimiser, actor_optimiser = self.optimisers
-
         with torch.no_grad():
-            future, entropy = self._outlook(self.targets, batch.successor, generator)
+            future, entropy = self._q_and_entropy(self.targets, batch.successor, generator)
             bonus = alpha * (entropy - self.baseline)
-            # The decisions within a longer return are credited with the mean bonus.
-            target = batch.reward + batch.between * bonus.mean() + batch.discount * (future + bonus)
-        q = self.q(self.critics, batch.observation, batch.action)
-        critic_loss = functional.mse_loss(q, target.expand_as(q))
-        self.descend(critic_loss, critic_optimiser)
-        curves = {"critic_loss": critic_loss.detach()}
-
+        curves = {"critic_loss": self.update_critics(batch, future + bonus, bonus.mean())}
         if self.updated % self.actor_every:
             return curves
-        q, entropy = self._outlook(self.critics, batch.observation, generator)
+        q, entropy = self._q_and_entropy(self.critics, batch.observation, generator)
         q, entropy = q.mean(), entropy.mean()
-        self.descend(-(q + alpha * entropy), actor_optimiser)
+        self.descend(-(q + alpha * entropy), self.optimisers[1])
         return curves | {"q": q.detach(), "entropy": entropy.detach()}
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
@@ -76,28 +78,28 @@ class SAC(OffPolicy):
             return choose(outputs.softmax(-1), generator)
         return squashed_gaussian(outputs, generator)[0]
 
-    def _outlook(
-        self, critics: MLPEnsemble, features: Tensor, generator: torch.Generator
+    def _q_and_entropy(
+        self, critics: NetworkEnsemble, features: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """E[Q] under the policy, and its entropy: exact for choices, and otherwise by one draw."""
         outputs = self.actor(features).squeeze(0)
         if self.spaces.choices:
             with torch.no_grad():
-                q = self._joined(critics(features))
-            log_chances = outputs.log_softmax(-1)
-            chances = log_chances.exp()
-            return (chances * q).sum(-1), -(chances * log_chances).sum(-1)
+                q = self._combined(critics(features))
+            log_p = outputs.log_softmax(-1)
+            p = log_p.exp()
+            return (p * q).sum(-1), -(p * log_p).sum(-1)
         actions, entropy = squashed_gaussian(outputs, generator)
-        return self._joined(self.q(critics, features, actions)), entropy
+        return self._combined(self.q(critics, features, actions)), entropy
 
-    def _joined(self, q: Tensor) -> Tensor:
-        """The twins' minimum guards against hope, but biases every value downwards.
+    def _combined(self, q: Tensor) -> Tensor:
+        """Clipped double Q counters overestimation, but biases every value downwards.
 
         So it is kept for continuous actions in tasks that can terminate, as in SimbaV2 (Lee et
-        al., 2025): there, one action that was thought too well of ends the episode.
+        al., 2025): there, one overestimated action ends the episode.
         """
-        wary = self.replay.has_ends and not self.spaces.choices
-        return q.amin(0) if self.twins == "min" or (self.twins == "auto" and wary) else q.mean(0)
+        clipped = self.replay.has_ends and not self.spaces.choices
+        return q.amin(0) if self.twins == "min" or (self.twins == "auto" and clipped) else q.mean(0)
 
 
 def squashed_gaussian(outputs: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""The two numbers that make an agent indifferent to the units of its reward."""
+"""The scale of the return and the temperature, which make an agent invariant to reward units."""
 
 import math
 from dataclasses import dataclass

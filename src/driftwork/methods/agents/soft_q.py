@@ -1,10 +1,9 @@
-"""Soft Q-learning with a network, for discrete actions. At zero temperature it is DQN."""
+"""Soft Q-learning with a network, for discrete actions."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from driftwork.core.environment import Environment
 from driftwork.core.errors import InputError
@@ -18,16 +17,18 @@ _HALVING = 500
 
 
 class SoftQ(OffPolicy):
-    """The critic learns Q = r + γ α log Σ exp(Q(x′, ·) / α), and the policy is ∝ exp(Q / α).
+    """Soft Q-learning (Haarnoja et al., 2017). At α = 0 it is DQN (Mnih et al., 2015).
 
-    A share of the actions is uniform. It starts at 1, and falls with the updates to `epsilon`.
+    The critic learns Q = r + γ α log Σ exp(Q(x′, ·) / α), and the policy is ∝ exp(Q / α).
+
+    Args:
+        epsilon: The share of uniform actions falls from 1 to this.
+        shared: The arguments of `OffPolicy`, among them `module` and `kwargs`.
     """
 
     def __init__(self, env: Environment, *, epsilon: Probability = 0.05, **shared: Any) -> None:
         if not env.spaces.choices:
-            raise InputError(
-                "model=soft_q needs discrete actions. model=sac takes continuous ones."
-            )
+            raise InputError("model=soft_q needs discrete actions. Use sac for continuous ones.")
         super().__init__(env, **shared)
         self.epsilon = epsilon
         self.build(self.network(1, 0, self.spaces.choices, self.layer_norm))
@@ -39,13 +40,9 @@ class SoftQ(OffPolicy):
             future = self.targets(batch.successor).squeeze(0)
             entropy = torch.special.entr(soft_policy(future, alpha)).sum(-1).mean()
             value = soft_maximum(future, alpha) - alpha * self.baseline
-            bonus = alpha * (entropy - self.baseline)
-            target = batch.reward + batch.between * bonus + batch.discount * value
-        q = self.q(self.critics, batch.observation, batch.action).squeeze(0)
-        loss = functional.mse_loss(q, target)
-        self.descend(loss, *self.optimisers)
-        return {"critic_loss": loss.detach(), "q": value.mean(), "entropy": entropy}
+        loss = self.update_critics(batch, value, alpha * (entropy - self.baseline))
+        return {"critic_loss": loss, "q": value.mean(), "entropy": entropy}
 
     def behave(self, features: Tensor, generator: torch.Generator) -> Tensor:
-        chances = soft_policy(self.critics(features).squeeze(0), self.alpha.value(self.unit))
-        return choose(chances, generator, max(_HALVING / (_HALVING + self.updated), self.epsilon))
+        p = soft_policy(self.critics(features).squeeze(0), self.alpha.value(self.unit))
+        return choose(p, generator, max(_HALVING / (_HALVING + self.updated), self.epsilon))

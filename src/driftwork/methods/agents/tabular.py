@@ -15,10 +15,15 @@ from driftwork.numerics.bellman import soft_maximum, soft_policy
 
 
 class QLearning(Explorer):
-    """Q(x, u) ← Q(x, u) + ξ [r + γ α log Σ exp(Q(x′, ·) / α) − Q(x, u)]; at α = 0, the maximum.
+    """Q-learning on a table (Watkins and Dayan, 1992), with the soft maximum if α > 0.
 
-    ξ is h / (h + n) after n visits to the pair, where h is `halving`. The share of uniform actions
-    in a state falls as the root of its visits, to `epsilon`.
+    Q(x, u) ← Q(x, u) + ξ [r + γ α log Σ exp(Q(x′, ·) / α) − Q(x, u)].
+
+    Args:
+        temperature: α, in the units of the reward.
+        epsilon: The share of uniform actions in a state falls as the root of its visits, to this.
+        halving: ξ = halving / (halving + n), after n visits to the pair.
+        envs, shared: The arguments of `Explorer`.
     """
 
     visits: Tensor
@@ -34,14 +39,10 @@ class QLearning(Explorer):
         **shared: Any,
     ) -> None:
         super().__init__(env, envs=envs, **shared)
-        self._temperature, self.epsilon, self.halving = temperature, epsilon, halving
+        self.temperature, self.epsilon, self.halving = temperature, epsilon, halving
         table = QTable(env.spaces)
         self.keep(Policy(env.spaces, nn.Identity(), table))
         self.register_buffer("visits", torch.zeros_like(table.values, dtype=torch.long))
-
-    @property
-    def temperature(self) -> float:
-        return self._temperature
 
     @property
     def table(self) -> QTable:
@@ -54,8 +55,8 @@ class QLearning(Explorer):
     def explore(self, observations: Tensor, generator: torch.Generator) -> Tensor:
         state = self.table.index(observations)
         q, visits = self.table.values[state], self.visits[state].sum(-1, keepdim=True)
-        evenly = (1 + visits.to(q) / self.halving).rsqrt().clamp(min=self.epsilon)
-        return choose(soft_policy(q, self.temperature), generator, evenly)
+        epsilon = (1 + visits.to(q) / self.halving).rsqrt().clamp(min=self.epsilon)
+        return choose(soft_policy(q, self.temperature), generator, epsilon)
 
     def learn(self, rows: Tensor, generator: torch.Generator) -> None:
         step, table = Transitions.of(rows, self.spaces), self.table
@@ -67,7 +68,6 @@ class QLearning(Explorer):
         # Copies that took the same step share one update, which is as large as theirs in turn.
         repeats = self.visits[pair] - before
         rate = self.halving / (self.halving + before + repeats - 1)
-        table.values.index_put_(
-            pair, error * (1 - (1 - rate) ** repeats) / repeats, accumulate=True
-        )
+        change = error * (1 - (1 - rate) ** repeats) / repeats
+        table.values.index_put_(pair, change, accumulate=True)
         self.latest = {"td_error": error.abs().mean()}

@@ -13,7 +13,12 @@ from driftwork.numerics.bellman import soft_value_iteration
 
 
 class SoftValueIteration(Solver):
-    """Applies the soft Bellman equation to every state and action, until nothing changes."""
+    """Iterates Q ← E[r + γ α log Σ exp(Q(x′, ·) / α)] to its fixed point (Ziebart, 2010).
+
+    Args:
+        temperature, discount: α, in the units of the reward, and γ.
+        steps: The most sweeps over all states and actions.
+    """
 
     sweeps: Stored[int]
     converged: Stored[bool]

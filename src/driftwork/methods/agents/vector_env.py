@@ -49,7 +49,7 @@ class VectorEnv:
     turns at the copies and tell each other what happened, so any one's state is the whole of it.
 
     Attributes:
-        observations: What each copy shows now.
+        observations: Each copy's current observation.
         recent: The returns of the latest episodes.
     """
 
@@ -68,9 +68,9 @@ class VectorEnv:
 
     def start(self, seed: int) -> None:
         self.seed = seed
-        for env_index in range(self.count):
-            self._simulators[env_index] = self.environment.simulator()
-            self._begin(env_index)
+        for i in range(self.count):
+            self._simulators[i] = self.environment.simulator()
+            self._begin(i)
 
     def plan(self, actions: Tensor) -> None:
         """Set the actions of the next round."""
@@ -80,24 +80,24 @@ class VectorEnv:
         if not np.isfinite(self.rows).all():
             raise RunError("Training diverged: an action is not a number. Try a lower model.lr.")
 
-    def step(self, vector_env: range, team: ProcessGroup = ALONE) -> None:
+    def step(self, indices: range, team: ProcessGroup = ALONE) -> None:
         """If a simulator fails, nothing has changed."""
         width, size = self.rows.shape[1], self.observations.shape[1]
-        news = np.zeros((len(vector_env), width + 2 + size))
-        for env_index, new in zip(vector_env, news, strict=True):
-            if env_index % team.size == team.rank:
-                self._take(env_index, new[:width], new[width:])
-        news = team.total(torch.from_numpy(news)).numpy() if team.size > 1 else news
-        stepped = slice(vector_env.start, vector_env.stop)
-        self.rows[stepped], self.observations[stepped] = news[:, :width], news[:, -size:]
-        for env_index, scalars in zip(vector_env, news[:, width - 3 : -size].tolist(), strict=True):
+        results = np.zeros((len(indices), width + 2 + size))
+        for i, result in zip(indices, results, strict=True):
+            if i % team.size == team.rank:
+                self._take(i, result[:width], result[width:])
+        results = team.total(torch.from_numpy(results)).numpy() if team.size > 1 else results
+        stepped = slice(indices.start, indices.stop)
+        self.rows[stepped], self.observations[stepped] = results[:, :width], results[:, -size:]
+        for i, scalars in zip(indices, results[:, width - 3 : -size].tolist(), strict=True):
             reward, _, first, ended, number = scalars
-            episode = _Episode(int(number)) if first else self._episodes[env_index]
+            episode = _Episode(int(number)) if first else self._episodes[i]
             episode.total += reward
-            episode.actions.append(self._actions[env_index].tolist())
+            episode.actions.append(self._actions[i].tolist())
             if ended:
                 self.recent = [*self.recent[1 - _RECENT :], episode.total]
-            self._episodes[env_index] = _Episode(episode.number + 1) if ended else episode
+            self._episodes[i] = _Episode(episode.number + 1) if ended else episode
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -117,36 +117,32 @@ class VectorEnv:
         self._episodes = [_Episode(**episode) for episode in state["episodes"]]
         self._simulators = {}
 
-    def _take(self, env_index: int, row: np.ndarray, after: np.ndarray) -> None:
-        """Fill the transition, and then whether it ends its episode, its number, and what shows."""
-        if env_index not in self._simulators:
-            self._simulators[env_index] = self.environment.simulator()
-            if not self._retrace(env_index):
+    def _take(self, i: int, row: np.ndarray, after: np.ndarray) -> None:
+        """Fill the transition, and `after`: whether it ended, its episode, the observation."""
+        if i not in self._simulators:
+            self._simulators[i] = self.environment.simulator()
+            if not self._replay_episode(i):
                 # The environment does not follow its seed, so this episode is left unfinished.
-                self._begin(env_index)
-        episode, size = self._episodes[env_index], self.observations.shape[1]
-        observation, reward, terminated, truncated = self._simulators[env_index].step(
-            self._actions[env_index]
-        )
-        row[:] = self.rows[env_index]
-        row[:size], row[-3 - size : -3] = self.observations[env_index], observation
+                self._begin(i)
+        episode, size = self._episodes[i], self.observations.shape[1]
+        observation, reward, terminated, truncated = self._simulators[i].step(self._actions[i])
+        row[:] = self.rows[i]
+        row[:size], row[-3 - size : -3] = self.observations[i], observation
         row[-3:] = reward, terminated, not episode.actions
         after[:2] = (ended := terminated or truncated), episode.number
-        after[2:] = self._reset(env_index, episode.number + 1) if ended else observation
+        after[2:] = self._reset(i, episode.number + 1) if ended else observation
 
-    def _begin(self, env_index: int) -> None:
-        self._episodes[env_index] = _Episode(self._episodes[env_index].number + 1)
-        self.observations[env_index] = self._reset(env_index, self._episodes[env_index].number)
+    def _begin(self, i: int) -> None:
+        self._episodes[i] = _Episode(self._episodes[i].number + 1)
+        self.observations[i] = self._reset(i, self._episodes[i].number)
 
-    def _reset(self, env_index: int, number: int) -> np.ndarray:
-        return self._simulators[env_index].reset(
-            episode_seed("training", self.seed, env_index, number)
-        )
+    def _reset(self, i: int, number: int) -> np.ndarray:
+        return self._simulators[i].reset(episode_seed("training", self.seed, i, number))
 
-    def _retrace(self, env_index: int) -> bool:
-        observation = self._reset(env_index, self._episodes[env_index].number)
-        for action in np.array(self._episodes[env_index].actions, self._actions.dtype):
-            observation, _, terminated, truncated = self._simulators[env_index].step(action)
+    def _replay_episode(self, i: int) -> bool:
+        observation = self._reset(i, self._episodes[i].number)
+        for action in np.array(self._episodes[i].actions, self._actions.dtype):
+            observation, _, terminated, truncated = self._simulators[i].step(action)
             if terminated or truncated:
                 return False
-        return np.array_equal(observation, self.observations[env_index])
+        return np.array_equal(observation, self.observations[i])

@@ -23,6 +23,7 @@ from driftwork.numerics import weights
 _MAX_BIAS, _LEAST_PATHS, _ASSESSED_BYTES = 0.05, 2000, 2e9
 # Of what a route gains over no control. A control's mean reward is always a little under its value.
 _MAX_SHORTFALL = 0.25
+STEP_TOO_LONG = "The result changes with a shorter time step. Raise system.time_steps."
 
 
 class Steering(Method):
@@ -51,9 +52,8 @@ class Steering(Method):
                 "With no control, some paths blow up or earn NaN. If the system itself is sound, "
                 "its time step is too long: raise system.time_steps."
             )
-        self._idle_reward = float(
-            weights.finite_mean(idle.reward.nan_to_num(-torch.inf, neginf=-torch.inf))
-        )
+        rewards = idle.reward.nan_to_num(-torch.inf, neginf=-torch.inf)
+        self._idle_reward = float(weights.finite_mean(rewards))
         self.system = system.conditioned() if self.conditions else system
 
     @abstractmethod
@@ -77,33 +77,27 @@ class Steering(Method):
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         n = min(n, max(int(_ASSESSED_BYTES / _size(self.system, 1)), _LEAST_PATHS))
         system, paths = self.system, self.paths(n, generator)
-        metrics, warnings = {} if self.conditions else mean_metrics("reward", paths.reward), []
+        metrics = {} if self.conditions else mean_metrics("reward", paths.reward)
         if paths.log_weight is None:
-            warnings = self.idle_warnings(metrics, generator) + self.route_warnings(
-                metrics, "reward"
-            )
-            return Outcome(paths, metrics, warnings)
+            return Outcome(paths, metrics, self.reward_warnings(metrics, generator))
         found, warnings = weights.evidence(paths.log_weight), weight_warnings(paths.log_weight)
         warnings += (missed := self._missed(found.log_z, n, generator))
         finer = replace(system, time_steps=2 * system.time_steps)
         other = weights.evidence(log_weights(finer, self._steering, n, generator))
         # The scheme is of second order, so halving the step takes off three quarters of the bias.
-        bias, noise = (
-            4 / 3 * (found.log_z - other.log_z),
-            4 / 3 * math.hypot(found.stderr, other.stderr),
-        )
+        bias = 4 / 3 * (found.log_z - other.log_z)
+        noise = 4 / 3 * math.hypot(found.stderr, other.stderr)
         unit = 1.0 if self.conditions else abs(found.log_z) / 5
         if abs(bias) > 3 * noise + _MAX_BIAS * unit:
-            warnings.append(
-                "The result changes when the time step is halved. Raise system.time_steps."
-            )
-        metrics |= {
-            "ess": float(weights.ess(paths.log_weight)),
-            "pareto_k": pareto_k(paths.log_weight),
-        }
+            warnings.append(STEP_TOO_LONG)
+        metrics["ess"] = float(weights.ess(paths.log_weight))
+        metrics["pareto_k"] = pareto_k(paths.log_weight)
         if self.conditions:
-            chance = math.exp(found.log_z)
-            metrics |= {"probability": chance, "probability_stderr": chance * found.stderr}
+            probability = math.exp(found.log_z)
+            metrics |= {
+                "probability": probability,
+                "probability_stderr": probability * found.stderr,
+            }
             metrics |= {"log_probability": found.log_z, "log_probability_stderr": found.stderr}
         else:
             metrics |= {"value": system.temperature * found.log_z}
@@ -119,10 +113,8 @@ class Steering(Method):
         probes = probe(self.system, n, generator)
         own = probes.log_weight_under(self.system, self._steering)
         unseen = probes.log_weight.where(own > log_z + math.log(n), -torch.inf)
-        if (
-            not len(unseen)
-            or not (share := float((weights.log_mean(unseen) - log_z).sigmoid())) > 0.03
-        ):
+        share = float((weights.log_mean(unseen) - log_z).sigmoid()) if len(unseen) else 0.0
+        if not share > 0.03:
             return []
         return [f"Pushed paths find a route that these never take, with {share:.0%} of the weight."]
 
@@ -132,7 +124,7 @@ class Steering(Method):
         return best_route(self.system, stream(0, "route", device=self.system.start.device))
 
     def falls_short(self, metrics: dict[str, float], key: str, goal: float) -> bool:
-        """Whether the figure `key` is below `goal` by more than its error and the method's own."""
+        """Whether the metric `key` is below `goal` by more than its error and the method's own."""
         gap = goal - metrics[key] - 3 * metrics[f"{key}_stderr"]
         return gap > _MAX_SHORTFALL * abs(goal - self._idle_reward) + 0.1 * self.system.temperature
 
@@ -156,12 +148,14 @@ class Steering(Method):
             "system.time_steps."
         ]
 
-    def idle_warnings(self, metrics: dict[str, float], generator: torch.Generator) -> list[str]:
+    def reward_warnings(self, metrics: dict[str, float], generator: torch.Generator) -> list[str]:
+        """Paths without weights are compared with no control, and with the best route."""
         idle = mean_metrics("reward", roll_out(self.system, None, 256, generator).reward)
         noise = math.hypot(metrics["reward_stderr"], idle["reward_stderr"])
         if metrics["reward"] > idle["reward"] + 2 * noise + 1e-3 * abs(idle["reward"]):
-            return []
-        return [f"Within the noise, the control earns no more than none ({idle['reward']:.4g})."]
+            return self.route_warnings(metrics, "reward")
+        useless = f"Within the noise, the control earns no more than none ({idle['reward']:.4g})."
+        return [useless, *self.route_warnings(metrics, "reward")]
 
     @property
     def _steering(self) -> Feedback | None:

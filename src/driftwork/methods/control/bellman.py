@@ -33,7 +33,7 @@ def values_backwards(system: Dynamics, grid: Grid) -> Iterator[Tensor]:
             if stencils is None or not system.autonomous:
                 ends = flow(system, t, points, dt)
                 stencils = [stencil(grid, ends, periodic, order) for order in orders]
-            value = _tamed(system, *(read(value, each) for each in stencils))
+            value = _limited(system, *(read(value, each) for each in stencils))
         if half is None or not system.autonomous:
             half = system.running(t, points) * dt / 2 if system.running else points.new_zeros(())
         value = value + half
@@ -43,7 +43,7 @@ def values_backwards(system: Dynamics, grid: Grid) -> Iterator[Tensor]:
         yield (value := value + half)
 
 
-def _tamed(system: Dynamics, linear: Tensor, cubic: Tensor | None = None) -> Tensor:
+def _limited(system: Dynamics, linear: Tensor, cubic: Tensor | None = None) -> Tensor:
     """Beside a cliff a cubic overshoots, and in a logarithm that would grow without end."""
     return linear if cubic is None else cubic.minimum(linear + system.temperature)
 
@@ -59,7 +59,7 @@ def _soft_kick(
     nodes = gap * torch.arange(-count, count + 1).to(value)
     shifts = width * nodes[:, None] * direction
     aligned = per_cell > 1 and int(direction.count_nonzero()) == 1
-    found = _tamed(
+    found = _limited(
         system, *(shifted(grid, value, shifts, periodic, o) for o in (1, 3)[: 2 - aligned])
     )
     terms = found / system.temperature + (-nodes.square() / 2).log_softmax(0)[:, None]

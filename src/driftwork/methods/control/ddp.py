@@ -46,7 +46,7 @@ class BackwardPass:
 
 
 @torch.no_grad()
-def followed(
+def forward_pass(
     system: Dynamics, controls: Tensor, near: Tensor | None = None, gain: Tensor | None = None
 ) -> Nominal:
     """With a `gain`, the controls also answer any departure from the states `near`."""
@@ -59,14 +59,13 @@ def followed(
     return Nominal(torch.stack(states), torch.stack(taken))
 
 
-def improved(system: Dynamics, plan: Nominal, model: BackwardPass) -> Nominal:
+def line_search(system: Dynamics, plan: Nominal, model: BackwardPass) -> Nominal:
     """For each path, the best of several lengths of step, of which one is none."""
     count, n = len(_SHARES), plan.controls.shape[1]
     shares = plan.controls.new_tensor(_SHARES).repeat_interleave(n)[:, None]
     controls = plan.controls.repeat(1, count, 1) + shares * model.change.repeat(1, count, 1)
-    tried = followed(
-        system, controls, plan.states.repeat(1, count, 1), model.gain.repeat(1, count, 1, 1)
-    )
+    near, gain = plan.states.repeat(1, count, 1), model.gain.repeat(1, count, 1, 1)
+    tried = forward_pass(system, controls, near, gain)
     best = tried.reward(system).view(count, n).argmax(0)
     return tried.rows(best * n + torch.arange(n, device=best.device))
 
@@ -74,51 +73,49 @@ def improved(system: Dynamics, plan: Nominal, model: BackwardPass) -> Nominal:
 def polished(system: Dynamics, controls: Tensor, iterations: int = 20) -> Tensor:
     """`controls (steps, m)`, moved towards the nearest optimum."""
     system = system.to(system.start.double())
-    plan = followed(system, controls.double()[:, None])
+    plan = forward_pass(system, controls.double()[:, None])
     for _ in range(iterations):
-        plan = improved(system, plan, modelled(system, plan))
+        plan = line_search(system, plan, backward_pass(system, plan))
     return plan.controls[:, 0].to(controls)
 
 
-def regulated(system: Dynamics) -> Nominal:
+def regulator_path(system: Dynamics) -> Nominal:
     """The path under the feedback that would be best if the state stayed near its start."""
     steps, start = system.time_steps, entered(system, system.start[None])
-    still = Nominal(
-        start.expand(steps + 1, 1, -1), start.new_zeros(steps, 1, system.control.shape[1])
-    )
-    return improved(system, still, modelled(system, still))
+    none = start.new_zeros(steps, 1, system.control.shape[1])
+    still = Nominal(start.expand(steps + 1, 1, -1), none)
+    return line_search(system, still, backward_pass(system, still))
 
 
-def modelled(system: Dynamics, plan: Nominal) -> BackwardPass:
+def backward_pass(system: Dynamics, plan: Nominal) -> BackwardPass:
     steps, n, m = plan.controls.shape
     dim, cost = len(system.start), system.control_cost * system.dt
     expansion = Expansion(system, torch.cat([plan.states[:-1, :, :-1], plan.controls], -1))
-    slope, bend, found = plan.states.new_zeros(n, dim), plan.states.new_zeros(n, dim, dim), []
-    effort = cost * torch.eye(m).to(slope)
+    v_x, v_xx, found = plan.states.new_zeros(n, dim), plan.states.new_zeros(n, dim, dim), []
+    effort = cost * torch.eye(m).to(v_x)
     for k in reversed(range(steps)):
-        moves, gradient, hessian = expansion.at(k, slope)
-        hessian = (hessian + hessian.mT).baddbmm_(moves @ bend, moves.mT, beta=0.5)
-        sizes, axes = torch.linalg.eigh(hessian)
+        jacobian, gradient, hessian = expansion.at(k, v_x)
+        hessian = (hessian + hessian.mT).baddbmm_(jacobian @ v_xx, jacobian.mT, beta=0.5)
+        eigenvalues, eigenvectors = torch.linalg.eigh(hessian)
         # Made concave, so that each step goes uphill.
-        hessian = (axes * sizes.clamp_(-1e12, 0).unsqueeze(1)) @ axes.mT
+        hessian = (eigenvectors * eigenvalues.clamp_(-1e12, 0).unsqueeze(1)) @ eigenvectors.mT
         upper, lower = hessian.split([dim, m], 1)
-        u, pull, curved = plan.controls[k], gradient[:, dim:], lower[..., dim:]
-        wanted = system.limited(pull / cost)
-        sides = torch.cat([pull.sub(u, alpha=cost).unsqueeze(-1), lower[..., :dim]], -1)
+        u, q_u, q_uu = plan.controls[k], gradient[:, dim:], lower[..., dim:]
+        wanted = system.limited(q_u / cost)
+        sides = torch.cat([q_u.sub(u, alpha=cost).unsqueeze(-1), lower[..., :dim]], -1)
         if limit := system.limit:
             free = ((wanted != u) | (u.abs() < limit)).to(u).unsqueeze(-1)
-            curved, sides = curved * free * free.mT, sides * free
-        answer = torch.linalg.solve_ex(effort - curved, sides).result
+            q_uu, sides = q_uu * free * free.mT, sides * free
+        answer = torch.linalg.solve_ex(effort - q_uu, sides).result
         change, gain = answer[..., 0], answer[..., 1:]
         if limit:
             new = system.limited(u + change)
             change.copy_(new - u)
             gain *= (new.abs() < limit).unsqueeze(-1)
         passed = upper[..., dim:] @ answer
-        slope, bend = gradient[:, :dim] + passed[..., 0], upper[..., :dim] + passed[..., 1:]
-        found.append((change, gain, slope, wanted))
+        v_x, v_xx = gradient[:, :dim] + passed[..., 0], upper[..., :dim] + passed[..., 1:]
+        found.append((change, gain, v_x, wanted))
     change, gain, costates, wanted = (torch.stack(each[::-1]) for each in zip(*found, strict=True))
     size = wanted.square().sum((0, 2)).sqrt().clamp_min(1e-9)
-    return BackwardPass(
-        change, gain, costates, (wanted - plan.controls).square().sum((0, 2)).sqrt() / size
-    )
+    residual = (wanted - plan.controls).square().sum((0, 2)).sqrt() / size
+    return BackwardPass(change, gain, costates, residual)

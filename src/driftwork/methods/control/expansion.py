@@ -20,8 +20,8 @@ class Expansion:
 
     def __init__(self, system: Dynamics, points: Tensor) -> None:
         self.system, self.points, self.dim = system, points, len(system.start)
-        self.nudge = 1e-5 * points.flatten(0, 1).std(0).nan_to_num(1.0).clamp_min(1e-3)
-        self.probes = pad(self.nudge.diag(), (0, 0, 1, 0))
+        self.delta = 1e-5 * points.flatten(0, 1).std(0).nan_to_num(1.0).clamp_min(1e-3)
+        self.probes = pad(self.delta.diag(), (0, 0, 1, 0))
         self.tables: list[tuple[Tensor, Tensor]] = []
         size = points.shape[1] * self.probes.numel() * (self.dim + 1)
         if system.autonomous and size <= _SMALL and len(points) > 1:
@@ -33,18 +33,20 @@ class Expansion:
         """The step's Jacobian `(n, d + m, d)`, and the Hamiltonian's gradient and Hessian."""
         weights = pad(costate, (0, 1), value=1.0).unsqueeze(1)
         if k < len(self.tables):
-            moves, table = self.tables[k]
+            jacobian, table = self.tables[k]
             both = (weights @ table).view(len(costate), len(self.probes), -1)
         else:
-            moves, (both,) = self._taken(k, self.points[k], [weights])
+            jacobian, (both,) = self._derivatives(k, self.points[k], [weights])
         both = both.nan_to_num(0.0, 0.0, 0.0)
-        return moves, both[:, 0], both[:, 1:]
+        return jacobian, both[:, 0], both[:, 1:]
 
     def _by_output(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        moves, each = self._taken(0, points, list(torch.eye(self.dim + 1).to(points)))
-        return moves, torch.stack(each, 2).flatten(3)
+        jacobian, each = self._derivatives(0, points, list(torch.eye(self.dim + 1).to(points)))
+        return jacobian, torch.stack(each, 2).flatten(3)
 
-    def _taken(self, k: int, points: Tensor, weights: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    def _derivatives(
+        self, k: int, points: Tensor, weights: list[Tensor]
+    ) -> tuple[Tensor, list[Tensor]]:
         """The Jacobian and, for each weighting of the outputs, a gradient above its Hessian."""
         with torch.enable_grad():
             at = (points.unsqueeze(-2) + self.probes).requires_grad_()
@@ -56,9 +58,9 @@ class Expansion:
                 torch.autograd.grad((after * each).sum(), at, retain_graph=True)[0]
                 for each in weights
             ]
-        moves = self._differenced(after.detach()[..., :-1])[..., 1:, :]
-        return moves.nan_to_num(0.0, 0.0, 0.0), [self._differenced(each) for each in slopes]
+        jacobian = self._differenced(after.detach()[..., :-1])[..., 1:, :]
+        return jacobian.nan_to_num(0.0, 0.0, 0.0), [self._differenced(each) for each in slopes]
 
     def _differenced(self, values: Tensor) -> Tensor:
         first = values[..., :1, :]
-        return torch.cat([first, (values[..., 1:, :] - first) / self.nudge[:, None]], -2)
+        return torch.cat([first, (values[..., 1:, :] - first) / self.delta[:, None]], -2)

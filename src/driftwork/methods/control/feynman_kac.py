@@ -1,8 +1,4 @@
-"""The Feynman-Kac formula: the value is λ log E exp(reward / λ) over paths with no control.
-
-Its gradient, and so the control, is the weighted mean of each path's own gradient. Where the reward
-jumps that is wrong, and the weighted mean of the first kick is used, which is much noisier.
-"""
+"""The value and the control at a point, from paths with no control."""
 
 from dataclasses import replace
 
@@ -27,7 +23,14 @@ _AT_ONCE = 2**22
 
 
 class FeynmanKac(Steering, Solver):
-    """The options are described in `conf/model/feynman_kac.yaml`."""
+    """The Feynman-Kac formula, V = λ log E exp(reward / λ) over passive paths (Kappen, 2005).
+
+    The control is the weighted mean of each path's own gradient. Where the reward jumps that is
+    wrong, and the weighted mean of the first kick is used, which is much noisier.
+
+    Args:
+        paths: Simulated from each point.
+    """
 
     estimate: Stored[tuple[dict[str, float], list[str]]]
     steps_taken, steers, stores_feedback = 1, False, False
@@ -46,7 +49,7 @@ class FeynmanKac(Steering, Solver):
     def at(
         self, t: float, x: Tensor, generator: torch.Generator, monitor: Monitor = SILENT
     ) -> tuple[dict[str, float], list[str]]:
-        """The value and each entry of the control at one point, with their errors, and doubts."""
+        """The value and each entry of the control at one point, with errors and warnings."""
         system, parts = _from(self.system, t), []
         size = _AT_ONCE // (system.time_steps * len(x)) + 64
         for done in range(0, self.count, size):
@@ -61,10 +64,8 @@ class FeynmanKac(Steering, Solver):
         miss = estimates(check, log_weight)
         smooth = not (miss["mean"].abs() > 3.5 * miss["mean_error"]).any()
         control = estimates(slope if smooth else kick, log_weight)
-        for i, pair in enumerate(
-            zip(control["mean"].tolist(), control["mean_error"].tolist(), strict=True)
-        ):
-            metrics |= dict(zip([f"u{i}", f"u{i}_stderr"], pair, strict=True))
+        for i, (mean, error) in enumerate(zip(control["mean"], control["mean_error"], strict=True)):
+            metrics |= {f"u{i}": float(mean), f"u{i}_stderr": float(error)}
         return metrics, weight_warnings(log_weight)
 
     def value(self, t: float, x: Tensor) -> Tensor:

@@ -17,10 +17,15 @@ from driftwork.numerics.transport.points import as_pair, as_points
 
 @dataclass(frozen=True)
 class HalfBridge:
-    """The law nearest to Brownian motion of variance 1/β that has exp(-β f) at its `pinned` end.
+    """The law nearest in KL to Brownian motion that has the density exp(-β f) at one end.
 
-    Away from that end the drift is zero. Its density is exp(-β u), for the local entropy u at the
-    distance in time from that end, so the other drift is ∓∇u, by Nelson's relation.
+    Its density is exp(-β u), for the local entropy u at the distance in time from that end. Away
+    from that end the drift is zero, so the other is ∓∇u, by Nelson's (1967) relation.
+
+    Args:
+        f: From `(n, d)` to `(n,)`.
+        beta, horizon: The motion has the variance 1/β per unit time, until t = `horizon`.
+        pinned: The end that has the density.
     """
 
     f: ScalarField
@@ -57,13 +62,14 @@ def reverse_control_cost(
 ) -> tuple[float, float]:
     """E[f(X₀) + ∫ |v|² / 2 dt] and its error, over paths that go back from the point x at t = γ.
 
-    The backward drift v is `drift(t, x)`, and by default the best one, whose cost is u(x, γ).
+    Args:
+        f, gamma, beta: As in `local_entropy`.
+        drift: The backward drift v(t, x). By default the optimal one, whose cost is u(x, γ).
+        paths, time_steps, seed: Of the simulation.
     """
     start = as_points(torch.as_tensor(x).reshape(1, -1), "x").double().expand(paths, -1)
     if drift is None and start.shape[1] > 3:
-        raise InputError(
-            "Above three dimensions the best drift is too slow to follow. Give drift=."
-        )
+        raise InputError("Above three dimensions the best drift is too slow. Give drift=.")
     backward, dt = drift or HalfBridge(f, beta).backward_drift, gamma / time_steps
     times = dt * torch.arange(time_steps + 1).to(start)
     control = Control(gamma - dt / 2 - times[:-1], lambda t, x, _: -beta * backward(float(t), x))
@@ -77,7 +83,12 @@ def reverse_control_cost(
 def brownian_bridge(
     x: Any, y: Any, *, epsilon: float = 1.0, time_steps: int = 100, seed: int = 0
 ) -> Tensor:
-    """Paths `(n, time_steps + 1, d)` from each `x (n, d)` at t = 0 to its `y` at t = 1."""
+    """Paths `(n, time_steps + 1, d)` of xₜ = (1 - t) x + t y + √ε (Wₜ - t W₁), for t from 0 to 1.
+
+    Args:
+        x, y: The ends, each `(n, d)`.
+        epsilon: The variance of the noise per unit time.
+    """
     x, y = as_pair(x, y)
     if x.shape != y.shape or not epsilon > 0 or time_steps < 1:
         raise InputError("x and y must have one shape, and epsilon and time_steps be above zero.")

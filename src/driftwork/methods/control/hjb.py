@@ -1,8 +1,4 @@
-"""The value function on a grid, in one to three dimensions; for an event, Doob's h-transform.
-
-The grid's value is checked against simulated paths under its own control, which share no error
-with it but that of the time step.
-"""
+"""The value function on a grid, in one to three dimensions; for an event, Doob's h-transform."""
 
 import math
 from dataclasses import dataclass, replace
@@ -39,7 +35,14 @@ class ValueGrid:
 
 
 class HJB(Steering, Solver):
-    """The options are described in `conf/model/hjb.yaml`."""
+    """Solves the Hamilton-Jacobi-Bellman equation backwards on a grid (Bellman, 1957).
+
+    -∂V/∂t = maxᵤ [running - cost |u|² / 2 + (drift + B u) · ∇V] + noise tr(Bᵀ ∇²V B) / 2.
+    V is checked against paths under its own control, which share only the time step's error.
+
+    Args:
+        cells: Along each axis. By default 1024, 192 (320 under a limit) or 40, by dimension.
+    """
 
     found: Stored[ValueGrid]
     steps_taken = 1
@@ -47,9 +50,7 @@ class HJB(Steering, Solver):
     def __init__(self, system: Dynamics, *, cells: Annotated[int, Ge(8)] | None = None) -> None:
         super().__init__(system.to(system.start.double()))
         if (dim := len(system.start)) > 3:
-            raise InputError(
-                f"A grid takes up to 3 dimensions, and this has {dim}. Use model=pisc."
-            )
+            raise InputError(f"A grid takes up to 3 dimensions, not {dim}. Use model=pisc.")
         self.cells = cells or (1024, 320 if self.system.limit else 192, 40)[dim - 1]
         require_memory(40 * self.cells**dim * (4**dim + 60), "model.cells")
         self.periodic = (system.period > 0).tolist()
@@ -81,13 +82,8 @@ class HJB(Steering, Solver):
                 end = system.terminal(x) if system.terminal else torch.zeros_like(x[:, 0])
                 return system.horizon, end
             time = index * table.every * system.dt
-            at = stencil(
-                table.grid,
-                flow(system, time, x, system.dt / 2),
-                self.periodic,
-                1 if system.limit else 3,
-            )
-            return time, read(table.values[index], at)
+            kicked = flow(system, time, x, system.dt / 2)
+            return time, self._read(table.values[index], kicked, 1 if system.limit else 3)
 
         index = min(int(t / system.dt / table.every + 1e-9), len(table.values) - 1)
         (early, first), (late, second) = kept(index), kept(index + 1)
@@ -97,25 +93,20 @@ class HJB(Steering, Solver):
     def feedback(self, t: float, x: Tensor) -> Tensor:
         system, grid = self.system, self.found.grid
         step = min(int(t / system.dt), system.time_steps - 1)
-        values = self.found.values[min(round(step / self.found.every), len(self.found.values) - 1)]
         if system.limit:
             return self._best(step, x.double()).to(x)
         # Differences over a cell, along each direction in which the control pushes.
         lengths = 1 / (system.control / grid.spacing[:, None]).abs().amax(0)
         offsets = system.control.T * lengths[:, None] / 2
         probes = x.double() + torch.stack([offsets, -offsets]).unsqueeze(2)
-        above, below = read(values, stencil(grid, probes.flatten(0, 2), self.periodic, 1)).view(
-            2, -1, len(x)
-        )
+        above, below = self._read(self._at_step(step), probes.flatten(0, 2)).view(2, -1, len(x))
         u = ((above - below).T / lengths / system.control_cost).to(x)
         most = 6 * (system.noise / system.dt) ** 0.5
         return u.clamp(-most, most)
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
-        system, found = (
-            self.system,
-            super().assess(min(n, 1000) if self.system.limit else n, generator),
-        )
+        system = self.system
+        found = super().assess(min(n, 1000) if system.limit else n, generator)
         metrics, warnings = dict(found.metrics), list(found.warnings)
         value = float(self.value(0.0, system.start[None]))
         key = "log_probability" if self.conditions else "reward" if system.limit else "value"
@@ -127,41 +118,42 @@ class HJB(Steering, Solver):
                 f"{noise:.2g}. Raise model.cells."
             )
         if (share := float(self._near_edge(found.paths.states, 0.0).double().mean())) > 0.005:
-            warnings.append(
-                f"{share:.1%} of the paths leave the grid. Give the system a larger box."
-            )
-        for name, grid_says in [("value", value), ("probability", math.exp(min(value, 1)))]:
+            warnings.append(f"{share:.1%} of the paths leave the grid. Enlarge the system's box.")
+        for name, on_grid in [("value", value), ("probability", math.exp(min(value, 1)))]:
             if name in metrics:
                 metrics[f"simulated_{name}"] = metrics[name]
                 metrics[f"simulated_{name}_stderr"] = metrics.pop(f"{name}_stderr")
-                metrics[name] = grid_says
+                metrics[name] = on_grid
         metrics.pop("log_probability_stderr", None)
         return Outcome(found.paths, metrics | {key.replace("reward", "value"): value}, warnings)
 
+    def _at_step(self, step: int) -> Tensor:
+        return self.found.values[min(round(step / self.found.every), len(self.found.values) - 1)]
+
+    def _read(self, values: Tensor, x: Tensor, order: int = 1) -> Tensor:
+        return read(values, stencil(self.found.grid, x, self.periodic, order))
+
     def _best(self, step: int, x: Tensor) -> Tensor:
         """Under a limit the value has ridges, where its gradient misleads: controls are tried."""
-        system, table, levels = self.system, self.found, control_levels(self.system)
-        ahead = table.values[min(round((step + 1) / table.every), len(table.values) - 1)]
-        u, state = (
-            x.new_zeros(len(x), system.control.shape[1]),
-            pad(x, (0, 1)).repeat(len(levels), 1),
-        )
+        system, levels = self.system, control_levels(self.system)
+        u = x.new_zeros(len(x), system.control.shape[1])
+        state = pad(x, (0, 1)).repeat(len(levels), 1)
+        effort = system.control_cost * system.dt / 2 * levels.square()
         for column in range(u.shape[1]):
             tried = u.repeat(len(levels), 1, 1)
             tried[..., column] = levels
             after = advance(system, step, state, tried.flatten(0, 1) * system.dt)
             earned = after[:, -1]
             if step + 1 < system.time_steps:
-                earned = earned + read(ahead, stencil(table.grid, after[:, :-1], self.periodic, 1))
-            earned = (
-                earned.view(len(levels), -1) - system.control_cost * system.dt / 2 * levels.square()
-            )
-            u[:, column] = levels[earned.argmax(0), 0]
+                earned = earned + self._read(self._at_step(step + 1), after[:, :-1])
+            u[:, column] = levels[(earned.view(len(levels), -1) - effort).argmax(0), 0]
         return u
 
     def _solve(self, box: Tensor, cells: int, monitor: Monitor) -> None:
-        system, turn = self.system, self.system.period
-        grid = Grid((-turn / 2).where(turn > 0, box[0]), (turn / 2).where(turn > 0, box[1]), cells)
+        system, period = self.system, self.system.period
+        grid = Grid(
+            (-period / 2).where(period > 0, box[0]), (period / 2).where(period > 0, box[1]), cells
+        )
         every, kept = -(-system.time_steps * len(grid.points) // _MOST_KEPT), []
         for done, value in enumerate(values_backwards(self._on(grid), grid), 1):
             kept += [value] * ((system.time_steps - done) % every == 0)
@@ -185,7 +177,10 @@ class HJB(Steering, Solver):
 
 
 class Doob(HJB):
-    """h(t, x) is the chance of ending in the event, and the control is noise · Bᵀ ∇ log h."""
+    """Doob's (1957) h-transform on a grid: h(t, x) = P(event | xₜ = x), and u = noise Bᵀ ∇ log h.
+
+    It takes the arguments of `HJB`.
+    """
 
     conditions = True
 

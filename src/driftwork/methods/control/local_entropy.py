@@ -1,8 +1,4 @@
-"""The local entropy u(x, γ) = -log E exp(-β f(x + √(γ/β) ξ)) / β (Chaudhari et al., 2017).
-
-It solves ∂u/∂γ = -|∇u|² / 2 + Δu / 2β from u = f, and ∇u = (x - E y) / γ, where y follows the
-Gaussian about x, tilted by exp(-β f).
-"""
+"""The local entropy of a function: its smoothing in favour of wide valleys."""
 
 import math
 import warnings
@@ -47,16 +43,20 @@ def local_entropy(
     method: Literal["auto", "quadrature", "langevin"] = "auto",
     seed: int = 0,
 ) -> LocalEntropy:
-    """At the points `x (n, d)`, for f from `(n, d)` to `(n,)`. It warns if it is far from exact.
+    """u(x, γ) = -log E exp(-β f(x + √(γ/β) ξ)) / β (Chaudhari et al., 2017). It warns if inexact.
 
-    By default it uses quadrature up to three dimensions, and annealed Langevin chains above.
+    It solves ∂u/∂γ = -|∇u|² / 2 + Δu / 2β from u = f, and ∇u = (x - E y) / γ, where y follows the
+    Gaussian about x, tilted by exp(-β f).
+
+    Args:
+        f, x: A function from `(n, d)` to `(n,)`, and the points `(n, d)`.
+        gamma, beta: The width of the smoothing, and the inverse temperature.
+        method: By default quadrature up to three dimensions, and annealed Langevin chains above.
     """
     x = as_points(x, "x").detach().double()
     if not (0 < gamma < math.inf and 0 < beta < math.inf):
         raise InputError("gamma and beta must be above zero, and finite.")
-    if method not in ("auto", "quadrature", "langevin") or (
-        method == "quadrature" and x.shape[1] > 3
-    ):
+    if method not in ("auto", "langevin") and (method != "quadrature" or x.shape[1] > 3):
         raise InputError("method is auto, langevin or, up to three dimensions, quadrature.")
     if f(x[:1].expand(x.shape[1] + 1, -1)).shape != (x.shape[1] + 1,):
         raise InputError(f"f must take points (n, {x.shape[1]}) to (n,).")
@@ -66,17 +66,15 @@ def local_entropy(
         return -beta * f(y)
 
     if method == "langevin" or x.shape[1] > 3:
-        parts = [
-            _sampled(tilt, row, width, stream(seed, i, device=x.device)) for i, row in enumerate(x)
-        ]
+        streams = (stream(seed, i, device=x.device) for i in range(len(x)))
+        parts = [_sampled(tilt, row, width, each) for row, each in zip(x, streams, strict=True)]
     else:
         size = _AT_ONCE // _NODES[x.shape[1] - 1] ** x.shape[1]
         parts = [_integrated(tilt, rows, width) for rows in x.split(size)]
     log_z, shift, log_z_error, shift_error = map(torch.cat, zip(*parts, strict=True))
     if not log_z_error.max() < 0.2:
-        warnings.warn(
-            "The local entropy is not resolved: see value_error.", RuntimeWarning, stacklevel=2
-        )
+        unresolved = "The local entropy is not resolved: see value_error."
+        warnings.warn(unresolved, RuntimeWarning, stacklevel=2)
     return LocalEntropy(-log_z / beta, -shift / gamma, log_z_error / beta, shift_error / gamma)
 
 
@@ -91,9 +89,7 @@ def _integrated(tilt: ScalarField, x: Tensor, width: float) -> tuple[Tensor, ...
         log_prob = tilt((x[:, None] + width * z).flatten(0, 1)).view(len(x), -1).double()
         log_prob = log_prob.nan_to_num(-torch.inf, neginf=-torch.inf) - z.square().sum(-1) / 2
         matters = (log_prob >= log_prob.amax(1, keepdim=True) - _NEGLIGIBLE).unsqueeze(-1)
-        low, high = (
-            unit.points.where(matters, sign * 2.0).mul(sign).amin(1) * sign for sign in (1, -1)
-        )
+        low, high = unit.points.where(matters, 2).amin(1), unit.points.where(matters, -2).amax(1)
         cut = (torch.maximum(-low, high) > 1 - unit.spacing).any(-1, keepdim=True)
         if attempt == 11 or not (cut.any() or (high - low < 0.5).any()):
             break
@@ -102,21 +98,15 @@ def _integrated(tilt: ScalarField, x: Tensor, width: float) -> tuple[Tensor, ...
     scale = (2 * radius / math.tau**0.5).log().sum(-1)
     every_other = torch.arange(log_prob.shape[1], device=x.device).view(unit.shape)
     every_other = every_other[(slice(None, None, 2),) * x.shape[1]].flatten()
-    found = []
-    rules: list[tuple[Any, float]] = [
-        (slice(None), count ** -x.shape[1]),
-        (every_other, (2 / count) ** x.shape[1]),
-    ]
-    for nodes, volume in rules:
+
+    def rule(nodes: Any, volume: float) -> tuple[Tensor, Tensor]:
         mean = (log_prob[:, nodes].softmax(1).unsqueeze(1) @ z[:, nodes])[:, 0]
-        found.append((log_prob[:, nodes].logsumexp(1) + scale + math.log(volume), width * mean))
-    (log_z, shift), (rough, rough_shift) = found
-    return (
-        log_z,
-        shift,
-        (log_z - rough).abs().where(~cut[:, 0], torch.inf),
-        (shift - rough_shift).abs(),
-    )
+        return log_prob[:, nodes].logsumexp(1) + scale + math.log(volume), width * mean
+
+    log_z, shift = rule(slice(None), count ** -x.shape[1])
+    rough, rough_shift = rule(every_other, (2 / count) ** x.shape[1])
+    error = (log_z - rough).abs().where(~cut[:, 0], torch.inf)
+    return log_z, shift, error, (shift - rough_shift).abs()
 
 
 def _sampled(
@@ -133,7 +123,6 @@ def _sampled(
     islands = (width * found.x).view(_PLAN.islands, -1, len(x)).mean(1)
     weight = weights.normalise(found.log_weight.view(_PLAN.islands, -1)[:, 0])
     error = (weight.square() @ (islands - weight @ islands).square() / (1 - weight @ weight)).sqrt()
-    estimate = x.new_tensor(
-        [[found.evidence.log_z], [math.inf if warmed_up.warnings else found.evidence.stderr]]
-    )
-    return estimate[0], (weight @ islands)[None], estimate[1], error[None]
+    stderr = math.inf if warmed_up.warnings else found.evidence.stderr
+    log_z, log_z_error = x.new_tensor([[found.evidence.log_z], [stderr]])
+    return log_z, (weight @ islands)[None], log_z_error, error[None]

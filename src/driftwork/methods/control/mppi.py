@@ -1,9 +1,4 @@
-"""Model-predictive path-integral control (Williams et al., 2017).
-
-At each step it perturbs its plan, simulates the perturbations, moves the plan to their mean under
-the weights exp(reward / λ), and takes the plan's first control. That is a local search, so if
-its episodes fall short of the route that a global one finds, it runs them again from that route.
-"""
+"""Model-predictive path-integral control."""
 
 from dataclasses import dataclass, replace
 
@@ -33,10 +28,21 @@ class Guided(Trajectories):
 
 
 class MPPI(Steering, Solver):
-    """The options are described in `conf/model/mppi.yaml`."""
+    """Model-predictive path-integral control (Williams et al., 2017).
+
+    Each step sets the plan u ← Σ wᵢ uᵢ over perturbed plans, with wᵢ ∝ exp(rewardᵢ / λ), and takes
+    its first control. Episodes that fall short of a global search's route are run again from it.
+
+    Args:
+        paths: The perturbations of each plan.
+        lookahead: In time steps. By default the horizon, less if unstable, or 24 under a limit.
+        exploration: The perturbations' spread. By default that of the noise, or the limit.
+        episodes: Closed-loop paths to score.
+    """
 
     weighted = stores_feedback = False
     found: Stored[Trajectories]
+    steps_taken = 1
 
     def __init__(
         self,
@@ -53,9 +59,8 @@ class MPPI(Steering, Solver):
         self.tried, self.count = paths, episodes
         self._chosen = lookahead, exploration
         self._start_from(None)
-        require_memory(
-            32 * episodes * system.time_steps * sum(system.control.shape), "model.episodes"
-        )
+        size = 32 * episodes * system.time_steps * sum(system.control.shape)
+        require_memory(size, "model.episodes")
         self._calls = 0
 
     def _start_from(self, guide: Tensor | None) -> None:
@@ -65,7 +70,7 @@ class MPPI(Steering, Solver):
             lookahead = lookahead or system.time_steps
         elif system.limit:
             lookahead, exploration = lookahead or 24, exploration or system.limit
-        self.guide, self.lookahead = guide, lookahead or _foreseeable(system)
+        self.guide, self.lookahead = guide, lookahead or _default_lookahead(system)
         # Perturbations of the system's own size make the weights those of Feynman and Kac.
         self.natural = not exploration
         # Otherwise they are held for some steps, since a jitter has little effect on the state.
@@ -77,10 +82,6 @@ class MPPI(Steering, Solver):
     def restored(self) -> None:
         if hasattr(self, "found"):
             self._start_from(self.found.guide if isinstance(self.found, Guided) else None)
-
-    @property
-    def steps_taken(self) -> int:
-        return 1
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         self.found = self._closed_loop(self.count, generator, monitor)
@@ -113,7 +114,7 @@ class MPPI(Steering, Solver):
         shape = -(-steps // self.hold), *mean.shape[1:3], (self.tried + 1) // 2
         half = normal(shape, x, generator).mul_(self.spread)
         tried = torch.cat([half, -half], -1).repeat_interleave(self.hold, 0)[:steps].add_(mean)
-        # The noise's own are averaged as they were drawn: clipped, they would shrink the plan.
+        # Those of the noise's size are averaged as drawn: clipped, they would shrink the plan.
         applied = system.limited(tried)
         tried = tried if self.natural else applied
         count = tried.shape[-1]
@@ -134,23 +135,21 @@ class MPPI(Steering, Solver):
             effort = centre * (2 * u - centre) if self.natural else u.square()
             reward.sub_(effort.sum((0, 1)).flatten(), alpha=system.control_cost * system.dt / 2)
             if system.running:
-                earned = system.running(
-                    t + (k + 1) * system.dt, states.transpose(0, 1).reshape(dim, -1).T
-                )
+                points = states.transpose(0, 1).reshape(dim, -1).T
+                earned = system.running(t + (k + 1) * system.dt, points)
                 reward.add_(earned.view(len(u), -1).sum(0), alpha=system.dt)
         if system.terminal:
             reward += system.terminal(now)
-        reward = reward.nan_to_num_(-1e30, -1e30, -1e30).view(episodes, count)
-        # Far from the best plan, λ itself would leave a single sample with all the weight.
-        top = reward.topk(count // 20 + 1, sorted=False).values
+        weight = self.path_weights(reward.nan_to_num_(-1e30, -1e30, -1e30).view(episodes, count))
+        plans = tried.flatten(0, 1).transpose(0, 1) @ weight.unsqueeze(-1)
+        return system.limited(plans.view(episodes, steps, -1).transpose(0, 1))
+
+    def path_weights(self, reward: Tensor) -> Tensor:
+        """softmax(reward / λ) along each row, with λ raised where one path would have them all."""
+        top = reward.topk(reward.shape[1] // 20 + 1, sorted=False).values
         best = top.amax(1, keepdim=True)
-        level = ((best - top.amin(1, keepdim=True)) / 2).clamp_min(system.temperature)
-        weight = ((reward - best) / level).clamp_min_(-60).softmax(1)
-        return system.limited(
-            (tried.flatten(0, 1).transpose(0, 1) @ weight.unsqueeze(-1))
-            .view(episodes, steps, -1)
-            .transpose(0, 1)
-        )
+        level = ((best - top.amin(1, keepdim=True)) / 2).clamp_min(self.system.temperature)
+        return ((reward - best) / level).clamp_min_(-60).softmax(1)
 
     def feedback(self, t: float, x: Tensor) -> Tensor:
         """With no earlier plan to improve, it plans several times."""
@@ -166,8 +165,7 @@ class MPPI(Steering, Solver):
 
     def assess(self, n: int, generator: torch.Generator) -> Outcome:
         metrics = mean_metrics("reward", self.found.reward)
-        warnings = self.idle_warnings(metrics, generator) + self.route_warnings(metrics, "reward")
-        return Outcome(self.found, metrics, warnings)
+        return Outcome(self.found, metrics, self.reward_warnings(metrics, generator))
 
     def _closed_loop(
         self, n: int, generator: torch.Generator, monitor: Monitor = SILENT
@@ -187,7 +185,7 @@ class MPPI(Steering, Solver):
         return replace(roll_out(self.system, feedback, n, generator), log_weight=None)
 
 
-def _foreseeable(system: Dynamics) -> int:
+def _default_lookahead(system: Dynamics) -> int:
     """All the steps or, if paths part exponentially, as many as a blind plan can hold."""
     idle = roll_out(system, None, 256, stream(0, "lookahead", device=system.start.device))
     spread = idle.states[:, 2:].std(0).norm(dim=-1)

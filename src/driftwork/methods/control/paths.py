@@ -53,6 +53,7 @@ def process_of(system: Dynamics) -> Process:
 
 
 def steered(system: Dynamics, feedback: Feedback | None) -> Control:
+    """The control is the loop's feature, so that kept paths have it."""
     times = kick_times(system)
 
     def feature(k: int, state: Tensor) -> Tensor:
@@ -60,7 +61,15 @@ def steered(system: Dynamics, feedback: Feedback | None) -> Control:
             return state.new_zeros(len(state), system.control.shape[1])
         return feedback(times[k], state[:, :-1]) / system.noise
 
-    return Control(system.start.new_zeros(len(times)), lambda _, __, u: u, feature=feature)  # type: ignore[arg-type,return-value]
+    return Control(system.start.new_zeros(len(times)), lambda *row: row[-1], feature=feature)
+
+
+def run(
+    system: Dynamics, control: Control, n: int, generator: torch.Generator, keep: bool = False
+) -> Paths:
+    """`n` paths of the loop, from the system's start."""
+    start = entered(system, system.start.expand(n, -1))
+    return simulate(process_of(system), control, start, generator, keep)
 
 
 def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
@@ -73,9 +82,7 @@ def roll_out(
     system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
 ) -> Trajectories:
     start = system.start.expand(n, -1)
-    paths = simulate(
-        process_of(system), steered(system, feedback), entered(system, start), generator, keep=True
-    )
+    paths = run(system, steered(system, feedback), n, generator, keep=True)
     assert paths.states is not None and paths.features is not None
     controls = paths.features.mul_(system.noise).transpose(0, 1)
     effort = system.control_cost * system.dt / 2 * controls.norm(dim=2).double().square().sum(1)
@@ -93,14 +100,4 @@ def log_weights(
     system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
 ) -> Tensor:
     """Those of `roll_out`, with no path kept."""
-    start = entered(system, system.start.expand(n, -1))
-    paths = simulate(process_of(system), steered(system, feedback), start, generator)
-    return log_weight_of(system, paths)
-
-
-def replay(system: Dynamics, state: Tensor, kicks: Tensor) -> list[Tensor]:
-    """The loop's states under given kicks `(steps, n, m)`, differentiably."""
-    states = [state]
-    for k, kick in enumerate(kicks):
-        states.append(advance(system, k, states[-1], kick))
-    return states
+    return log_weight_of(system, run(system, steered(system, feedback), n, generator))

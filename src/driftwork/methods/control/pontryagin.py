@@ -1,14 +1,10 @@
-"""Deterministic optimal control. The noise is left out, and the controls are a function of time.
-
-It refines several random controls, and those of a global search, by differential dynamic
-programming, whose gradient of the value is the costate p. At an optimum Pontryagin's condition
-u = Bᵀ p / cost holds; its error is reported.
-"""
+"""Deterministic optimal control: the noise is left out, and the controls are a function of time."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from driftwork.core.method import SILENT, Monitor, Solver
 from driftwork.core.options import Count
@@ -18,7 +14,7 @@ from driftwork.core.system import Dynamics, Outcome, Trajectories
 from driftwork.devices.memory import require_memory
 from driftwork.methods.control import ddp
 from driftwork.methods.control import paths as loop
-from driftwork.methods.control.base import Steering
+from driftwork.methods.control.base import STEP_TOO_LONG, Steering
 from driftwork.methods.control.search import POPULATIONS, search
 from driftwork.numerics.derivatives import gradient
 
@@ -36,7 +32,14 @@ class Extremal:
 
 
 class Pontryagin(Steering, Solver):
-    """The options are described in `conf/model/pontryagin.yaml`."""
+    """Finds controls with u = Bᵀ p / cost for the costate p (Pontryagin et al., 1962).
+
+    Differential dynamic programming refines them, and the error in that condition is reported.
+
+    Args:
+        steps: The most iterations.
+        starts: Random controls to refine, besides those of a global search.
+    """
 
     noiseless, weighted = True, False
     found: Stored[Extremal]
@@ -51,22 +54,22 @@ class Pontryagin(Steering, Solver):
         system = self.system
         controls = self._random(generator)
         # No control of time alone holds an unstable system, so one start is a regulator's.
-        controls[:, 1:2] = ddp.regulated(system).controls
-        plan = ddp.followed(system, torch.cat([controls, search(system, generator)], 1))
+        controls[:, 1:2] = ddp.regulator_path(system).controls
+        plan = ddp.forward_pass(system, torch.cat([controls, search(system, generator)], 1))
         for step in range(1, self.steps + 1):
             plan = plan.rows(plan.reward(system).argsort(descending=True))
-            model, before = ddp.modelled(system, plan), plan.reward(system)
+            model, before = ddp.backward_pass(system, plan), plan.reward(system)
             monitor.record(step, {"reward": float(before[0]), "residual": float(model.residual[0])})
             monitor.show("refining", step / self.steps, {"reward": float(before[0])})
-            better = ddp.improved(system, plan, model)
+            better = ddp.line_search(system, plan, model)
             gains = (after := better.reward(system)) - before
             # Another start goes on while, at its pace, it could still overtake the best.
-            hopeful = after + 30 * gains > after[0] + 1e-6 * after[0].abs()
+            active = after + 30 * gains > after[0] + 1e-6 * after[0].abs()
             settled = model.residual[0] < 1e-3 or not gains[0] > 0
-            if step == self.steps or (settled and not hopeful[1:].any()):
+            if step == self.steps or (settled and not active[1:].any()):
                 break
-            hopeful[0] = True
-            plan = better.rows(hopeful | (step < _PATIENCE))
+            active[0] = True
+            plan = better.rows(active | (step < _PATIENCE))
         first = gradient(
             lambda x: loop.entered(system, x)[:, :-1] * model.costates[0, 0], system.start[None]
         )
@@ -86,10 +89,8 @@ class Pontryagin(Steering, Solver):
 
     def paths(self, n: int, generator: torch.Generator) -> Trajectories:
         path = self.found.path
-        copies = (
-            each.expand(n, *each.shape[1:]) for each in (path.states, path.controls, path.reward)
-        )
-        return Trajectories(path.times, *copies)
+        parts = path.states, path.controls, path.reward
+        return Trajectories(path.times, *(each.expand(n, *each.shape[1:]) for each in parts))
 
     def tables(self, names: list[str]) -> dict[str, dict[str, list[float]]]:
         path, costates = self.found.path, self.found.costates[-self.system.time_steps :]
@@ -102,33 +103,26 @@ class Pontryagin(Steering, Solver):
         found = self.found
         converged, reward = found.residual < _MAX_RESIDUAL, float(found.path.reward)
         metrics = {"reward": reward, "residual": found.residual, "converged": converged}
-        warnings = (
-            []
-            if converged
-            else [
+        warnings = []
+        if not converged:
+            warnings.append(
                 f"Pontryagin's condition is off by {found.residual:.1%}. Raise steps, or make "
                 "the system's functions smooth."
-            ]
-        )
+            )
         metrics["time_step_bias"] = bias = self._step_bias()
         if abs(bias) > 0.01 * max(abs(reward), self.system.temperature):
-            warnings.append("The result changes with a shorter time step. Raise system.time_steps.")
+            warnings.append(STEP_TOO_LONG)
         quiet = replace(self.system, noise=1e-300)
         if not reward > float(loop.roll_out(quiet, None, 1, generator).reward) + 1e-6:
-            warnings.append(
-                "It found nothing better than no control. The reward may have no slope."
-            )
+            warnings.append("It found nothing better than no control. The reward may be flat.")
         return Outcome(found.path, metrics, warnings)
 
     def _step_bias(self) -> float:
-        """Each step's error in the flow, priced by the costate."""
-        system, found, total = self.system, self.found, 0.0
-        kicked = (
-            found.path.states[0, 1:-2] + found.path.controls[0, :-1] @ system.control.T * system.dt
-        )
-        for t, x, costate in zip(
-            loop.kick_times(system), kicked[:, None], found.costates[2:], strict=False
-        ):
+        """Each step's error in the flow, weighted by the costate."""
+        system, path, total = self.system, self.found.path, 0.0
+        kicked = path.states[0, 1:-2] + path.controls[0, :-1] @ system.control.T * system.dt
+        times, costates = loop.kick_times(system), self.found.costates[2:]
+        for t, x, costate in zip(times, kicked[:, None], costates, strict=False):
             fine = x
             for part in range(3):
                 fine = loop.flow(system, t + part * system.dt / 3, fine, system.dt / 3)
@@ -139,9 +133,7 @@ class Pontryagin(Steering, Solver):
         """Smooth controls `(steps, starts, m)`, from none to as strong as could be worthwhile."""
         system = self.system
         knots = normal((self.starts, system.control.shape[1], 12), system.start, generator)
-        u = torch.nn.functional.interpolate(knots, system.time_steps, mode="linear").permute(
-            2, 0, 1
-        )
-        idle = float(ddp.followed(system, 0 * u[:, :1]).reward(system).abs().nan_to_num(1.0, 1.0))
-        worth = (2 * idle / system.control_cost / system.horizon) ** 0.5 or 1.0
+        u = interpolate(knots, system.time_steps, mode="linear").permute(2, 0, 1)
+        idle = ddp.forward_pass(system, 0 * u[:, :1]).reward(system).abs().nan_to_num(1.0, 1.0)
+        worth = (2 * float(idle) / system.control_cost / system.horizon) ** 0.5 or 1.0
         return (system.limit or worth) * torch.linspace(0, 2, self.starts).to(u)[:, None] * u

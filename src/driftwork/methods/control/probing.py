@@ -1,6 +1,6 @@
-"""Paths under steady pushes of every size, which find rewards that noise alone misses.
+"""Paths under constant controls of every size, which find rewards that noise alone misses.
 
-A push is Gaussian, so it can be integrated out, and the weights of these paths are exact too.
+The control is Gaussian, so it can be integrated out, and these paths have exact weights too.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from driftwork.core.random import normal
 from driftwork.core.system import Dynamics
 from driftwork.methods.control import paths as loop
 from driftwork.numerics import weights
-from driftwork.numerics.sde import Control, simulate
+from driftwork.numerics.sde import Control
 
 # Of the pushes, in standard deviations of the noise over the whole time.
 _SIZES = (0.0, 2.0, 6.0, 18.0)
@@ -34,13 +34,11 @@ class Probes:
 
     def log_weight_under(self, system: Dynamics, feedback: loop.Feedback | None) -> Tensor:
         """What these paths would weigh if `feedback` had made them."""
-        total, steps = (
-            self.gain.clone(),
-            zip(loop.kick_times(system), self.states, self.kicks, strict=False),
-        )
-        for t, state, kick in steps if feedback else ():
-            u = feedback(t, state[:, :-1])  # type: ignore[misc]
-            total -= (u * (kick - u * system.dt / 2)).sum(-1) / system.noise
+        total = self.gain.clone()
+        for k, t in enumerate(loop.kick_times(system)):
+            if feedback:
+                u = feedback(t, self.states[k, :, :-1])
+                total -= (u * (self.kicks[k] - u * system.dt / 2)).sum(-1) / system.noise
         return total
 
 
@@ -50,18 +48,11 @@ def probe(system: Dynamics, n: int, generator: torch.Generator) -> Probes:
     sizes, width = system.start.new_tensor(_SIZES), (system.noise * system.horizon) ** 0.5
     push = normal((n, system.control.shape[1]), sizes, generator) / width
     push *= sizes[torch.arange(n, device=sizes.device) % len(sizes), None]
-    control, start = (
-        Control(sizes.new_zeros(system.time_steps), lambda *_: push),
-        system.start.expand(n, -1),
-    )
-    paths = simulate(
-        loop.process_of(system), control, loop.entered(system, start), generator, keep=True
-    )
+    control = Control(sizes.new_zeros(system.time_steps), lambda *_: push)
+    paths = loop.run(system, control, n, generator, keep=True)
     assert paths.states is not None and paths.kicks is not None
-    square, spread = (
-        (paths.kicks.sum(0).double() / width).square().sum(-1, keepdim=True),
-        sizes.square(),
-    )
+    square = (paths.kicks.sum(0).double() / width).square().sum(-1, keepdim=True)
+    spread = sizes.square()
     log_q = (square * spread / (1 + spread) - push.shape[1] * spread.log1p()) / 2
     gain = paths.end[:, -1].double() / system.temperature
     kept = gain.isfinite() & (paths.states[..., :-1].abs().amax((0, 2)) < 1e15)

@@ -1,13 +1,11 @@
-"""Variational path sampling: learn a control that makes an event common, and reweight its paths.
+"""Learning a control that makes an event common, and reweighting its paths."""
 
-While few paths reach the event, the goal is lowered to the level that the best of them do reach.
-The loss is the KL from the conditioned paths, which keeps all their routes in view.
-"""
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from driftwork.core.options import Count, Positive
+from driftwork.core.options import Count, Function, Keywords, Positive
 from driftwork.core.system import Dynamics
 from driftwork.methods.control.pisc import PISC
 from driftwork.numerics import weights
@@ -15,23 +13,37 @@ from driftwork.numerics.sde import Control, Paths, differentiable_log_ratio
 
 
 class RareEvent(PISC):
-    """The options are described in `conf/model/rare_event.yaml`."""
+    """P(event) = Eᵘ[1{event} dP⁰/dPᵘ], with u from the cross-entropy method (Rubinstein, 1997).
+
+    The loss is the KL from the conditioned paths, which covers all their routes. While few paths
+    reach the event, the goal is lowered to the level that the best quarter of them reach.
+
+    Args:
+        paths, width, lr, module, kwargs: As in `PISC`.
+    """
 
     conditions = True
 
     def __init__(
-        self, system: Dynamics, *, paths: Count = 256, width: Count = 48, lr: Positive = 0.01
+        self,
+        system: Dynamics,
+        *,
+        paths: Count = 256,
+        width: Count = 48,
+        lr: Positive = 0.01,
+        module: Function = None,
+        kwargs: Keywords = None,
     ) -> None:
-        super().__init__(system, loss="cross_entropy", paths=paths, width=width, lr=lr)
+        own: dict[str, Any] = {"module": module, "kwargs": kwargs}
+        super().__init__(system, loss="cross_entropy", paths=paths, width=width, lr=lr, **own)
 
-    def misfit(self, control: Control, paths: Paths, log_weight: Tensor) -> Tensor:
+    def path_loss(self, control: Control, paths: Paths, log_weight: Tensor) -> Tensor:
         assert self.system.event
-        height = self.system.event(paths.end[:, :-1]).nan_to_num(-torch.inf)
-        level = height.kthvalue(len(height) * 3 // 4 + 1).values.clamp_max(0)
-        log_weight = paths.log_ratio.double().where(height >= level, -torch.inf)
-        return self.cross_entropy(
-            differentiable_log_ratio(self.process, control, paths), log_weight
-        )
+        score = self.system.event(paths.end[:, :-1]).nan_to_num(-torch.inf)
+        level = score.kthvalue(len(score) * 3 // 4 + 1).values.clamp_max(0)
+        log_weight = paths.log_ratio.double().where(score >= level, -torch.inf)
+        log_ratio = differentiable_log_ratio(self.process, control, paths)
+        return self.cross_entropy(log_ratio, log_weight)
 
     def curves(self, paths: Paths, log_weight: Tensor) -> dict[str, Tensor]:
         return {"in_event": log_weight.isfinite().double().mean(), "ess": weights.ess(log_weight)}

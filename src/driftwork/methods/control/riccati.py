@@ -13,7 +13,10 @@ from driftwork.numerics import weights
 
 
 class RiccatiControl(Steering, Solver):
-    """Solving takes so little time that nothing is stored."""
+    """The linear-quadratic regulator (Kalman, 1960): u = Bᵀ ∇V / cost, for the V of `riccati`.
+
+    It has no options, and solving takes so little time that nothing is stored.
+    """
 
     steps_taken = 1
 
@@ -46,7 +49,6 @@ class RiccatiControl(Steering, Solver):
             # Few weights or a long time step say nothing against an exact answer.
             sound = not super().assess(n, generator).warnings
             warnings += ["Simulated paths give another value."] * sound
-        warnings = [
-            f"{each} The system may not be quadratic: use another model." for each in warnings
-        ]
+        advice = "The system may not be quadratic: use another model."
+        warnings = [f"{each} {advice}" for each in warnings]
         return Outcome(paths, mean_metrics("reward", paths.reward) | {"value": value}, warnings)

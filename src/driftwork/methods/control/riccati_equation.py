@@ -1,8 +1,4 @@
-"""The exact solution of a linear system with quadratic rewards, which is recognised by its values.
-
-With z = (x, 1) the value is zᵀ P z / 2 + c, where -P' = AᵀP + PA + PBBᵀP / cost + Q and
--c' = noise · tr(BᵀPB) / 2.
-"""
+"""The exact solution of a linear system with quadratic rewards, recognised by its values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,16 +30,17 @@ class Riccati:
 
 
 def riccati(system: Dynamics) -> Riccati | None:
-    """None unless the system is autonomous, linear and quadratic, with a finite value."""
+    """V = zᵀ P z / 2 + c, with z = (x, 1); None unless the system is linear-quadratic.
+
+    -P' = AᵀP + PA + PBBᵀP / cost + Q and -c' = noise · tr(BᵀPB) / 2, which must stay finite.
+    """
     drift, running, dim = system.drift, system.running, len(system.start)
     if system.limit or not system.autonomous:
         return None
     like = system.start.double()
     a = _affine(drift and (lambda x: drift(0.0, x)), like)
-    q, g = (
-        _quadratic(running and (lambda x: running(0.0, x)), like),
-        _quadratic(system.terminal, like),
-    )
+    q = _quadratic(running and (lambda x: running(0.0, x)), like)
+    g = _quadratic(system.terminal, like)
     if a is None or q is None or g is None:
         return None
     motion, b = np.pad(a, ((0, 1), (0, 0))), np.pad(system.control.double().cpu(), ((0, 1), (0, 0)))
@@ -57,16 +54,9 @@ def riccati(system: Dynamics) -> Riccati | None:
     # Slow to import, and most systems are not linear.
     from scipy.integrate import solve_ivp
 
+    accuracy = {"method": "DOP853", "rtol": 1e-9, "atol": 1e-12}
     with np.errstate(all="ignore"):
-        found = solve_ivp(
-            change,
-            (system.horizon, 0),
-            g.ravel(),
-            "DOP853",
-            dense_output=True,
-            rtol=1e-9,
-            atol=1e-12,
-        )
+        found = solve_ivp(change, (system.horizon, 0), g.ravel(), dense_output=True, **accuracy)
     if not found.success:
         return None
     return Riccati(system, lambda t: torch.from_numpy(found.sol(t)).view(dim + 1, -1))
@@ -96,11 +86,10 @@ def _points(like: Tensor) -> Tensor:
 
 def _quadratic(function: Callable[[Tensor], Tensor] | None, like: Tensor) -> np.ndarray | None:
     """Q such that the function is zᵀ Q z / 2."""
-    slope = _affine(function and (lambda x: gradient(function, x)), like)
-    if slope is None:
-        return None
     if function is None:
         return np.zeros((len(like) + 1,) * 2)
+    if (slope := _affine(lambda x: gradient(function, x), like)) is None:
+        return None
     matrix = np.vstack([slope, [*slope[:, -1], 2 * float(function(0 * like[None]))]])
     # A step in the reward has no gradient, and would pass for a constant.
     z = functional.pad(x := _points(like), (0, 1), value=1.0)

@@ -20,7 +20,7 @@ from driftwork.numerics import weights
 
 POPULATIONS = 16
 _KNOTS, _FIRST, _OFFSPRING, _PATHS = 4, 512, 64, 1024
-_FREE_ROUNDS, _PAID_ROUNDS = 4, 6
+_ROUNDS_WITHOUT, _ROUNDS_WITH = 4, 6  # the effort
 # Of the pushes, as multiples of the least and of the greatest scale that the reward may have.
 _LEAST_EFFORT, _MOST_EFFORT = 0.1, 1e4
 
@@ -66,13 +66,13 @@ def best_route(system: Dynamics, generator: torch.Generator) -> Route:
     else:
         found = weights.evidence(loop.log_weights(system, planned, _PATHS, generator))
         value = system.temperature * (found.log_z - 3 * found.stderr)
-    return Route(controls, float(_earned(system, controls[:, None], True)), value)
+    return Route(controls, float(_rewards(system, controls[:, None], True)), value)
 
 
 def _sizes(system: Dynamics) -> Tensor:
     """The edges of the populations' ranges of |u|."""
     none = system.start.new_zeros(system.time_steps, 1, system.control.shape[1])
-    idle = float(_earned(system, none, False).abs().nan_to_num(0.0, 0.0))
+    idle = float(_rewards(system, none, False).abs().nan_to_num(0.0, 0.0))
     scales = 1.0, max(idle, system.temperature)
     least, most = (
         math.sqrt(2 * effort / system.control_cost / system.horizon)
@@ -92,9 +92,9 @@ def _evolved(system: Dynamics, sizes: Tensor, generator: torch.Generator) -> Ten
         torch.eye(_KNOTS).to(sizes)[None], system.time_steps, mode="linear", align_corners=True
     )[0].T
 
-    def fittest(knots: Tensor, paid: bool) -> Tensor:
-        earned = _earned(system, knots.flatten(1, 2), paid, basis).view(count, -1)
-        return knots.take_along_dim(earned.argmax(1)[None, :, None, None], 2)
+    def fittest(knots: Tensor, with_effort: bool) -> Tensor:
+        reward = _rewards(system, knots.flatten(1, 2), with_effort, basis).view(count, -1)
+        return knots.take_along_dim(reward.argmax(1)[None, :, None, None], 2)
 
     low, high = sizes[:-1, None, None], sizes[1:, None, None]
     size = low.lerp(high, uniform((count, _FIRST, 1), sizes, generator))
@@ -102,24 +102,26 @@ def _evolved(system: Dynamics, sizes: Tensor, generator: torch.Generator) -> Ten
     best = fittest(steady.expand(_KNOTS, -1, -1, -1), False)
     # Steps of every length need no tuning. The first is none, so that the best is never lost.
     lengths = functional.pad(torch.logspace(-2, 0, _OFFSPRING - 1), (1, 0)).to(sizes)[:, None]
-    for done in range(_FREE_ROUNDS + _PAID_ROUNDS):
+    for done in range(_ROUNDS_WITHOUT + _ROUNDS_WITH):
         steps = normal((_KNOTS, count, _OFFSPRING, m), sizes, generator)
-        best = fittest(best + low * lengths / math.sqrt(m) * steps, done >= _FREE_ROUNDS)
+        best = fittest(best + low * lengths / math.sqrt(m) * steps, done >= _ROUNDS_WITHOUT)
     controls = system.limited(torch.tensordot(basis, best[:, :, 0], 1))
     # A push so hard that the time step cannot follow it may seem to earn anything.
     finer = replace(system, time_steps=2 * system.time_steps)
-    earned = _earned(system, controls, True)
-    earned = earned.minimum(_earned(finer, controls.repeat_interleave(2, 0), True))
-    return controls[:, earned.argsort(descending=True)]
+    reward = _rewards(system, controls, True)
+    reward = reward.minimum(_rewards(finer, controls.repeat_interleave(2, 0), True))
+    return controls[:, reward.argsort(descending=True)]
 
 
-def _earned(system: Dynamics, knots: Tensor, paid: bool, basis: Tensor | None = None) -> Tensor:
-    """The rewards `(n,)` of plans `basis @ knots`, with no noise; if `paid`, less the effort."""
+def _rewards(
+    system: Dynamics, knots: Tensor, with_effort: bool, basis: Tensor | None = None
+) -> Tensor:
+    """The rewards `(n,)` of plans `basis @ knots`, with no noise."""
     state = loop.entered(system, system.start.expand(knots.shape[1], -1))
     effort = torch.zeros_like(knots[0])
     for k in range(system.time_steps):
         u = system.limited(knots[k] if basis is None else torch.tensordot(basis[k], knots, 1))
         state = loop.advance(system, k, state, u * system.dt)
         effort.addcmul_(u, u)
-    earned = state[:, -1] - paid * system.control_cost * system.dt / 2 * effort.sum(-1)
-    return earned.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
+    reward = state[:, -1] - with_effort * system.control_cost * system.dt / 2 * effort.sum(-1)
+    return reward.nan_to_num(-torch.inf, -torch.inf, -torch.inf)

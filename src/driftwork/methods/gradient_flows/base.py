@@ -39,9 +39,7 @@ class Trajectory:
         time = self.times[-1] if time is None else time
         index = min(range(len(self.times)), key=lambda k: abs(self.times[k] - time))
         if abs(self.times[index] - time) > 1e-5 * self.times[-1]:
-            raise InputError(
-                f"time={time:g} was not kept. The nearest that was is {self.times[index]:g}."
-            )
+            raise InputError(f"time={time:g} was not kept. The nearest is {self.times[index]:g}.")
         frame, grid = self.frames[index], self.grid
         if grid is None:
             return equalise(frame, torch.zeros_like(frame[:, 0]), n, generator)
@@ -50,24 +48,22 @@ class Trajectory:
 
 
 class FlowSolver(Solver):
+    """Follows ∂ρ/∂t = ∇ · (m(ρ) ∇ δF/δρ) in `steps` equal steps, and keeps a `Trajectory`."""
+
     found: Stored[Trajectory]
+    steps_taken = 0
 
     def __init__(self, functional: FreeEnergy, steps: int) -> None:
         super().__init__()
-        self.functional, self.steps = functional, steps
-
-    @property
-    def steps_taken(self) -> int:
-        return self.steps
+        self.functional = functional
+        self.steps = self.steps_taken = steps
 
 
-def smoothness_warnings(functional: FreeEnergy, frames: Tensor) -> list[str]:
-    """Particles feel only gradients."""
+def jump_warnings(functional: FreeEnergy, frames: Tensor) -> list[str]:
+    """Particles follow gradients, which do not show a discontinuity."""
     seen = torch.cat([frames[0, :16], frames[-1, :48]])
     if functional.potential and jumps(functional.potential, seen):
-        return [
-            "The potential jumps, which particles cannot feel. Smooth it, or use jko on a grid."
-        ]
+        return ["The potential jumps, which particles cannot follow. Smooth it, or use a jko grid."]
     return []
 
 

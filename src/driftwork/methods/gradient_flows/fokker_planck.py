@@ -35,11 +35,9 @@ class GridFlow:
         kernel = _values(functional.interaction, points).reshape(gaps.shape)
         self.padded = [fft.next_fast_len(size, real=True) for size in gaps.shape]
         self.spectrum = fft.rfftn(kernel, self.padded)
-        faces = grid.faces()
-        self.below, self.above = (
-            torch.cat(each).cpu().numpy() for each in zip(*faces, strict=True)
-        )
-        self.conductance = np.repeat(grid.spacing.cpu().numpy() ** -2.0, len(faces[0][0]))
+        below, above = (each.cpu().numpy() for each in grid.faces())
+        self.below, self.above = below.ravel(), above.ravel()
+        self.conductance = np.repeat(grid.spacing.cpu().numpy() ** -2.0, below.shape[1])
         self._factors: dict[float, SuperLU] = {}
 
     def start(self) -> Array:
@@ -81,9 +79,11 @@ class GridFlow:
         return new / new.sum()
 
     def _factor(self, tau: float, potential: Array, at: Array) -> SuperLU:
-        heat, below, above = self.functional.temperature, self.below, self.above
+        temperature, below, above = self.functional.temperature, self.below, self.above
         rise = np.stack([potential[above] - potential[below], potential[below] - potential[above]])
-        rates = heat / special.exprel((rise / heat).clip(max=700)) if heat else (-rise).clip(0)
+        rates = (-rise).clip(0)
+        if temperature:
+            rates = temperature / special.exprel((rise / temperature).clip(max=700))
         rates = rates * tau * self.conductance
         if mobility := self.functional.mobility:
             density = torch.from_numpy((at[below] + at[above]).clip(1e-200) / 2 / self.volume)
@@ -99,7 +99,5 @@ class GridFlow:
 def _values(term: Term | None, points: torch.Tensor) -> Array:
     values = term(points).cpu().numpy() if term else np.zeros(len(points))
     if not np.isfinite(values).all():
-        raise InputError(
-            "The energy is NaN or infinite on the grid. Set model.lower and model.upper."
-        )
+        raise InputError("The energy is not finite on the grid. Set model.lower and model.upper.")
     return values

@@ -27,16 +27,18 @@ class Search(Solver):
 
     points: Stored[Tensor]
     values: Stored[Tensor]
+    steps_taken = 0
 
     def __init__(self, objective: Objective, steps: int, starts: int, batch: int = 1) -> None:
         super().__init__()
         require_memory(64 * starts * batch * len(objective.lower), "model.starts")
         require_memory(40 * steps, "steps")
-        self.objective, self.steps, self.starts = objective, steps, starts
+        self.objective, self.starts = objective, starts
+        self.steps = self.steps_taken = steps
         self.points, self.values = objective.lower[None], objective.lower[:0]
 
     @abstractmethod
-    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def iterate(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         """After each step, a point of each run in the unit cube, and its value."""
 
     @torch.no_grad()
@@ -44,20 +46,15 @@ class Search(Solver):
         objective = self.objective
         best = uniform((self.starts, len(objective.lower)), objective.lower, generator)
         lowest = objective(best)
-        for step, (z, value) in enumerate(self.course(best, generator), 1):
+        for step, (z, value) in enumerate(self.iterate(best, generator), 1):
             best, lowest = z.where((value < lowest)[:, None], best), value.minimum(lowest)
             if step % -(-self.steps // 100) == 0:
-                monitor.record(
-                    step, {"lowest": float(lowest.min()), "median": float(value.median())}
-                )
+                curves = {"lowest": float(lowest.min()), "median": float(value.median())}
+                monitor.record(step, curves)
                 monitor.show("searching", step / self.steps)
         ends = torch.stack([self._polished(each) for each in best[lowest.argsort()[:_POLISHED]]])
         self.values, order = objective(ends).sort()
         self.points = objective.place(ends[order])
-
-    @property
-    def steps_taken(self) -> int:
-        return self.steps
 
     def _polished(self, z: Tensor) -> Tensor:
         def both(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -65,14 +62,19 @@ class Search(Solver):
             return float(self.objective(point)), gradient(self.objective, point)[0].cpu().numpy()
 
         start, options = z.clamp(0, 1).cpu().numpy(), {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 500}
-        found = minimize(
-            both, start, jac=True, method="L-BFGS-B", bounds=[(0, 1)] * len(z), options=options
-        )
+        bounds = [(0, 1)] * len(z)
+        found = minimize(both, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return torch.from_numpy(found.x).to(z) if found.fun <= float(self.objective(z[None])) else z
 
 
 class Smoothing(Search):
-    """Descent on the local entropy while γ shrinks: a step of -γ ∇u goes to a weighted mean."""
+    """Descent on the local entropy u (Chaudhari et al., 2017) while its width γ shrinks.
+
+    A step x ← x - γ ∇u goes to the mean of Gaussian samples about x, weighted by exp(-β f).
+
+    Args:
+        steps, starts, samples: The steps, the runs, and the samples for each run and step.
+    """
 
     def __init__(
         self,
@@ -85,7 +87,7 @@ class Smoothing(Search):
         super().__init__(objective, steps, starts, samples)
         self.samples = samples
 
-    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def iterate(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         for width in torch.logspace(-0.5, -3, self.steps).tolist():
             noise = normal((len(z), self.samples // 2, z.shape[1]), z, generator)
             near = (z[:, None] + width * torch.cat([noise, -noise], 1)).clamp(0, 1)
@@ -99,24 +101,32 @@ class Smoothing(Search):
 
 
 class SimulatedAnnealing(Search):
-    """Metropolis's chains on exp(-f / T), while T falls (Kirkpatrick et al., 1983)."""
+    """Metropolis's chains on exp(-f / T), while T falls (Kirkpatrick et al., 1983).
+
+    Args:
+        steps, starts: The steps, and the chains.
+    """
 
     def __init__(
         self, objective: Objective, *, steps: Count = 10_000, starts: Starts = 128
     ) -> None:
         super().__init__(objective, steps, starts)
 
-    def course(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def schedule(self) -> Tensor:
+        """T at each step, in units of the spread of f over the box."""
+        return torch.logspace(0, -5, self.steps)
+
+    def iterate(self, z: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         value = self.objective(z)
-        hot = float((value - value.median()).abs().nanmedian().nan_to_num(1.0, 1.0)) or 1.0
+        initial = float((value - value.median()).abs().nanmedian().nan_to_num(1.0, 1.0)) or 1.0
         block = max(2, 2**16 // z.numel() // 2 * 2)
-        for cooling in torch.logspace(0, -5, self.steps).to(z).split(block):
+        for cooling in self.schedule().to(z).split(block):
             # Moves of every length, and every other time along a single axis.
             length, chance, axis = uniform((3, len(cooling), len(z), 1), z, generator)
             moves = normal((len(cooling), *z.shape), z, generator) * 10 ** (-0.3 - 3 * length)
             chosen = (axis[1::2] * z.shape[1]).long()
             moves[1::2] *= torch.arange(z.shape[1], device=z.device) == chosen
-            allowed = -hot * cooling[:, None] * chance[..., 0].log()
+            allowed = -initial * cooling[:, None] * chance[..., 0].log()
             for move, rise in zip(moves, allowed, strict=True):
                 # Reflected at the walls, which a move seldom passes by more than the box's width.
                 tried = move.add_(z).abs_().sub_(1).abs_().neg_().add_(1).clamp_min_(0)

@@ -1,4 +1,4 @@
-"""Overdamped motion while knobs are turned, on the samplers' SDE loop. Energies are in kT.
+"""Overdamped motion under a protocol, on the samplers' SDE loop. Energies are in kT.
 
 The knobs jump, which is work, and then the point takes a step, which is heat. Metropolis's rule
 makes each step keep the equilibrium, so Jarzynski's and Crooks's relations hold for any step size.
@@ -49,7 +49,7 @@ def adjusted_step(
     kick: Tensor,
     generator: torch.Generator,
 ) -> tuple[State, Tensor]:
-    """`length` is D dt, and `kick` has twice that variance. Also gives the chance of acceptance."""
+    """`length` is D dt, and `kick` has twice that variance. Also gives the acceptance rate."""
     new = state_at(potential, state.x + length * state.score + kick, u)
     back = state.x - new.x - length * new.score
     log_odds = ((kick.square() - back.square()) / (4 * length)).sum(-1)
@@ -65,26 +65,25 @@ def switch(
 ) -> Switched:
     """Unless `exact`, no step is rejected, and the work can be differentiated in the protocol."""
     knobs, length = protocol[:, None].expand(-1, len(x), -1), potential.diffusion * potential.dt
-    log_probs, frames, chances = [-potential.energy(x, knobs[0])], [x[:30]], [x.new_ones(())]
-    works = [torch.zeros_like(log_probs[0])]
+    log_prob, frames, acceptances = -potential.energy(x, knobs[0]), [x[:30]], [x.new_ones(())]
+    work = torch.zeros_like(log_prob)
 
     def advance(k: int, x: Tensor, kick: Tensor) -> Tensor:
+        nonlocal work, log_prob
         state = state_at(potential, x, knobs[k + 1], not exact)
-        works.append(works.pop() + log_probs.pop() - state.log_density)
+        work = work + log_prob - state.log_density
         if exact:
-            state, chance = adjusted_step(potential, state, knobs[k + 1], length, kick, generator)
+            state, rate = adjusted_step(potential, state, knobs[k + 1], length, kick, generator)
             x, log_prob = state.x, state.log_density
-            chances.append(chance.mean())
+            acceptances.append(rate.mean())
         else:
             x = x + length * state.score + kick
             log_prob = -potential.energy(x, knobs[k + 1])
-        log_probs.append(log_prob)
         frames.append(x[:30].detach().clone())
         return x
 
     times = potential.dt * torch.arange(len(protocol) - 1).to(x)
-    end = drift_along(
-        Process(times, 2 * potential.diffusion * times.diff(), advance=advance), x, generator
-    )
-    work = works[0] + log_probs[0] + potential.energy(end, knobs[-1])
-    return Switched(end, work, torch.stack(frames, 1), float(torch.stack(chances).min()))
+    process = Process(times, 2 * potential.diffusion * times.diff(), advance=advance)
+    end = drift_along(process, x, generator)
+    work = work + log_prob + potential.energy(end, knobs[-1])
+    return Switched(end, work, torch.stack(frames, 1), float(torch.stack(acceptances).min()))

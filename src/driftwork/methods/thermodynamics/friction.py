@@ -64,10 +64,8 @@ def friction(
             shocks[..., t] = (slope * kicks.sum(0)).sum(-1).T
         values, noise, settled = zip(*map(_integral, series.split(n), shocks.split(n)), strict=True)
         interval = (length[left] * steps / potential.diffusion)[:, None]
-        tensors[left], errors[left] = (
-            torch.stack(values) * interval[..., None],
-            torch.stack(noise) * interval,
-        )
+        tensors[left] = torch.stack(values) * interval[..., None]
+        errors[left] = torch.stack(noise) * interval
         # Settings whose correlations last longer are followed for longer.
         slow = ~torch.tensor(settled, device=x.device)
         left, state = left[slow], state.take(slow.repeat_interleave(n))
@@ -80,63 +78,54 @@ def _forces(potential: Potential, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]
     """Θ `(n, k)`, and its gradient in x, `(k, n, d)`."""
     with torch.enable_grad():
         x, u = x.detach().requires_grad_(), u.detach().requires_grad_()
-        (theta,) = torch.autograd.grad(
-            potential.energy(x, u).sum(), u, create_graph=True, materialize_grads=True
-        )
-        slopes = [
-            torch.autograd.grad(each.sum() + 0 * x.sum(), x, retain_graph=True)[0]
-            for each in theta.T
-        ]
+        energy = potential.energy(x, u).sum()
+        (theta,) = torch.autograd.grad(energy, u, create_graph=True, materialize_grads=True)
+        sums = theta.sum(0) + 0 * x.sum()
+        slopes = [torch.autograd.grad(each, x, retain_graph=True)[0] for each in sums]
     return theta.detach(), torch.stack(slopes)
 
 
 def _integral(theta: Tensor, shocks: Tensor) -> tuple[Tensor, Tensor, bool]:
     """Of the autocovariance of `(n, k, times)`, up to a few times its own length.
 
-    `shocks` are what the noise then does to Θ. They have no correlation with its past, so taking a
-    multiple of them off changes nothing but the estimate's noise, of which they are most.
+    `shocks`, the noise's next effect on Θ, are a control variate: uncorrelated with its past.
     """
     count, theta = theta.shape[-1], theta - theta.mean((0, 2), keepdim=True)
     lags = torch.arange(count // 2, device=theta.device)
-    lasting = (2 * theta.square().mean((0, 2)) / shocks.square().mean((0, 2))).nan_to_num(0.0, 0.0)
-    spectra = torch.fft.rfft(torch.stack([theta, shocks * lasting[:, None]]), 2 * count).unflatten(
-        1, (8, -1)
-    )
+    multiple = (2 * theta.square().mean((0, 2)) / shocks.square().mean((0, 2))).nan_to_num(0.0, 0.0)
+    series = torch.stack([theta, shocks * multiple[:, None]])
+    spectra = torch.fft.rfft(series, 2 * count).unflatten(1, (8, -1))
     power = torch.einsum("sgnif,gnjf->sgijf", spectra, spectra[0].conj()) / spectra.shape[2]
-    covariance, echo = torch.fft.irfft(power, 2 * count)[..., : count // 2] / (count - lags)
-    sums = (covariance - echo).cumsum(-1) + echo - (covariance[..., :1] + covariance) / 2
+    covariance, cross = torch.fft.irfft(power, 2 * count)[..., : count // 2] / (count - lags)
+    sums = (covariance - cross).cumsum(-1) + cross - (covariance[..., :1] + covariance) / 2
     sums = (sums + sums.transpose(1, 2)) / 2
     diagonal = sums.mean(0).diagonal().T
     lengths = (diagonal / covariance.mean(0).diagonal().T[:, :1]).nan_to_num(0.0).amax(0)
     # The window must also reach past any slow part, however little of the variance that holds.
     own = sums.diagonal(dim1=1, dim2=2).movedim(-1, 1)
     later = own[..., (2 * lags).clamp_max(len(lags) - 1)] - own, own[..., -1:] - own
-    rising = sum(
-        (each.mean(0) > 4 * each.std(0) / 8**0.5 + 0.02 * diagonal).any(0) for each in later
-    )
-    past = ((lags > _WINDOW * lengths + 1) & (rising == 0) & (lags < len(lags) * 0.6)).nonzero()[
-        :, 0
-    ]
+    rises = [each.mean(0) > 4 * each.std(0) / 8**0.5 + 0.02 * diagonal for each in later]
+    level = ~torch.cat(rises).any(0)
+    past = lags[(lags > _WINDOW * lengths + 1) & level & (lags < len(lags) * 0.6)]
     found = sums[..., int(past[0]) if len(past) else -1]
     return found.mean(0), found.diagonal(dim1=1, dim2=2).std(0) / 8**0.5, bool(len(past))
 
 
-def dial_grid(count: int, cells: int, like: Tensor) -> Grid:
+def unit_grid(count: int, cells: int, like: Tensor) -> Grid:
     """Its cells' centres run from 0 to 1."""
     half = like.new_full((count,), 0.5 / (cells - 1))
     return Grid(-half, 1 + half, cells)
 
 
 def geodesic(
-    dials: KnobScale, grid: Grid, tensors: Tensor, ends: Tensor, steps: int
+    scale: KnobScale, grid: Grid, tensors: Tensor, ends: Tensor, steps: int
 ) -> tuple[Tensor, float]:
     """`steps` + 1 settings, evenly spaced in thermodynamic length, and that length."""
     sizes, axes = torch.linalg.eigh(tensors)
     # The logarithm is interpolated, which keeps the tensor positive and follows powers of a knob.
-    logs = (
-        axes * sizes.clamp_min(1e-9 * sizes.amax(-1, keepdim=True) + 1e-300).log().unsqueeze(1)
-    ) @ axes.mT
-    first, last = dials.shares(ends)
+    sizes = sizes.clamp_min(1e-9 * sizes.amax(-1, keepdim=True) + 1e-300)
+    logs = (axes * sizes.log().unsqueeze(1)) @ axes.mT
+    first, last = scale.shares(ends)
     line = first.lerp(last, torch.linspace(0, 1, steps + 1).to(ends)[:, None])
     # Steps rather than places are varied, and in proportion, since they may differ a hundredfold.
     pace, bend = line.new_zeros(steps, 1), torch.zeros_like(line[1:])
@@ -146,7 +135,7 @@ def geodesic(
         s = torch.cat([first[None], first + moves.cumsum(0)]).clamp(0, 1)
         cells, weight = stencil(grid, (s[1:] + s[:-1]) / 2, [False] * len(first), 3)
         metric = torch.einsum("nc,ncij->nij", weight, logs[cells]).matrix_exp()
-        change = (u := dials.knobs(s)).diff(dim=0)
+        change = (u := scale.knobs(s)).diff(dim=0)
         return u, steps * torch.einsum("ni,nij,nj->", change, metric, change)
 
     minimise(lambda: steps * path()[1].log(), [each.requires_grad_() for each in (pace, bend)], 300)

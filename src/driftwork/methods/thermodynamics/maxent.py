@@ -1,9 +1,5 @@
-"""Tilt an ensemble to measured averages (Jaynes, 1957).
+"""Tilting an ensemble to measured averages."""
 
-Where the ensemble can be drawn from again, a tilt too strong for its draws is taken in stages.
-"""
-
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +34,14 @@ class TiltedEnsemble:
 
 
 class MaxEnt(Solver):
-    """The options are described in `conf/model/maxent.yaml`."""
+    """Maximum entropy (Jaynes, 1957): the law ∝ ρ exp(-λ · a) under which a has given averages.
+
+    Args:
+        steps: The most stages, where a tilt too strong for its draws can be drawn from again.
+        names, averages, errors: The measured quantities. With no error an average is met exactly.
+        measurements: Instead, a table with the columns name, average and, optionally, error.
+        observables: From draws to a dict of quantities. By default they are the coordinates.
+    """
 
     found: Stored[TiltedEnsemble]
 
@@ -56,9 +59,7 @@ class MaxEnt(Solver):
         super().__init__()
         self.ensemble, self.steps, self.observe = ensemble, steps, (observables,)
         if (measurements is None) == (averages is None):
-            raise InputError(
-                "Give model.names with model.averages, or a table as model.measurements."
-            )
+            raise InputError("Give model.names with model.averages, or else model.measurements.")
         if measurements is not None:
             names, averages, errors = _from_table(measurements)
         self.names = names or [*self._quantities(ensemble.example)]
@@ -76,16 +77,13 @@ class MaxEnt(Solver):
 
     def values(self, x: Tensor) -> Tensor:
         """`(n, k)`, of the quantities that were measured."""
-        found = self._quantities(x)
-        columns = [
-            [*found.values()][find_column([*found], name, "model.names: the ensemble")]
-            for name in self.names
-        ]
-        if wrong := [
-            n for n, each in zip(self.names, columns, strict=True) if each.shape != (len(x),)
-        ]:
-            raise InputError(f"The observable {wrong[0]} must have one value for each draw.")
-        return torch.stack([each.double() for each in columns], 1)
+        found, columns = self._quantities(x), []
+        for name in self.names:
+            column = [*found.values()][find_column([*found], name, "model.names: the ensemble")]
+            if column.shape != (len(x),):
+                raise InputError(f"The observable {name} must have one value for each draw.")
+            columns.append(column.double())
+        return torch.stack(columns, 1)
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         reward = None
@@ -93,9 +91,8 @@ class MaxEnt(Solver):
             monitor.show("tilting", (stage - 1) / self.steps)
             draws, warnings = self.ensemble.draw(reward, generator)
             values, prior = self.values(draws.x).detach(), draws.log_weight_or_zeros()
-            here = weights.weighted_mean(
-                values, prior if reward is None else prior + reward(draws.x)
-            )
+            tilted = prior if reward is None else prior + reward(draws.x)
+            here = weights.weighted_mean(values, tilted)
             if stage == 1:
                 before = here
             final = not self.ensemble.steerable or stage == self.steps
@@ -108,16 +105,11 @@ class MaxEnt(Solver):
                 break
             if done:
                 break
+        warnings = [*warnings]
         if not tilt.converged:
-            warnings = [
-                *warnings,
-                f"The averages are missed by up to {tilt.residual:.2g} standard deviations.",
-            ]
+            warnings.append(f"An average is missed by {tilt.residual:.2g} standard deviations.")
         if (count := tilt.ess * len(values)) < min(_FEW, len(values) / 10):
-            warnings = [
-                *warnings,
-                f"The weights rest on about {count:.0f} of the {len(values):,} draws.",
-            ]
+            warnings.append(f"The weights rest on about {count:.0f} of the {len(values):,} draws.")
         self.found = TiltedEnsemble(draws.x, tilt, before, warnings, stage)
 
     @property
@@ -156,8 +148,7 @@ class MaxEnt(Solver):
             ) from error
 
 
-def _from_table(table: Any) -> tuple[list[str], list[float], list[float] | None]:
-    columns: Mapping[str, list[Any]] = table
+def _from_table(columns: Any) -> tuple[list[str], list[float], list[float] | None]:
     keys = [*columns]
 
     def column(name: str) -> list[Any]:

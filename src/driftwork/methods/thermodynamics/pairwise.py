@@ -1,8 +1,4 @@
-"""The pairwise model of binary data: p(σ) ∝ exp(h · σ + Σ J σσ over pairs), with σ = ±1.
-
-It is the distribution of maximum entropy with the data's means and correlations. With few spins,
-all states are reweighted to them. With more, the pseudo-likelihood is maximised, and then checked.
-"""
+"""The pairwise spin model of binary data."""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +30,13 @@ class Couplings:
 
 
 class Pairwise(Solver):
-    """The options are described in `conf/model/pairwise.yaml`."""
+    """p(σ) ∝ exp(h · σ + Σ J σσ over pairs): maximum entropy, given the means and correlations.
+
+    Up to 15 spins it maximises the likelihood, and above that the pseudo-likelihood (Besag, 1975).
+
+    Args:
+        prior_std: Of each field and coupling, which keeps them finite.
+    """
 
     found: Stored[Couplings]
     steps_taken = 1
@@ -44,19 +46,16 @@ class Pairwise(Solver):
         self.ensemble, self.prior_std, x = ensemble, prior_std, ensemble.example
         low, high = x.aminmax(dim=0)
         if (many := ((x != low) & (x != high)).any(0) | (low == high)).any():
-            raise InputError(
-                f"Column {ensemble.names[int(many.int().argmax())]!r} must have two values."
-            )
+            name = ensemble.names[int(many.int().argmax())]
+            raise InputError(f"Column {name!r} must have two values.")
         if not 2 <= x.shape[1] <= _MOST:
             raise InputError(f"The pairwise model takes 2 to {_MOST} columns.")
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
         monitor.show("fitting", 0.0)
         data = self.ensemble.draw(None, generator)[0]
-        levels, weight = (
-            torch.stack(data.x.aminmax(dim=0)),
-            weights.normalise(data.log_weight_or_zeros()),
-        )
+        levels = torch.stack(data.x.aminmax(dim=0))
+        weight = weights.normalise(data.log_weight_or_zeros())
         spins, rows = 2.0 * (data.x == levels[1]).double() - 1, 1 / float(weight @ weight)
         dim, seen = spins.shape[1], _moments(spins, weight)
         if dim <= _ENUMERATED:
@@ -68,10 +67,9 @@ class Pairwise(Solver):
 
             def loss() -> Tensor:
                 fields, couplings = _unpacked(fitted, dim)
-                misfit = torch.nn.functional.softplus(-2 * spins * (fields + spins @ couplings))
-                return weight @ misfit.sum(1) + fitted.square().sum() / (
-                    2 * rows * self.prior_std**2
-                )
+                losses = torch.nn.functional.softplus(-2 * spins * (fields + spins @ couplings))
+                penalty = fitted.square().sum() / (2 * rows * self.prior_std**2)
+                return weight @ losses.sum(1) + penalty
 
             minimise(loss, [fitted], 500)
         self.found = Couplings(*_unpacked(fitted.detach(), dim), levels, 0.0)

@@ -1,8 +1,4 @@
-"""Maximum entropy: the least change of weights, w ∝ w₀ exp(-λ · a), that gives measured averages A.
-
-The multipliers minimise log Z(λ) + λ · A + Σ (σ λ)² / 2, for measurement errors σ. That is convex,
-and Newton's method solves it.
-"""
+"""Maximum-entropy reweighting of samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,55 +54,43 @@ def maxent(
     weights: Any = None,
     names: Sequence[str] | None = None,
 ) -> Tilt:
-    """Reweight samples, with the `values (n, k)` of k quantities, to their `averages (k,)`.
+    """The least change of weights, w ∝ w₀ exp(-λ · a), that gives averages A (Jaynes, 1957).
+
+    Newton's method minimises the convex dual log Z(λ) + λ · A + Σ (σ λ)² / 2.
 
     Args:
-        errors: The standard error of each average. One of zero, the default, is met exactly.
+        values, averages: The quantities a of each sample, `(n, k)`, and A, `(k,)`.
+        errors: The standard error σ of each average. One of zero, the default, is met exactly.
         weights: The samples' own; by default, equal.
         names: Of the quantities, for the message if the averages cannot be met.
     """
     a = as_points(values, "values").detach().double()
-    goal, noise = (
-        _per_quantity(each, a, name) for each, name in [(averages, "averages"), (errors, "errors")]
-    )
-    names, prior = (
-        names or [f"quantity {i}" for i in range(a.shape[1])],
-        as_weights(weights, a, "weights").log(),
-    )
+    goal, noise = _per_quantity(averages, a, "averages"), _per_quantity(errors, a, "errors")
+    if noise.min() < 0:
+        raise InputError("errors must not be negative.")
+    names = names or [f"quantity {i}" for i in range(a.shape[1])]
+    prior = as_weights(weights, a, "weights").log()
     low, high = a[prior.isfinite()].aminmax(dim=0)
     if outside := ((noise == 0) & ((goal < low) | (goal > high))).nonzero()[:, 0].tolist():
-        each = (
-            f"{names[i]} = {goal[i]:g} (the samples have {low[i]:g} to {high[i]:g})"
-            for i in outside
-        )
+        each = (f"{names[i]} = {goal[i]:g} (samples: {low[i]:g} to {high[i]:g})" for i in outside)
         raise Infeasible(f"No weights can give the average {'; '.join(each)}.")
     # Only the samples at the end of a range can average to it: that is Bayes's rule.
     pinned = (noise == 0) & (low < high) & ((goal == low) | (goal == high))
     base = prior.where((a == goal)[:, pinned].all(1), -torch.inf)
-    if not base.isfinite().any():
+    if not (kept := base.isfinite()).any():
         raise _jointly(pinned.double(), names)
     unit = moments(a, prior.exp())[1].diagonal().sqrt()
     unit = unit.where(low < high, 1.0)
-    z, slack = ((a - goal) / unit)[base.isfinite()], (noise / unit).square()
-    found, hessian, residual, count = _solve(z, base[base.isfinite()].log_softmax(0), slack, names)
+    z, slack = ((a - goal) / unit)[kept], (noise / unit).square()
+    found, hessian, residual, count = _solve(z, base[kept].log_softmax(0), slack, names)
 
     log_weight = (base - (a - goal) / unit @ found).log_softmax(0)
     multipliers = (found / unit).where(~pinned, torch.inf * torch.where(goal == low, 1, -1))
     weight = log_weight.exp()
-    scatter = (
-        (z - weight[base.isfinite()] @ z) * weight[base.isfinite(), None]
-    ) @ torch.linalg.pinv(hessian, 1e-10)
+    scatter = ((z - weight[kept] @ z) * weight[kept, None]) @ torch.linalg.pinv(hessian, 1e-10)
+    stderr = scatter.norm(dim=0) / unit
     kl = float(algebra.weighted_mean(log_weight - prior, log_weight))
-    return Tilt(
-        multipliers,
-        scatter.norm(dim=0) / unit,
-        log_weight,
-        weight @ a,
-        residual,
-        residual < 1e-8,
-        kl,
-        count,
-    )
+    return Tilt(multipliers, stderr, log_weight, weight @ a, residual, residual < 1e-8, kl, count)
 
 
 def _solve(
@@ -128,10 +112,9 @@ def _solve(
         if (z @ exact).min() > 1e-9 * exact.norm():
             raise _jointly(exact, names)
         step = torch.linalg.solve(hessian + 1e-12 * torch.eye(len(miss)).to(miss), miss)
-        while (
-            not dual(found + step) <= now - 1e-4 * (miss @ step) + 1e-14
-            and step.abs().max() > 1e-14
-        ):
+        while step.abs().max() > 1e-14:
+            if dual(found + step) <= now - 1e-4 * (miss @ step) + 1e-14:  # Armijo's condition
+                break
             step = step / 2
         found = found + step
     return found, hessian, residual, count
@@ -147,12 +130,6 @@ def _jointly(pull: Tensor, names: Sequence[str]) -> Infeasible:
 
 def _per_quantity(values: Any, a: Tensor, name: str) -> Tensor:
     given = torch.zeros_like(a[0]) if values is None else as_tensor(values, name).to(a).reshape(-1)
-    if (
-        given.shape != a[0].shape
-        or not given.isfinite().all()
-        or (name == "errors" and given.min() < 0)
-    ):
-        raise InputError(
-            f"{name} must be {a.shape[1]} finite numbers{', none negative' * (name == 'errors')}."
-        )
+    if given.shape != a[0].shape or not given.isfinite().all():
+        raise InputError(f"{name} must be {a.shape[1]} finite numbers.")
     return given

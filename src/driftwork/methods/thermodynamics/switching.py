@@ -1,4 +1,4 @@
-"""Drive a potential by its protocol, forwards and reversed, from equilibrium at each end."""
+"""Nonequilibrium switching: work, heat and free energy along a protocol."""
 
 import math
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _MOST_DIM, _LEAST_ACCEPTED = 6, 0.97
 
 @dataclass(frozen=True)
 class Experiment:
-    """Work is in kT, and the figures are in the user's units. `tables` are written as files."""
+    """Work is in kT, and the metrics are in the user's units. `tables` are written as files."""
 
     protocol: Tensor
     forward: Switched
@@ -35,7 +35,13 @@ class Experiment:
 
 
 class Switching(Solver):
-    """The options are described in `conf/model/switching.yaml`."""
+    """Drives a potential forwards and reversed, for ΔF = -kT log E exp(-W / kT) (Jarzynski, 1997).
+
+    ΔF is Bennett's (1976) estimate from both. It also gives heat and entropy production.
+
+    Args:
+        paths: In each direction, each from equilibrium.
+    """
 
     found: Stored[Experiment]
     steps_taken = 1
@@ -72,21 +78,15 @@ class Switching(Solver):
         forward = switch(potential, protocol, start, generator)
         monitor.show("switching", 0.5)
         reverse = switch(potential, protocol.flip(0), end, generator)
-        window, unit = (
-            analyse(forward.work.cpu().numpy(), reverse.work.cpu().numpy()),
-            potential.temperature,
-        )
+        window = analyse(forward.work.cpu().numpy(), reverse.work.cpu().numpy())
+        unit = potential.temperature
         delta_f, error = window.metrics["delta_f_kt"], window.metrics["stderr_kt"]
         metrics = {k: v for k, v in window.metrics.items() if k.startswith(("overlap", "crooks"))}
-        before, after = (
-            potential.energy(x, u.expand(len(x), -1))
-            for x, u in [(start, protocol[0]), (forward.end, protocol[-1])]
-        )
+        before = potential.energy(start, protocol[0].expand(self.paths, -1))
+        after = potential.energy(forward.end, protocol[-1].expand(self.paths, -1))
         heat = after - before - forward.work
-        means = {"work": forward.work, "reverse_work": reverse.work, "heat": heat}
-        metrics |= {
-            k: v for name, each in means.items() for k, v in mean_metrics(name, unit * each).items()
-        }
+        for name, each in [("work", forward.work), ("reverse_work", reverse.work), ("heat", heat)]:
+            metrics |= mean_metrics(name, unit * each)
         metrics |= {"delta_f": unit * delta_f, "delta_f_stderr": unit * error}
         for way in ("forward", "reverse"):
             metrics[f"jarzynski_{way}"] = unit * window.metrics[f"jarzynski_{way}_kt"]
@@ -96,13 +96,9 @@ class Switching(Solver):
 
         warnings = window.warnings + first.warnings + last.warnings
         annealed = first.evidence.log_z - last.evidence.log_z
-        if (
-            abs(delta_f - annealed)
-            > 4 * math.hypot(error, first.evidence.stderr, last.evidence.stderr) + 0.02
-        ):
-            warnings.append(
-                f"ΔF from the work disagrees with that from annealing ({unit * annealed:.4g})."
-            )
+        noise = math.hypot(error, first.evidence.stderr, last.evidence.stderr)
+        if abs(delta_f - annealed) > 4 * noise + 0.02:
+            warnings.append(f"ΔF disagrees with that from annealing ({unit * annealed:.4g}).")
         if (accepted := min(forward.acceptance, reverse.acceptance)) < _LEAST_ACCEPTED:
             warnings.append(
                 f"Up to {1 - accepted:.0%} of the steps are rejected. ΔF is still exact, but work, "
@@ -110,18 +106,13 @@ class Switching(Solver):
             )
         limit = distance_bound(start, forward.end) ** 2 / (potential.diffusion * potential.duration)
         scatter = (forward.end - start).var(0).max() / (potential.diffusion * potential.duration)
-        metrics["speed_limit"], metrics["speed_limit_stderr"] = (
-            limit,
-            2 * float(limit * scatter / self.paths) ** 0.5,
-        )
+        metrics["speed_limit"] = limit
+        metrics["speed_limit_stderr"] = 2 * float(limit * scatter / self.paths) ** 0.5
         if potential.dim <= _MOST_DIM:
-            metrics |= mean_metrics(
-                "entropy_production", surprisals(forward.end) - surprisals(start) - heat
-            )
+            produced = surprisals(forward.end) - surprisals(start) - heat
+            metrics |= mean_metrics("entropy_production", produced)
             metrics["entropy_production_stderr"] += abs(change_bias(start, forward.end))
             noise = math.hypot(metrics["entropy_production_stderr"], metrics["speed_limit_stderr"])
             if metrics["entropy_production"] + 4 * noise < 0.97 * limit:
-                warnings.append(
-                    "The entropy production is below its speed limit, so its estimate is poor."
-                )
+                warnings.append("The entropy production is underestimated: below its speed limit.")
         return Experiment(protocol, forward, reverse.work, metrics, warnings)

@@ -50,13 +50,11 @@ class Coupler(TransportMethod, Solver):
     """Sends each point to an end, along a straight line or, if `noisy`, a Brownian bridge."""
 
     noisy = False
-
-    @property
-    def steps_taken(self) -> int:
-        return 1
+    steps_taken = 1
 
     @abstractmethod
-    def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor: ...
+    def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
+        """A partner in the other set for each point."""
 
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:
         between = x.lerp(self.end(x, backward, generator).to(x), 1 - time if backward else time)

@@ -37,7 +37,14 @@ class Potentials:
 
 
 class Bridge(Coupler):
-    """The options are described in `conf/model/bridge.yaml`."""
+    """A Schrödinger bridge with Gaussian mixtures as potentials (Korotin et al., 2024).
+
+    It minimises KL(P‖W) over path laws with the two marginals, for Brownian motion W.
+
+    Args:
+        epsilon: W's variance over the whole time. By default a tenth of a column's variance.
+        components: Of each mixture. By default held-out points choose up to 128.
+    """
 
     found: Stored[Potentials]
     noisy = True
@@ -60,10 +67,12 @@ class Bridge(Coupler):
         sets = Snapshots(given.x - means[0], given.y - means[1], given.a, given.b)
         (count, tied), trials = (self.components or 1, False), 1
         if not self.components:
-            (count, tied), trials = self._sized(sets, generator, monitor)
+            (count, tied), trials = self._select_size(sets, generator, monitor)
             if count < _PLENTY:
                 # Branches show far more clearly where the points end than where they start.
-                count, tied = max((count, tied), self._sized(sets.reversed(), generator, SILENT)[0])
+                count, tied = max(
+                    (count, tied), self._select_size(sets.reversed(), generator, SILENT)[0]
+                )
         monitor.show("fitting", 0.0)
         sets = _split(sets, _FITTED, 0.0, generator)[0] if count > 1 else sets
         centres = clustered(*paired(sets, self.epsilon, generator), count, tied, generator)
@@ -75,7 +84,7 @@ class Bridge(Coupler):
             self.found.margins.extend([self._margins(way, bool(i), generator) for i, way in ways])
 
     @property
-    def steps_taken(self) -> int:
+    def steps_taken(self) -> int:  # type: ignore[override]
         return self.found.trials
 
     def assess(self) -> Verdict:
@@ -83,9 +92,8 @@ class Bridge(Coupler):
         metrics = {"epsilon": self.epsilon, "components": len(self.found.forward.offset)}
         metrics |= {"marginal_error": error, "converged": (converged := error <= TOLERANCE)}
         warning = f"The components' weights have not converged: they are off by {error:.2g}."
-        return metrics, [f"{warning} Raise model.epsilon."] * (
-            not converged
-        ) + self.noise_warnings()
+        warnings = [] if converged else [f"{warning} Raise model.epsilon."]
+        return metrics, warnings + self.noise_warnings()
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         found = self.found
@@ -99,7 +107,7 @@ class Bridge(Coupler):
         x, y = (equalise(z, w.log(), n, generator) for z, w in [(sets.x, sets.a), (sets.y, sets.b)])
         return fit_margins(self.end(x, backward, generator), y.double(), rows)
 
-    def _sized(
+    def _select_size(
         self, sets: Snapshots, generator: torch.Generator, monitor: Monitor
     ) -> tuple[tuple[int, bool], int]:
         """The number of components that held-out points prefer, if tied, and the trials made."""
@@ -116,17 +124,17 @@ class Bridge(Coupler):
             return best, trial
         pairs = paired(train, self.epsilon, generator)
 
-        def misfit(size: int, tied: bool) -> tuple[Tensor, Tensor]:
+        def loss(size: int, tied: bool) -> tuple[Tensor, Tensor]:
             centres = clustered(*pairs, size, tied, generator)
-            return fit_potential(train, self.epsilon, centres, tied).misfit(held.x, held.y)
+            return fit_potential(train, self.epsilon, centres, tied).loss(held.x, held.y)
 
-        kept = misfit(*best)
+        kept = loss(*best)
         monitor.record(trial, {"components": 1, "held_out_gain": 0.0})
         for tied, sizes in families.items():
             last = -math.inf
             for size in sizes:
                 monitor.show("choosing the number of components", trial / 10)
-                terms, trial = misfit(size, tied), trial + 1
+                terms, trial = loss(size, tied), trial + 1
                 gains = [*zip((held.a, held.b), map(torch.sub, kept, terms), strict=True)]
                 gain = sum(float(w @ each) for w, each in gains)
                 noise = sum(float(w.square() @ (each - w @ each).square()) for w, each in gains)

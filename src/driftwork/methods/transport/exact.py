@@ -18,7 +18,12 @@ from driftwork.numerics.transport.costs import blocks, costs_of, gathered
 
 
 class ExactTransport(Coupler):
-    """The options are described in `conf/model/exact_transport.yaml`."""
+    """Kantorovich's problem: the plan P with the two marginals that minimises ⟨C, P⟩.
+
+    Args:
+        power: The cost is |x - y|^power / power.
+        cost: Instead, a function from `(n, d)` and `(m, d)` to `(n, m)`.
+    """
 
     found: Stored[exact.ExactPlan]
     plans = True
@@ -47,9 +52,9 @@ class ExactTransport(Coupler):
         sides = (found.rows, sets.a), (found.columns, sets.b)
         error = sum(float((at.bincount(found.mass, len(w)) - w).abs().sum()) for at, w in sides)
         metrics = {"cost": found.cost, "marginal_error": error, "converged": found.converged}
-        metrics |= {"action": found.action} | (
-            {"w2": found.action**0.5} if self.cost == (2,) else {}
-        )
+        metrics["action"] = found.action
+        if self.cost == (2,):
+            metrics["w2"] = found.action**0.5
         return metrics, [] if found.converged else ["The simplex stopped short of the optimum."]
 
     def end(self, x: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
@@ -73,7 +78,7 @@ class Maps:
 
 
 class GaussianTransport(Coupler):
-    """The linear map between the Gaussians that have the two sets' means and covariances."""
+    """The optimal map between Gaussians with the sets' moments: see `gaussian_map`. No options."""
 
     found: Stored[Maps]
 

@@ -1,9 +1,6 @@
-"""The Schrödinger system on a grid, for a reference process dx = f(t, x) dt + √ε dW.
+"""The Schrödinger bridge on a grid, for a reference process with a drift."""
 
-ψ is carried backwards and ψ† forwards by the reference's steps, and each is matched to its end in
-turn. The density at any time is ψ ψ†, and points move by Doob's transform of those steps.
-"""
-
+import itertools
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -41,7 +38,16 @@ class Fields:
 
 
 class GridBridge(TransportMethod, Solver):
-    """The options are described in `conf/model/grid_bridge.yaml`."""
+    """Solves Schrödinger's (1931) system ρ₀ = ψ₀ ψ†₀, ρ₁ = ψ₁ ψ†₁ for dx = f(t, x) dt + √ε dW.
+
+    That reference carries ψ backwards and ψ† forwards, and each is matched to its end in turn. The
+    density at any time is ψ ψ†, and points move by Doob's transform of the reference's steps.
+
+    Args:
+        steps, tolerance: The most iterations, and the L1 error of the marginals at which to stop.
+        epsilon, drift: ε, by default half a column's variance; f, from t and `(n, d)` to `(n, d)`.
+        cells: Along each axis. By default 512 in one dimension, and 64 in two.
+    """
 
     found: Stored[Fields]
 
@@ -76,7 +82,7 @@ class GridBridge(TransportMethod, Solver):
         kernels = [self._kernel(grid, each, len(means)) for each in means]
         psi, dagger = a.new_empty(2, len(means) + 1, len(a))
         starts, ends = a > 0, b > 0
-        swept: list[int] = []
+        sweeps = itertools.count(1)
 
         def sweep(v: Array) -> tuple[Array, Array]:
             psi[-1] = b.masked_scatter(ends, torch.from_numpy(v).to(b)) * b
@@ -85,11 +91,9 @@ class GridBridge(TransportMethod, Solver):
             dagger[0] = a / psi[0]
             for k, (first, second) in enumerate(kernels):
                 dagger[k + 1] = (first.T @ (dagger[k, :, None] * second)).flatten()
-            swept.append(len(swept) + 1)
-            monitor.record(
-                swept[-1], {"marginal_error": float((psi[-1] * dagger[-1] - b).abs().sum())}
-            )
-            monitor.show("matching the ends", swept[-1] / self.steps)
+            done, error = next(sweeps), float((psi[-1] * dagger[-1] - b).abs().sum())
+            monitor.record(done, {"marginal_error": error})
+            monitor.show("matching the ends", done / self.steps)
             return psi[0, starts].cpu().numpy(), (dagger[-1] * b)[ends].cpu().numpy()
 
         given = a[starts].cpu().numpy(), b[ends].cpu().numpy()
@@ -117,22 +121,16 @@ class GridBridge(TransportMethod, Solver):
             if float((slope.abs().flatten(1) * mass[:-1]).sum(1).mean()) > 0.5:
                 warnings.append("The drift changes too much within a step. Raise model.cells.")
                 break
-        ends = (mass[-1] * found.psi[-1].clamp_min(_TINY).log()).sum() - mass[0] @ found.psi[
-            0
-        ].log()
-        if not ends < _MAX_KL:
-            warnings.append(
-                "The bridge is too far from the reference for floats. Raise model.epsilon."
-            )
-        ends = ends + (0 if self.drifts else self._shift().square().sum() / (2 * self.epsilon))
+        kl = mass[-1] @ found.psi[-1].clamp_min(_TINY).log() - mass[0] @ found.psi[0].log()
+        if not kl < _MAX_KL:
+            warnings.append("The bridge is too far from the reference. Raise model.epsilon.")
+        kl = kl + (0 if self.drifts else self._shift().square().sum() / (2 * self.epsilon))
         metrics = {"epsilon": self.epsilon, "marginal_error": found.error, "converged": converged}
-        return metrics | {
-            "path_kl": float(ends),
-            "time_steps": len(found.means),
-        }, warnings + self.noise_warnings()
+        metrics |= {"path_kl": float(kl), "time_steps": len(found.means)}
+        return metrics, warnings + self.noise_warnings()
 
     def move(self, x: Tensor, time: float, backward: bool, generator: torch.Generator) -> Tensor:
-        found, grid, count = self.found, self.found.grid, len(self.found.means)
+        grid, count = self.found.grid, len(self.found.means)
         if not (inside := grid.holds(x)).all():
             raise InputError(f"{int((~inside).sum())} of the points lie outside the grid.")
         gone = count * (1 - time if backward else time)
@@ -140,23 +138,16 @@ class GridBridge(TransportMethod, Solver):
         offset = x - grid.points[cell]
         taken = min(int(gone) + 1, count)
         for k in range(count - 1, count - 1 - taken, -1) if backward else range(taken):
-            kernel = self._kernel(grid, found.means[k], count)
-            before, cell = cell, self._step(k, kernel, cell, backward, generator)
+            before, cell = cell, self._step(k, cell, backward, generator)
         share = gone - taken + 1
         width = (self.epsilon / count * share * (1 - share)) ** 0.5
         centre = grid.points[before].lerp(grid.points[cell], share)
         return (centre + offset + width * normal(x.shape, x, generator)).to(x)
 
-    def _step(
-        self,
-        k: int,
-        kernel: tuple[Tensor, Tensor],
-        cell: Tensor,
-        backward: bool,
-        generator: torch.Generator,
-    ) -> Tensor:
+    def _step(self, k: int, cell: Tensor, backward: bool, generator: torch.Generator) -> Tensor:
         """The law of a step is worked out once for each cell that holds any point."""
-        (first, second), size = kernel, len(self.found.grid.points)
+        grid, means = self.found.grid, self.found.means
+        (first, second), size = self._kernel(grid, means[k], len(means)), len(grid.points)
         level, ends = 1 - uniform(cell.shape, first, generator), torch.empty_like(cell)
         for seen in cell.unique().split(2**19 // size):
             if backward:

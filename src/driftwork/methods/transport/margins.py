@@ -39,7 +39,5 @@ def fit_margins(moved: Tensor, goal: Tensor, rows: float) -> Margins:
     columns = ((gaps.abs().amax(1) > 0.01 + chance) | (outside > 0.002 + 4 / rows)).nonzero()[:, 0]
     # Closer together in the tails.
     shares = (1 - torch.linspace(0, math.pi, _KNOTS).cos()).to(moved) / 2
-    both = [
-        each[columns][:, (shares * (each.shape[1] - 1)).round().long()] for each in (first, second)
-    ]
+    both = [q[columns][:, (shares * (q.shape[1] - 1)).round().long()] for q in (first, second)]
     return Margins(columns.tolist(), torch.stack(both, 1))

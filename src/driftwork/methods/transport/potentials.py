@@ -21,7 +21,7 @@ from driftwork.numerics.weights import equalise
 
 _PAIRED, _ROUNDS, _CHUNK = 4096, 8, 2**21
 TOLERANCE = 1e-3
-Moments = tuple[Tensor, Tensor, Tensor]
+Moments = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class MixturePotential:
             y[own] = self.end[k] + (x[own] - self.start[k]) @ self.matrix[k] + noise[own] @ root
         return y
 
-    def misfit(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Terms whose two means add up to the KL from the true bridge, plus a constant."""
-        bent = _quadratic(y, self.end, torch.linalg.inv(self.matrix), self.start)
-        bent += (self.start * self.end).sum(-1)
-        log_v = self.offset - bent / self.epsilon - self.matrix.logdet() / 2
+        energy = _quadratic(y, self.end, torch.linalg.inv(self.matrix), self.start)
+        energy += (self.start * self.end).sum(-1)
+        log_v = self.offset - energy / self.epsilon - self.matrix.logdet() / 2
         return self.logits(x).logsumexp(1), -log_v.logsumexp(1)
 
 
@@ -91,12 +91,12 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) 
     found = MixturePotential(torch.zeros_like(mass), start, end, matrix.expand_as(spread), epsilon)
     if len(mass) == 1:
         return replace(found, start=(sets.a @ sets.x)[None])
-    owned = None
+    owned: Moments = ()
     for number in range(_ROUNDS):
         now = _moments(sets.x, sets.a, _balanced(found, sets, mass)[1])
         # Averaged, because the shares of x answer sharply to the matrices when ε is small.
-        rate = 2 / (number + 2)
-        owned = now if owned is None else _lerp(owned, now, rate)
+        pairs = zip(owned or now, now, strict=True)
+        owned = tuple(old.lerp(new, 2 / (number + 2)) for old, new in pairs)
         _, start, within = _shrunk(owned, sets.a, tied)
         found = replace(found, start=start, matrix=bridge_matrix(within, spread, epsilon))
     return _balanced(found, sets, mass)[0]
@@ -105,7 +105,7 @@ def fit_potential(sets: Snapshots, epsilon: float, centres: Tensor, tied: bool) 
 def clustered(x: Tensor, y: Tensor, count: int, tied: bool, generator: torch.Generator) -> Tensor:
     """The centres `(k, 2, d)` of k-means on pairs, with each side in its own overall unit.
 
-    Components of one shape stand for branches, so then only the side that has them has a say.
+    Components of one shape stand for branches, so then only the side that has them counts.
     """
     pairs = torch.stack([x, y], 1)
     z = pairs / (pairs.var(0).sum(-1, keepdim=True).sqrt().nan_to_num(0.0) + 1e-300)
@@ -142,10 +142,6 @@ def _moments(x: Tensor, weight: Tensor, shares: Tensor) -> Moments:
     """Each component's mass, and its sums of x and of x xᵀ."""
     owned = shares.T * weight
     return owned.sum(1), owned @ x, torch.stack([(x.T * each) @ x for each in owned])
-
-
-def _lerp(old: Moments, new: Moments, rate: float) -> Moments:
-    return old[0].lerp(new[0], rate), old[1].lerp(new[1], rate), old[2].lerp(new[2], rate)
 
 
 def _covariance(x: Tensor, weight: Tensor) -> Tensor:

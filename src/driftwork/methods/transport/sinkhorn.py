@@ -1,4 +1,4 @@
-"""Entropic optimal transport (Cuturi, 2013). A point goes to the mean of its ends."""
+"""Entropic optimal transport between the points themselves."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +26,13 @@ class Solved:
 
 
 class Sinkhorn(Coupler):
-    """The options are described in `conf/model/sinkhorn.yaml`."""
+    """The plan that minimises ⟨C, P⟩ + ε KL(P‖a ⊗ b) (Cuturi, 2013). Points go to their mean end.
+
+    Args:
+        steps, tolerance, blockwise: As `iterations` and the same names in `sinkhorn`.
+        epsilon: In the units of the cost. By default about a tenth of a column's variance.
+        power, cost: As in `ExactTransport`.
+    """
 
     found: Stored[Solved]
     plans = True
@@ -78,7 +84,7 @@ class Sinkhorn(Coupler):
         )
 
     @property
-    def steps_taken(self) -> int:
+    def steps_taken(self) -> int:  # type: ignore[override]
         return self.found.iterations
 
     def assess(self) -> Verdict:

@@ -44,20 +44,19 @@ class GaussianMap:
     matrix: Tensor
     distance: float
 
-    @staticmethod
-    def between(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> "GaussianMap":
-        """From the mean and covariance of each."""
-        matrix = bridge_matrix(first[1], second[1], 0.0)
-        spread = (first[1] + second[1] - 2 * matrix @ first[1]).trace().clamp_min(0)
-        distance = float((first[0] - second[0]).square().sum() + spread) ** 0.5
-        return GaussianMap(first[0], second[0], matrix, distance)
-
     def __call__(self, points: Any, time: float = 1.0) -> Tensor:
         x = as_points(points, "points", len(self.start))
         return x.lerp((self.end + (x - self.start) @ self.matrix).to(x), time)
 
 
 def gaussian_map(x: Any, y: Any, a: Any = None, b: Any = None) -> GaussianMap:
-    """The optimal map between the Gaussians that have the moments of two sets of points."""
+    """The optimal map between Gaussians with the moments of two sets (Olkin and Pukelsheim, 1982).
+
+    It is x ↦ m₁ + S (x - m₀), where S Σ₀ S = Σ₁. The arguments are those of `sinkhorn`.
+    """
     x, y = as_pair(x, y)
-    return GaussianMap.between(moments(x, as_weights(a, x, "a")), moments(y, as_weights(b, y, "b")))
+    start, first = moments(x, as_weights(a, x, "a"))
+    end, second = moments(y, as_weights(b, y, "b"))
+    matrix = bridge_matrix(first, second, 0.0)
+    spread = (first + second - 2 * matrix @ first).trace().clamp_min(0)
+    return GaussianMap(start, end, matrix, float((start - end).square().sum() + spread) ** 0.5)

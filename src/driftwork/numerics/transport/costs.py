@@ -93,9 +93,8 @@ class Costs:
 
     def logits(self, column: Tensor, epsilon: float) -> Callable[[slice], Tensor]:
         """From rows to `column` - core / ε, in the dtype of `column`."""
-        return lambda rows: column.sub(
-            self.between(self.x[rows], self.y).to(column), alpha=1 / epsilon
-        )
+        x, y = self.x, self.y
+        return lambda rows: column.sub(self.between(x[rows], y).to(column), alpha=1 / epsilon)
 
 
 class QuadraticCosts(Costs):

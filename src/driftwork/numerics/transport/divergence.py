@@ -1,4 +1,4 @@
-"""The debiased Sinkhorn divergence (Feydy et al., 2019), and its gradient."""
+"""The debiased Sinkhorn divergence, and its gradient."""
 
 from typing import Any
 
@@ -10,9 +10,9 @@ from driftwork.numerics.transport.sinkhorn import Coupling, sinkhorn
 
 
 def sinkhorn_divergence(x: Any, y: Any, a: Any = None, b: Any = None, **options: Any) -> Tensor:
-    """OT(x, y) - OT(x, x) / 2 - OT(y, y) / 2, which is zero only for equal sets.
+    """OT(x, y) - OT(x, x) / 2 - OT(y, y) / 2 (Feydy et al., 2019), zero only for equal sets.
 
-    It takes the options of `sinkhorn`, and is differentiable in the points and the weights.
+    It takes the arguments of `sinkhorn`, and is differentiable in the points and the weights.
     """
     x, y = as_pair(x, y)
     first, second = (x, as_weights(a, x, "a")), (y, as_weights(b, y, "b"))

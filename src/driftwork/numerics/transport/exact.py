@@ -38,15 +38,14 @@ class ExactPlan:
     @property
     def action(self) -> float:
         """∫ E|v|² dt along it. For the quadratic cost that is W2², by Benamou and Brenier."""
-        return float(
-            self.mass @ (self.y[self.columns].double() - self.x[self.rows]).square().sum(1)
-        )
+        moves = self.y[self.columns].double() - self.x[self.rows]
+        return float(self.mass @ moves.square().sum(1))
 
 
 def exact_transport(
     x: Any, y: Any, a: Any = None, b: Any = None, *, cost: float | Cost = 2
 ) -> ExactPlan:
-    """The cheapest plan. The arguments are those of `sinkhorn`."""
+    """The plan P with marginals a, b that minimises ⟨C, P⟩. Arguments as in `sinkhorn`."""
     x, y = (each.detach() for each in as_pair(x, y))
     a, b = as_weights(a, x, "a").detach(), as_weights(b, y, "b").detach()
     costs = costs_of(x, y, cost)
@@ -78,12 +77,15 @@ def require_exact(n: int, m: int) -> None:
 
 
 def wasserstein(x: Any, y: Any, a: Any = None, b: Any = None) -> float:
-    """The 2-Wasserstein distance."""
+    """W2 = (min ⟨|x - y|², P⟩)^½ over plans P. The arguments are those of `sinkhorn`."""
     return exact_transport(x, y, a, b).action ** 0.5
 
 
 def quantile_map(points: Any, x: Any, y: Any, a: Any = None, b: Any = None) -> Tensor:
-    """On a line: from the quantiles of `x` to those of `y`, interpolated, and a shift beyond."""
+    """Moves `points` on a line by G⁻¹ ∘ F, for the distribution functions F of `x` and G of `y`.
+
+    It is interpolated between the points, and a shift beyond. `a` and `b` are their weights.
+    """
     found = exact_transport(as_points(x, "x", 1), y, a, b)
     given = as_points(points, "points", 1)
     knots, ends = barycentres(found.x[found.rows], found.y[found.columns], found.mass)

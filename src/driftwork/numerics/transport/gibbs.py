@@ -21,15 +21,15 @@ class Dense:
         top: What was taken off each row's logits.
         reach: How far the columns may be scaled before the floor would show.
         exact: False if entries were left out.
-        tame: The logits are known to be so small that they need no shift and no floor.
+        small: The logits are known to be so small that they need no shift and no floor.
     """
 
     reach, exact = 10.0, True
 
     def __init__(
-        self, costs: Costs, logits: Callable[[slice], Tensor], a: Tensor, memory: float, tame: bool
+        self, costs: Costs, logits: Callable[[slice], Tensor], a: Tensor, memory: float, small: bool
     ) -> None:
-        self.logits, self.a, self.blocks, self.tame = logits, a, [*costs.blocks()], tame
+        self.logits, self.a, self.blocks, self.small = logits, a, [*costs.blocks()], small
         self.room = int(min(memory // (len(costs.y) * a.element_size()), len(a)))
         self.kept: list[Tensor] = []
         self.top = torch.zeros_like(a, dtype=torch.float64)
@@ -45,7 +45,7 @@ class Dense:
 
     def _made(self, rows: slice) -> Tensor:
         block = self.logits(rows)
-        if not self.tame:
+        if not self.small:
             self.top[rows] = top = block.amax(1)
             block = block.sub_(top.unsqueeze(1)).clamp_min_(_FLOOR)
         block = block.to(self.a.dtype).exp_()
@@ -77,9 +77,8 @@ class Sparse:
             counts.append(count)
             columns.append((places - row * m).astype(np.int32))
         starts = np.concatenate(counts).cumsum().astype(np.int32)
-        self.matrix = csr_array(
-            (np.concatenate(values), np.concatenate(columns), starts), (len(a), m)
-        )
+        entries = np.concatenate(values), np.concatenate(columns), starts
+        self.matrix = csr_array(entries, (len(a), m))
         self.transposed = self.matrix.T
 
     def sweep(self, v: Array) -> tuple[Array, Array]:
@@ -98,5 +97,5 @@ def kernel_of(
         size = share * n * m * 2 * (4 + a.element_size())
         if share < _SPARSE_SHARE and size <= max(memory, 4096 * (n + m)):
             return Sparse(costs, logits, a, depth)
-    tame = costs.bounded and costs.largest / epsilon + float(column.abs().max()) < -_FLOOR
-    return Dense(costs, logits, a, memory, tame)
+    small = costs.bounded and costs.largest / epsilon + float(column.abs().max()) < -_FLOOR
+    return Dense(costs, logits, a, memory, small)

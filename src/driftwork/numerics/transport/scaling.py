@@ -33,12 +33,12 @@ def scale(
     `noise` is the relative rounding error of a sweep.
     """
     # A column far too light to matter is left alone.
-    slight = 1e-3 * tolerance / len(b)
-    log_b = np.log(b + slight)
+    negligible = 1e-3 * tolerance / len(b)
+    log_b = np.log(b + negligible)
     steps, changes = np.zeros((2, _MEMORY, len(b)))
     gram = np.zeros((_MEMORY, _MEMORY))
     x = plain = last = np.zeros(len(b))
-    known, height, damping, count = 0, -np.inf, 1.0, 0
+    known, dual, damping, count = 0, -np.inf, 1.0, 0
     while True:
         v, count = np.exp(x), count + 1
         rows, columns = sweep(v)
@@ -46,13 +46,13 @@ def scale(
         error = float(np.abs(columns - b).sum())
         # einsum, because a threaded BLAS would fight with torch's threads.
         now = np.einsum("j,j", b, x) - np.einsum("i,i", a, np.log(rows))
-        if count > 1 and x is not plain and not now >= height - noise and count < most:
+        if count > 1 and x is not plain and not now >= dual - noise and count < most:
             x, damping = plain, damping / 2
             continue
         if not error > tolerance or count >= most or np.abs(x).max() > reach:
             return Scaling(x, rows, error, count)
-        residual = np.clip(log_b - np.log(columns + slight), -reach / 2, reach / 2)
-        height, before, plain = now, plain, x + residual
+        residual = np.clip(log_b - np.log(columns + negligible), -reach / 2, reach / 2)
+        dual, before, plain = now, plain, x + residual
         x = plain
         if count > 1:
             slot, size, known = known % _MEMORY, min(known + 1, _MEMORY), known + 1

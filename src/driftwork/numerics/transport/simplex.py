@@ -1,4 +1,7 @@
-"""POT's network simplex on the few pairs that can matter, with a proof that no other does."""
+"""POT's network simplex on the few pairs that can matter, with a proof that no other does.
+
+On 5,000 points that is twice as fast as giving it all pairs: see docs/benchmarks.md.
+"""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Entropic transport: the plan P with marginals a, b that minimises ⟨C, P⟩ + ε KL(P‖a ⊗ b).
+"""Entropic transport. It is 1.1 to 59 times as fast as POT's: see docs/benchmarks.md.
 
 ε is lowered in stages. Each builds the kernel around the potentials so far, in the log domain, and
 then iterates on it with plain products, which are a hundred times cheaper.
@@ -109,9 +109,7 @@ class Coupling:
         points = as_points(points, "points", x.shape[1]).detach().to(x)
         reached = self._reached(points, self.potentials[not backward], backward)
         ends = (x if backward else y).double()
-        return gathered(
-            (softmax(each) @ ends for each in reached), x.new_empty(len(points), ends.shape[1])
-        )
+        return gathered((softmax(each) @ ends for each in reached), torch.empty_like(points))
 
     def _reached(self, points: Tensor, potential: Tensor, backward: bool) -> Iterator[Tensor]:
         """For blocks of `points`, the log-odds of going to each far point, up to a constant."""
@@ -140,12 +138,13 @@ def sinkhorn(
     blockwise: bool = False,
     iterations: int = 20_000,
 ) -> Coupling:
-    """Couple the points `x (n, d)` with `y (m, d)`. It warns if it has not converged.
+    """The plan that minimises ⟨C, P⟩ + ε KL(P‖a ⊗ b) (Cuturi, 2013). It warns if not converged.
 
     Args:
+        x, y: The points, `(n, d)` and `(m, d)`.
         a, b: Their weights, which are scaled to sum to one; by default, equal.
         epsilon: The weight of the entropy, in the units of the cost.
-        tolerance: The most for the summed L1 error of both marginals.
+        tolerance, iterations: The most for the summed L1 error of both marginals, and of sweeps.
         cost: The power p of |x - y|^p / p, or a function from two sets of points to `(n, m)`.
         blockwise: Use memory linear in the number of points. Otherwise up to 1 GB is kept.
     """
@@ -186,6 +185,7 @@ def couple(
     stages = max(0, math.ceil(math.log(costs.spread / _START / epsilon + 1e-9, _RATIO)))
     level = epsilon * _RATIO**stages
     column, done = costs.guess(level) / level + log_b, 0
+    marginals = a.cpu().numpy(), b.cpu().numpy()
     while True:
         # The last stage gets an iteration however few are allowed, so that the result is at ε.
         last = not stages
@@ -194,9 +194,7 @@ def couple(
         rounded = column.to(work)
         kernel = kernel_of(costs, rounded, level, a.to(kept), memory, 7 - math.log(goal))
         most = max(1, min(iterations - done - stages, 2000))
-        found = scale(
-            kernel.sweep, a.cpu().numpy(), b.cpu().numpy(), goal, most, kernel.reach, noise
-        )
+        found = scale(kernel.sweep, *marginals, goal, most, kernel.reach, noise)
         column, done = rounded + torch.from_numpy(found.log_v).to(b), done + found.iterations
         report(done, level, found.error)
         # A kernel with entries left out is right only where it was built.
