@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from driftwork.core.environment import Environment
 from driftwork.core.random import stream
-from driftwork.methods.agents.replay import Transitions
+from driftwork.methods.agents.replay import NStepBatch
 from driftwork.methods.agents.sac import SAC, squashed_gaussian
 from driftwork.metrics.returns import play
 from driftwork.nn.ensemble import MLPEnsemble
@@ -44,7 +44,7 @@ class CrossQ(SAC):
         inputs = self.features.features + self.spaces.action_size
         self.build(BatchNormalised([inputs, self.width, self.width, 1]), self.actor)
 
-    def update(self, batch: Transitions, alpha: Any, generator: torch.Generator) -> dict[str, Any]:
+    def update(self, batch: NStepBatch, alpha: Any, generator: torch.Generator) -> dict[str, Any]:
         with torch.no_grad():
             action, entropy = squashed_gaussian(self.actor(batch.successor)[0], generator)
         both = torch.cat([batch.observation, batch.successor]), torch.cat([batch.action, action])

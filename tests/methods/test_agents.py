@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
+import driftwork
 from driftwork.core.environment import ObservationPart, Spaces
 from driftwork.methods.agents.exploration import Holds, choose
 from driftwork.methods.agents.replay import Replay
@@ -204,3 +206,61 @@ def test_the_normaliser_equals_one_pass_over_all_that_it_saw(sizes):
     for piece in x.split(sizes):
         normaliser.observe(piece)
     assert torch.allclose(normaliser(x), (x - x.mean()) / x.std(correction=0))
+
+
+NETWORK = """
+from torch import nn
+
+def mlp(inputs, outputs, hidden=32):
+    network = nn.Sequential(
+        nn.Linear(inputs, hidden), nn.Mish(), nn.Dropout(0.5), nn.Linear(hidden, outputs)
+    )
+    network[0].bias.requires_grad_(False)
+    return network
+"""
+
+
+def mlp(inputs, outputs, hidden=32):
+    layers = torch.nn.Linear(inputs, hidden), torch.nn.Mish(), torch.nn.Linear(hidden, outputs)
+    return torch.nn.Sequential(*layers)
+
+
+@pytest.mark.parametrize("ready", [False, True])
+def test_a_users_networks_learn_the_best_action(ready):
+    torch.manual_seed(0)
+    agent = trained(SAC, task_of(Aim), 1500, module=mlp(1, 4) if ready else mlp, lr=0.01, **SMALL)
+    miss = (agent.policy.act(ZERO)[0] - torch.tensor([4, 0.5])) / torch.tensor([5, 1.57])
+    assert miss.abs().max() < 0.06
+    assert len(agent.critics.members) == (0 if ready else 2)
+
+
+def test_a_users_critic_learns_the_rewards_under_a_users_loss():
+    class Shifted(SoftQ):
+        def critic_loss(self, q, target):
+            return torch.nn.functional.huber_loss(q[0], target + 2 / self.unit)
+
+    agent = trained(Shifted, task_of(Match), 1200, module=mlp, lr=0.01, **SMALL)
+    seen = agent.replay.latest(200)
+    assert (agent.values(seen.observation, seen.action) - seen.reward - 2).abs().mean() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("settings", ["env=linear_quadratic", "env=warehouse model=soft_q"])
+def test_a_users_network_resumes_exactly_and_is_exported(settings, train):
+    Path("net.py").write_text(NETWORK)
+    own = ["model.module=net.py:mlp", "model.kwargs.hidden=7", "model.warmup=20", "eval_draws=4"]
+    whole, first = (train(*settings.split(), *own, steps=steps) for steps in (90, 51))
+    with pytest.raises(driftwork.InputError, match="trust=true"):
+        driftwork.load(first.path).export("policy.pt2")
+    parted = driftwork.resume(first.path, 90, trust=True, quiet=True)
+    torch.testing.assert_close(
+        *([*run.model.parameters()] for run in (whole, parted)), rtol=0, atol=0
+    )
+    assert parted.model.critics.members[0][0].out_features == 7
+    x = parted.model.replay.latest(9).observation
+    x = x[:, 0].long() if "warehouse" in settings else x
+    for policy in (
+        torch.export.load(parted.export("policy.pt2")).module(),
+        torch.jit.load(parted.export("policy.pt")),
+    ):
+        torch.testing.assert_close(policy(x), parted.act(x))

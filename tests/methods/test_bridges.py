@@ -210,3 +210,25 @@ def test_the_chance_shares_of_two_clusters_raise_no_alarm(generator):
     assert max(floors) < 1.7 * min(floors)
     assert not any(each.warnings for each in found)
     assert "miss the data" in evaluate(Sampler(0.4), torch.ones(2), ["a", "b"], 100, 0).warnings[0]
+
+
+def test_a_users_network_and_first_coupling_reach_the_same_bridge():
+    class Linear(torch.nn.Linear):
+        def __init__(self, inputs, outputs, terms):
+            super().__init__(terms * inputs, outputs)
+
+        def forward(self, t, x):
+            return super().forward(torch.cat([x * t**k for k in range(self.in_features)], 1))
+
+    class Monotone(BridgeMatching):
+        def initial_ends(self, starts, generator, monitor):
+            return [starts[0] + 3, starts[1] - 3]
+
+    options = {"module": Linear, "kwargs": {"terms": 3}, "gaussian": False, "lr": 0.02}
+    sets, x = (normal(1500), normal(1000) + 3), normal(20_000)
+    pairs = fitted(Monotone, *sets, **options).found.pairs
+    torch.testing.assert_close(pairs[:, 0], pairs[:, 1])
+    method = fitted(Monotone, *sets, 600, epsilon=1.0, **options)
+    for backward in (False, True):
+        ends = method.move(x + 3 * backward, 1.0 - backward, backward, stream(1))
+        assert torch.cat([x, ends], 1).T.cov()[1].tolist() == pytest.approx([0.618, 1], abs=0.05)

@@ -333,3 +333,59 @@ def test_the_search_keeps_to_states_that_the_users_function_takes():
         return FAR.terminal(x)
 
     assert fitted(MPPI, replace(FAR, terminal=terminal)).found.reward.mean() > 18
+
+
+class Affine(torch.nn.Module):
+    """u = K(t) (x, 1), with K linear between knots a quarter apart."""
+
+    def __init__(self, dim, controls, knots):
+        super().__init__()
+        self.knots = knots
+        self.law = torch.nn.Linear(knots * (dim + 1), controls, bias=False)
+        torch.nn.init.zeros_(self.law.weight)
+
+    def forward(self, t, x):
+        z = torch.nn.functional.pad(x, (0, 1), value=1.0)
+        hats = (1 - (4 * t - torch.arange(self.knots)).abs()).clamp_min(0)
+        return self.law((hats[:, :, None] * z[:, None]).flatten(1))
+
+
+@pytest.mark.parametrize("objective", ["log_variance", "kl", "adjoint"])
+def test_a_users_network_is_the_control_in_the_systems_own_units(objective):
+    system = replace(CART, horizon=1.5, time_steps=20)
+    method = fitted(PISC, system, 100, loss=objective, lr=0.05, module=Affine, kwargs={"knots": 7})
+    x = method.paths(200, stream(1)).states[:, 12]
+    wanted, found = exact(system).feedback(0.8625, x), method.feedback(0.8625, x)
+    assert (found - wanted).norm() < 0.1 * wanted.norm()
+    torch.testing.assert_close(found, method.average.network(torch.full((200, 1), 0.8625), x))
+
+
+def test_a_users_network_that_ignores_time_finds_five_sigma(train):
+    class Steady(torch.nn.Linear):
+        def forward(self, t, x):
+            return super().forward(x)
+
+    options = ["model=rare_event", "system=brownian", "system.time_steps=10", "model.lr=0.1"]
+    run = train(*options, module=Steady, steps=60)
+    found = driftwork.load(run.path, module=Steady).evaluate()
+    assert abs(found["probability"] - 2.8665e-7) < 4 * found["probability_stderr"] < 1e-7
+
+
+def test_a_subclass_replaces_the_loss():
+    class Lazy(PISC):
+        def path_loss(self, control, paths, log_weight):
+            return -paths.log_ratio.mean()
+
+    # The KL from passive paths is least with no control, where the reward would ask for one.
+    method = fitted(Lazy, CART, 60, loss="kl", lr=0.05, module=Affine(2, 1, 5))
+    assert method.feedback(0.5, torch.tensor([CART.start])).abs() < 0.1
+
+
+def test_mppi_takes_a_subclasses_weights():
+    class Indifferent(MPPI):
+        def path_weights(self, reward):
+            return torch.full_like(reward, 1 / reward.shape[1])
+
+    # The perturbations come in opposite pairs.
+    method = Indifferent(CART.dynamics(torch.zeros(())), paths=20)
+    assert method.feedback(0.0, torch.tensor([CART.start])).abs() < 1e-5

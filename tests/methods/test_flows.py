@@ -121,3 +121,28 @@ def test_cold_particles_feel_the_whole_crowd_and_own_up_to_a_jump():
     assert error(solved(JKO, problem, steps=15, particles=512), problem) < 0.015
     problem.given = replace(problem.given, potential=lambda x: 3.0 * (x[:, 0] > 2) + 0 * x[:, 0])
     assert "jumps" in solved(MeanField, problem, steps=50, particles=64).warnings[0]
+
+
+@pytest.mark.filterwarnings("ignore:Unreliable")
+def test_a_users_network_follows_the_grid_into_a_double_well(train):
+    def mlp(inputs, outputs, hidden):
+        layers = torch.nn.Linear(inputs, hidden), torch.nn.Tanh(), torch.nn.Linear(hidden, outputs)
+        return torch.nn.Sequential(*layers)
+
+    torch.manual_seed(0)
+    problem, own = Bistable(dim=1, mean=0.15, horizon=0.6), {"module": mlp, "kwargs": {"hidden": 8}}
+    grid, maps = solved(JKO, problem), solved(JKO, problem, steps=8, particles=512, **own)
+    x, truth = (each.draw(8000, None, stream(0))[:, 0].sort().values for each in (maps, grid))
+    assert maps.grid is None
+    assert (x - truth).abs().mean() < 0.05
+    assert maps.metrics["free_energy"] == pytest.approx(grid.metrics["free_energy"], abs=0.03)
+    with pytest.raises(ValueError, match="needs particles"):
+        JKO(problem.given, space="grid", **own)
+    run = train(
+        "functional=ornstein_uhlenbeck",
+        "functional.dim=3",
+        steps=2,
+        particles=64,
+        module=lambda i, o: mlp(i, o, 4),
+    )
+    assert run.sample(5).shape == (5, 3)

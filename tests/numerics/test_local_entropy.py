@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftwork import EntropySGD, HalfBridge, local_entropy, reverse_control_cost
+from driftwork.core.objective import Objective
+from driftwork.methods.minimising.search import SimulatedAnnealing
 from driftwork.training.checkpoints import load_checkpoint
 
 
@@ -137,3 +139,16 @@ def test_langevin_far_up_the_side_of_a_cold_bowl():
     x = torch.full((1, 20), 3.0).double()
     found = local_entropy(lambda y: y.square().sum(-1) / 2, x, 1.0, 10.0)
     assert abs(found.value - bowl(x, 1, 1, 10)) < 4 * found.value_error < 0.01
+
+
+def test_annealing_follows_a_subclasses_schedule():
+    class Constant(SimulatedAnnealing):
+        def schedule(self):
+            return torch.full((self.steps,), 0.4)
+
+    # f(z) = z has a median deviation of 1/4, so the chains are exponential with T = 0.1.
+    one = torch.ones(1).double()
+    search = Constant(Objective(lambda x: x[:, 0], 0 * one, one), steps=400)
+    start = torch.linspace(0, 1, 2000).double()[:, None]
+    *_, (_, values) = search.iterate(start, torch.Generator().manual_seed(0))
+    assert float(values.mean()) == pytest.approx(0.1, abs=0.01)

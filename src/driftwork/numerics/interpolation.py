@@ -25,6 +25,7 @@ def stencil(grid: Grid, x: Tensor, periodic: list[bool], order: int) -> Stencil:
 
 
 def read(values: Tensor, at: Stencil) -> Tensor:
+    """The interpolated values at a stencil's points."""
     return (values.take(at[0]) * at[1]).sum(-1)
 
 

@@ -24,6 +24,7 @@ from driftwork.core.options import (
 )
 from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
+from driftwork.devices.portable import Portable
 from driftwork.methods.agents.base import Explorer
 from driftwork.methods.agents.exploration import Holds, uniform_actions
 from driftwork.methods.agents.replay import NStepBatch, Replay
@@ -118,13 +119,11 @@ class OffPolicy(Explorer):
     def network(self, copies: int, extra: int, outputs: int, layer_norm: bool) -> NetworkEnsemble:
         """From the features and `extra` inputs to `outputs`. By default those start near zero."""
         (module, kwargs), inputs = self._own, self.features.features + extra
-        ready = isinstance(getattr(module, "function", module), nn.Module)
+        ready = isinstance(module.function if isinstance(module, Portable) else module, nn.Module)
         if (module or kwargs) and not (ready and copies > 1):
-            given = (inputs, outputs), (torch.zeros(2, inputs),), (2, outputs)
-            # Dropout's noise would not be repeated on resuming.
-            return NetworkEnsemble(
-                [own_network(module, kwargs, *given).eval() for _ in range(copies)]
-            )
+            given = module, kwargs, (inputs, outputs), (torch.zeros(2, inputs),), (2, outputs)
+            # In eval mode, since dropout's noise would not be repeated on resuming.
+            return NetworkEnsemble([own_network(*given).eval() for _ in range(copies)])
         network = MLPEnsemble(copies, [inputs, *[self.width] * self.depth, outputs], layer_norm)
         network.scale_output(0.1)
         return network

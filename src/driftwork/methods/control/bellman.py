@@ -44,7 +44,7 @@ def values_backwards(system: Dynamics, grid: Grid) -> Iterator[Tensor]:
 
 
 def _limited(system: Dynamics, linear: Tensor, cubic: Tensor | None = None) -> Tensor:
-    """Beside a cliff a cubic overshoots, and in a logarithm that would grow without end."""
+    """Beside a discontinuity a cubic overshoots, and in a logarithm that would grow without end."""
     return linear if cubic is None else cubic.minimum(linear + system.temperature)
 
 
@@ -59,9 +59,8 @@ def _soft_kick(
     nodes = gap * torch.arange(-count, count + 1).to(value)
     shifts = width * nodes[:, None] * direction
     aligned = per_cell > 1 and int(direction.count_nonzero()) == 1
-    found = _limited(
-        system, *(shifted(grid, value, shifts, periodic, o) for o in (1, 3)[: 2 - aligned])
-    )
+    orders = (1,) if aligned else (1, 3)
+    found = _limited(system, *(shifted(grid, value, shifts, periodic, o) for o in orders))
     terms = found / system.temperature + (-nodes.square() / 2).log_softmax(0)[:, None]
     top = terms.amax(0)
     return system.temperature * (top + terms.sub_(top).clamp_min_(-60).exp_().sum(0).log())

@@ -88,6 +88,7 @@ def regulator_path(system: Dynamics) -> Nominal:
 
 
 def backward_pass(system: Dynamics, plan: Nominal) -> BackwardPass:
+    """The quadratic model of the value about `plan`, and the Newton step that it gives."""
     steps, n, m = plan.controls.shape
     dim, cost = len(system.start), system.control_cost * system.dt
     expansion = Expansion(system, torch.cat([plan.states[:-1, :, :-1], plan.controls], -1))

@@ -36,15 +36,15 @@ class Expansion:
             jacobian, table = self.tables[k]
             both = (weights @ table).view(len(costate), len(self.probes), -1)
         else:
-            jacobian, (both,) = self._derivatives(k, self.points[k], [weights])
+            jacobian, (both,) = self._expanded(k, self.points[k], [weights])
         both = both.nan_to_num(0.0, 0.0, 0.0)
         return jacobian, both[:, 0], both[:, 1:]
 
     def _by_output(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        jacobian, each = self._derivatives(0, points, list(torch.eye(self.dim + 1).to(points)))
+        jacobian, each = self._expanded(0, points, list(torch.eye(self.dim + 1).to(points)))
         return jacobian, torch.stack(each, 2).flatten(3)
 
-    def _derivatives(
+    def _expanded(
         self, k: int, points: Tensor, weights: list[Tensor]
     ) -> tuple[Tensor, list[Tensor]]:
         """The Jacobian and, for each weighting of the outputs, a gradient above its Hessian."""

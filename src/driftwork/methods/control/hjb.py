@@ -150,10 +150,8 @@ class HJB(Steering, Solver):
         return u
 
     def _solve(self, box: Tensor, cells: int, monitor: Monitor) -> None:
-        system, period = self.system, self.system.period
-        grid = Grid(
-            (-period / 2).where(period > 0, box[0]), (period / 2).where(period > 0, box[1]), cells
-        )
+        system, half = self.system, self.system.period / 2
+        grid = Grid((-half).where(half > 0, box[0]), half.where(half > 0, box[1]), cells)
         every, kept = -(-system.time_steps * len(grid.points) // _MOST_KEPT), []
         for done, value in enumerate(values_backwards(self._on(grid), grid), 1):
             kept += [value] * ((system.time_steps - done) % every == 0)

@@ -34,6 +34,7 @@ def entered(system: Dynamics, x: Tensor) -> Tensor:
 
 
 def advance(system: Dynamics, k: int, state: Tensor, kick: Tensor) -> Tensor:
+    """Step k: the kick, the drift's flow until the next one, and the reward of both."""
     t, x, earned = (k + 0.5) * system.dt, state[:, :-1], state[:, -1]
     kicked = torch.addmm(x, kick, system.control.T)
     if system.running:
@@ -73,6 +74,7 @@ def run(
 
 
 def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
+    """ℓ = reward / λ + log dP⁰/dPᵘ, which is -inf for a path that blew up."""
     log_weight = paths.end[:, -1].double() / system.temperature + paths.log_ratio
     return log_weight.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
 
@@ -81,6 +83,7 @@ def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
 def roll_out(
     system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
 ) -> Trajectories:
+    """`n` paths under `feedback`, or under no control."""
     start = system.start.expand(n, -1)
     paths = run(system, steered(system, feedback), n, generator, keep=True)
     assert paths.states is not None and paths.features is not None

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from driftwork.core.options import Count, Function, Keywords, Positive
+from driftwork.core.options import Count
 from driftwork.core.system import Dynamics
 from driftwork.methods.control.pisc import PISC
 from driftwork.numerics import weights
@@ -19,23 +19,13 @@ class RareEvent(PISC):
     reach the event, the goal is lowered to the level that the best quarter of them reach.
 
     Args:
-        paths, width, lr, module, kwargs: As in `PISC`.
+        paths, shared: The arguments of `PISC` other than `loss`, among them `module` and `kwargs`.
     """
 
     conditions = True
 
-    def __init__(
-        self,
-        system: Dynamics,
-        *,
-        paths: Count = 256,
-        width: Count = 48,
-        lr: Positive = 0.01,
-        module: Function = None,
-        kwargs: Keywords = None,
-    ) -> None:
-        own: dict[str, Any] = {"module": module, "kwargs": kwargs}
-        super().__init__(system, loss="cross_entropy", paths=paths, width=width, lr=lr, **own)
+    def __init__(self, system: Dynamics, *, paths: Count = 256, **shared: Any) -> None:
+        super().__init__(system, loss="cross_entropy", paths=paths, **shared)
 
     def path_loss(self, control: Control, paths: Paths, log_weight: Tensor) -> Tensor:
         assert self.system.event

@@ -20,7 +20,7 @@ from driftwork.numerics import weights
 
 POPULATIONS = 16
 _KNOTS, _FIRST, _OFFSPRING, _PATHS = 4, 512, 64, 1024
-_ROUNDS_WITHOUT, _ROUNDS_WITH = 4, 6  # the effort
+_GROSS_ROUNDS, _NET_ROUNDS = 4, 6
 # Of the pushes, as multiples of the least and of the greatest scale that the reward may have.
 _LEAST_EFFORT, _MOST_EFFORT = 0.1, 1e4
 
@@ -55,6 +55,7 @@ def search(system: Dynamics, generator: torch.Generator) -> Tensor:
 
 @torch.no_grad()
 def best_route(system: Dynamics, generator: torch.Generator) -> Route:
+    """The best plan of `search`, and a lower bound on the value from noisy paths along it."""
     controls = search(system, generator)[:, 0]
 
     def planned(t: float, x: Tensor) -> Tensor:
@@ -92,8 +93,8 @@ def _evolved(system: Dynamics, sizes: Tensor, generator: torch.Generator) -> Ten
         torch.eye(_KNOTS).to(sizes)[None], system.time_steps, mode="linear", align_corners=True
     )[0].T
 
-    def fittest(knots: Tensor, with_effort: bool) -> Tensor:
-        reward = _rewards(system, knots.flatten(1, 2), with_effort, basis).view(count, -1)
+    def fittest(knots: Tensor, net: bool) -> Tensor:
+        reward = _rewards(system, knots.flatten(1, 2), net, basis).view(count, -1)
         return knots.take_along_dim(reward.argmax(1)[None, :, None, None], 2)
 
     low, high = sizes[:-1, None, None], sizes[1:, None, None]
@@ -102,9 +103,9 @@ def _evolved(system: Dynamics, sizes: Tensor, generator: torch.Generator) -> Ten
     best = fittest(steady.expand(_KNOTS, -1, -1, -1), False)
     # Steps of every length need no tuning. The first is none, so that the best is never lost.
     lengths = functional.pad(torch.logspace(-2, 0, _OFFSPRING - 1), (1, 0)).to(sizes)[:, None]
-    for done in range(_ROUNDS_WITHOUT + _ROUNDS_WITH):
+    for done in range(_GROSS_ROUNDS + _NET_ROUNDS):
         steps = normal((_KNOTS, count, _OFFSPRING, m), sizes, generator)
-        best = fittest(best + low * lengths / math.sqrt(m) * steps, done >= _ROUNDS_WITHOUT)
+        best = fittest(best + low * lengths / math.sqrt(m) * steps, done >= _GROSS_ROUNDS)
     controls = system.limited(torch.tensordot(basis, best[:, :, 0], 1))
     # A push so hard that the time step cannot follow it may seem to earn anything.
     finer = replace(system, time_steps=2 * system.time_steps)
@@ -113,15 +114,13 @@ def _evolved(system: Dynamics, sizes: Tensor, generator: torch.Generator) -> Ten
     return controls[:, reward.argsort(descending=True)]
 
 
-def _rewards(
-    system: Dynamics, knots: Tensor, with_effort: bool, basis: Tensor | None = None
-) -> Tensor:
-    """The rewards `(n,)` of plans `basis @ knots`, with no noise."""
+def _rewards(system: Dynamics, knots: Tensor, net: bool, basis: Tensor | None = None) -> Tensor:
+    """The rewards `(n,)` of plans `basis @ knots`, with no noise; if `net`, less the effort."""
     state = loop.entered(system, system.start.expand(knots.shape[1], -1))
     effort = torch.zeros_like(knots[0])
     for k in range(system.time_steps):
         u = system.limited(knots[k] if basis is None else torch.tensordot(basis[k], knots, 1))
         state = loop.advance(system, k, state, u * system.dt)
         effort.addcmul_(u, u)
-    reward = state[:, -1] - with_effort * system.control_cost * system.dt / 2 * effort.sum(-1)
+    reward = state[:, -1] - net * system.control_cost * system.dt / 2 * effort.sum(-1)
     return reward.nan_to_num(-torch.inf, -torch.inf, -torch.inf)

@@ -22,6 +22,8 @@ _RIDGES, _ITERATIONS = 24, 25
 
 @dataclass(frozen=True)
 class Particles:
+    """Equally weighted points, and the mean of log ρ over them."""
+
     x: Tensor
     mean_log_density: Tensor
 

@@ -26,6 +26,7 @@ class Switched:
 
 
 def equilibrium(potential: Potential, knobs: Tensor) -> Target:
+    """The Boltzmann density exp(-E(x, u) / kT) at fixed knobs."""
     return Target(
         lambda x: -potential.energy(x, knobs.expand(len(x), -1)),
         potential.dim, dtype=knobs.dtype, device=knobs.device,

@@ -70,9 +70,8 @@ class Bridge(Coupler):
             (count, tied), trials = self._select_size(sets, generator, monitor)
             if count < _PLENTY:
                 # Branches show far more clearly where the points end than where they start.
-                count, tied = max(
-                    (count, tied), self._select_size(sets.reversed(), generator, SILENT)[0]
-                )
+                other, _ = self._select_size(sets.reversed(), generator, SILENT)
+                count, tied = max((count, tied), other)
         monitor.show("fitting", 0.0)
         sets = _split(sets, _FITTED, 0.0, generator)[0] if count > 1 else sets
         centres = clustered(*paired(sets, self.epsilon, generator), count, tied, generator)

@@ -31,6 +31,7 @@ def _factor(covariance: Tensor) -> Tensor:
 
 
 def root_of(covariance: Tensor) -> Tensor:
+    """The symmetric square root."""
     values, vectors = torch.linalg.eigh(covariance)
     return (vectors * values.clamp_min(0).sqrt().unsqueeze(-2)) @ vectors.mT
 

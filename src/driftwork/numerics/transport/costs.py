@@ -38,6 +38,7 @@ def _centre(x: Tensor) -> Tensor:
 
 
 def blocks(n: int, m: int, device: torch.device) -> Iterator[slice]:
+    """Slices of the rows of an `(n, m)` matrix, of a size that suits the device."""
     size = max(8, _BLOCK.get(device.type, 2**24) // m)
     return (slice(first, first + size) for first in range(0, n, size))
 

@@ -10,6 +10,7 @@ from driftwork.core.errors import InputError
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
+    """Real numbers in float32 or float64. `name` is for the message if they are not."""
     try:
         given = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
     except (TypeError, ValueError) as error:
