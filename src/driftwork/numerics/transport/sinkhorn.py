@@ -1,4 +1,4 @@
-"""Entropic transport. It is 1.1 to 59 times as fast as POT's: see docs/benchmarks.md.
+"""Entropic transport. It is kept because it is faster than POT's: see docs/benchmarks.md.
 
 ε is lowered in stages. Each builds the kernel around the potentials so far, in the log domain, and
 then iterates on it with plain products, which are a hundred times cheaper.
