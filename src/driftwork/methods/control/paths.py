@@ -34,6 +34,7 @@ def entered(system: Dynamics, x: Tensor) -> Tensor:
 
 
 def advance(system: Dynamics, k: int, state: Tensor, kick: Tensor) -> Tensor:
+    """Step k: the kick, the drift's flow until the next one, and the reward of both."""
     t, x, earned = (k + 0.5) * system.dt, state[:, :-1], state[:, -1]
     kicked = torch.addmm(x, kick, system.control.T)
     if system.running:
@@ -53,6 +54,7 @@ def process_of(system: Dynamics) -> Process:
 
 
 def steered(system: Dynamics, feedback: Feedback | None) -> Control:
+    """The control is the loop's feature, so that kept paths have it."""
     times = kick_times(system)
 
     def feature(k: int, state: Tensor) -> Tensor:
@@ -60,10 +62,19 @@ def steered(system: Dynamics, feedback: Feedback | None) -> Control:
             return state.new_zeros(len(state), system.control.shape[1])
         return feedback(times[k], state[:, :-1]) / system.noise
 
-    return Control(system.start.new_zeros(len(times)), lambda _, __, u: u, feature=feature)  # type: ignore[arg-type,return-value]
+    return Control(system.start.new_zeros(len(times)), lambda *row: row[-1], feature=feature)
+
+
+def run(
+    system: Dynamics, control: Control, n: int, generator: torch.Generator, keep: bool = False
+) -> Paths:
+    """`n` paths of the loop, from the system's start."""
+    start = entered(system, system.start.expand(n, -1))
+    return simulate(process_of(system), control, start, generator, keep)
 
 
 def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
+    """ℓ = reward / λ + log dP⁰/dPᵘ, which is -inf for a path that blew up."""
     log_weight = paths.end[:, -1].double() / system.temperature + paths.log_ratio
     return log_weight.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
 
@@ -72,10 +83,9 @@ def log_weight_of(system: Dynamics, paths: Paths) -> Tensor:
 def roll_out(
     system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
 ) -> Trajectories:
+    """`n` paths under `feedback`, or under no control."""
     start = system.start.expand(n, -1)
-    paths = simulate(
-        process_of(system), steered(system, feedback), entered(system, start), generator, keep=True
-    )
+    paths = run(system, steered(system, feedback), n, generator, keep=True)
     assert paths.states is not None and paths.features is not None
     controls = paths.features.mul_(system.noise).transpose(0, 1)
     effort = system.control_cost * system.dt / 2 * controls.norm(dim=2).double().square().sum(1)
@@ -93,14 +103,4 @@ def log_weights(
     system: Dynamics, feedback: Feedback | None, n: int, generator: torch.Generator
 ) -> Tensor:
     """Those of `roll_out`, with no path kept."""
-    start = entered(system, system.start.expand(n, -1))
-    paths = simulate(process_of(system), steered(system, feedback), start, generator)
-    return log_weight_of(system, paths)
-
-
-def replay(system: Dynamics, state: Tensor, kicks: Tensor) -> list[Tensor]:
-    """The loop's states under given kicks `(steps, n, m)`, differentiably."""
-    states = [state]
-    for k, kick in enumerate(kicks):
-        states.append(advance(system, k, states[-1], kick))
-    return states
+    return log_weight_of(system, run(system, steered(system, feedback), n, generator))

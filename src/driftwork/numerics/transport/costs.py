@@ -38,6 +38,7 @@ def _centre(x: Tensor) -> Tensor:
 
 
 def blocks(n: int, m: int, device: torch.device) -> Iterator[slice]:
+    """Slices of the rows of an `(n, m)` matrix, of a size that suits the device."""
     size = max(8, _BLOCK.get(device.type, 2**24) // m)
     return (slice(first, first + size) for first in range(0, n, size))
 
@@ -93,9 +94,8 @@ class Costs:
 
     def logits(self, column: Tensor, epsilon: float) -> Callable[[slice], Tensor]:
         """From rows to `column` - core / ε, in the dtype of `column`."""
-        return lambda rows: column.sub(
-            self.between(self.x[rows], self.y).to(column), alpha=1 / epsilon
-        )
+        x, y = self.x, self.y
+        return lambda rows: column.sub(self.between(x[rows], y).to(column), alpha=1 / epsilon)
 
 
 class QuadraticCosts(Costs):
