@@ -3,36 +3,21 @@
 import contextlib
 import signal
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from hydra.utils import get_class
 
 from driftwork.config import catalogue
 from driftwork.config.compose import compose
 from driftwork.config.overrides import parse
-from driftwork.core.errors import InputError, Interrupted
-from driftwork.core.options import held
-from driftwork.problems.densities.parameters import Model, interval, positive, real, simplex
-from driftwork.problems.driven import Driven
-from driftwork.problems.system import System
+from driftwork.core.errors import Interrupted
+from driftwork.core.options import Input, held
 from driftwork.runs import inputs, launch
 from driftwork.runs.folder import Folder
 from driftwork.runs.run import Run
 from driftwork.tasks.wording import UNRELIABLE
-
-__all__ = [
-    "Driven",
-    "Model",
-    "Run",
-    "System",
-    "interval",
-    "load",
-    "positive",
-    "real",
-    "resume",
-    "simplex",
-    "train",
-]
 
 
 def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
@@ -50,90 +35,49 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
             `env` is a name, a Gymnasium id, or a function that makes an environment.
     """
     settings = parse(overrides) | options
-    if isinstance(settings.get("target"), Model):
-        settings |= {"target": "posterior", "target.source": settings["target"]}
-    elif callable(settings.get("target")):
-        settings |= {"target": "python", "target.log_density": settings["target"]}
-    elif "energy" in settings:
-        settings.setdefault("target", "python")
-    for group in ("source", "data"):
-        if (rows := settings.get(group)) is not None and not _is_name(rows, group):
-            settings |= {group: "file", f"{group}.path": held(rows)}
-    if callable(settings.get("system")):
-        if isinstance(settings["system"], Driven):
-            settings.setdefault("model", "switching")
-        settings |= {"system": "python", "system.factory": settings["system"]}
-    if callable(settings.get("objective")):
-        settings |= {"objective": "python", "objective.function": settings["objective"]}
-    if settings.get("env") is not None:
-        settings |= _environment(settings["env"])
+    for kind, facts in catalogue.problem_kinds().items():
+        given = settings.get(kind)
+        if given is not None and not (isinstance(given, str) and given in catalogue.options(kind)):
+            found = get_class(facts["_target_"]).settings_for(given)  # type: ignore[attr-defined]
+            settings = found | settings | {kind: found.get(kind, given)}
+        for keyword, name in facts.get("implied_by", {}).items():
+            if keyword in settings:
+                settings.setdefault(kind, name)
     with _signals_pass_on():
         return _announced(launch.start(compose(settings, short_keys=True), quiet))
 
 
 def load(
-    run: str | Path,
-    *,
-    trust: bool = False,
-    target: Callable[..., Any] | str | None = None,
-    data: Any = None,
-    source: Any = None,
-    module: Callable[..., Any] | str | None = None,
-    env: Callable[..., Any] | str | None = None,
-    kwargs: dict[str, Any] | None = None,
-    **functions: Callable[..., Any] | str | None,
+    run: str | Path, *, trust: bool = False, kwargs: dict[str, Any] | None = None, **again: Any
 ) -> Run:
     """Open a run folder. Nothing in it is executed.
 
     Args:
+        run: The folder.
         trust: Allow importing the Python file that the run names, once a method needs it.
-        target: The run's log-density or energy again, as a function or as FILE.py:NAME.
-        data, source: The run's data again, or their new place, for `evaluate` and `resume`.
-        module: What makes the run's network again, as a function or as FILE.py:NAME.
-        env: What makes the run's environment again. Only `evaluate` and `resume` need it.
         kwargs: Those of the problem's keywords that are secrets, which a run does not keep.
-        functions: Any other of its functions again, by its name in `train`, such as `observables`.
+        again: The run's functions and data, which it does not keep either, by their keywords in
+            `train`: `target`, `data`, `source`, `env`, `module`, `observables` and so on. A
+            function may be FILE.py:NAME, and data a path. Data and environments are needed only
+            for `evaluate` and `resume`.
     """
     folder = Folder(run)
     folder.record()
-    named = [key for key in inputs.inputs_of(folder.config()) if not key.endswith(".observables")]
-    keys = [] if target is None else named or ["target"]
-    again: dict[str, Any] = {
-        "data.path": None if data is None else held(data),
-        "model.module": module,
-    }
-    again["source.path"] = None if source is None else held(source)
-    kind = catalogue.problem_kind(folder.config())
-    again |= {"env.factory": env, **{f"{kind}.kwargs.{k}": v for k, v in (kwargs or {}).items()}}
-    for name, function in functions.items():
-        keys_named = (key for key in inputs.inputs_of(folder.config()) if name in key.split("."))
-        again[next(keys_named, name)] = function
-    given = {key: value for key, value in again.items() if value is not None}
-    return Run(run, trust, dict.fromkeys(keys, target) | given)
+    config = folder.config()
+    kind = catalogue.problem_kind(config)
+    given = {f"{kind}.kwargs.{key}": value for key, value in (kwargs or {}).items()}
+    for name, value in again.items():
+        # A group's name stands for the first of its inputs.
+        marks = {key: mark for key, (mark, _) in inputs.inputs_of(config).items()}
+        key = next((key for key in marks if name in key.split(".")), name)
+        given[key] = held(value) if value is not None and marks.get(key) is Input.DATA else value
+    return Run(run, trust, {key: value for key, value in given.items() if value is not None})
 
 
 def resume(run: str | Path, steps: int | None = None, *, quiet: bool = False, **again: Any) -> Run:
     """Go on with a run, to its planned length or to `steps` in all. It takes what `load` takes."""
     with _signals_pass_on():
         return _announced(launch.resume(load(run, **again), steps, quiet))
-
-
-def _environment(env: Any) -> dict[str, Any]:
-    if isinstance(env, str):
-        return {} if env in catalogue.options("env") else {"env": "gym", "env.id": env}
-    if not callable(env):
-        raise InputError(
-            "env= takes a function that makes an environment, such as its class, because training "
-            "and evaluation need several copies."
-        )
-    return {"env": "python", "env.factory": env}
-
-
-def _is_name(data: Any, group: str) -> bool:
-    """A plain word names a shipped set, unless it is none of them and a folder has that name."""
-    return isinstance(data, str) and (
-        data in catalogue.options(group) or (data.isidentifier() and not Path(data).exists())
-    )
 
 
 def _announced(run: Run) -> Run:

@@ -65,7 +65,7 @@ def test_bad_input_on_a_run(cli):
         ("sample n=1e13 out=x.npz", "GB of memory"),
         ("sample n=1 out=x.txt", ".npz, .npy, .csv or .nc"),
         ("sample n=1 out=run/metrics.csv", "a file of the run"),
-        ("sample n=1 out=x.npz guidance=2", "for a sampler"),
+        ("sample n=1 out=x.npz guidance=2", "for importance on gaussian"),
         ("score data=x.csv out=y.csv", "is on a density"),
         ("resume steps=5", "is a solver"),
     ]:

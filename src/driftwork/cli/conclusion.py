@@ -40,14 +40,11 @@ def conclude(run: "Run") -> None:
     print(f"Report:     {Path(path, run.folder.report.name)}")
     if tables := sorted({file.name for file in run.path.glob("*.csv")} - {"metrics.csv"}):
         print(f"Tables:     {', '.join(tables)}")
-    which, trust = shlex.quote(f"run={path}"), " trust=true" * has_code
-    if "env" in summary:
-        print(f"Deploy:     driftwork export {which} out=policy.pt2")
-        again = "".join(f" {key}=..." for key in hidden_keywords(run.config))
-        print(f"Test more:  driftwork eval {which} n=1000{trust}{again}")
-    elif "source" in summary:
-        print(f"Move more:  driftwork transport {which} input=FILE time=0.5 out=moved.csv{trust}")
-    elif "objective" not in summary:
-        count = 10000 if "target" in summary else 100 if "system" in summary else 1000
-        draw = f"n={count} out=samples{run.task.formats[0]}"
-        print(f"Draw more:  driftwork sample {which} {draw}{trust}")
+    fields = {
+        "run": shlex.quote(f"run={path}"),
+        "trust": " trust=true" * has_code,
+        "secrets": "".join(f" {key}=..." for key in hidden_keywords(run.config)),
+    }
+    kind = catalogue.problem_kinds()[catalogue.problem_kind(summary)]
+    for label, command in kind.get("next", {}).items():
+        print(f"{label + ':':12}driftwork {command.format(task=run.task, **fields)}")

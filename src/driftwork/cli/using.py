@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftwork.cli.opening import open_run
+from driftwork.config.catalogue import problem_kinds
 from driftwork.tasks.wording import UNRELIABLE
 
 if TYPE_CHECKING:
@@ -35,22 +36,19 @@ def sample(arguments: list[str]) -> None:
     From a transport or a gradient flow:
       time=T          default: the end
     """
-    extra = ["refine", "condition", "guidance", "reward", "solver", "solver_steps", "time"]
+    extra = [key for kind in problem_kinds().values() for key in kind.get("sample_options", [])]
     run, options = open_run(arguments, required=["n", "out"], optional=["seed", "resample", *extra])
     from driftwork.config.checks import convert
 
     out = run.destination(options.pop("out"), run.task.formats)
     seed = options.pop("seed", None) or secrets.randbelow(10**9)
     resample = convert(options.pop("resample", False), bool, "resample")
-    if out.suffix.lower() == ".nc":
-        from driftwork.tasks.densities.netcdf import require_writer
-
-        resample = bool(require_writer())
+    resample |= run.task.needs_resampling(out)
     draws = run.draw(options.pop("n"), seed, resample, **options)
     run.task.write(out, draws)
 
     weighted = draws.log_weight is not None
-    how = ", with log_weight" if weighted else ", equally weighted" * ("target" in run.config)
+    how = ", with log_weight" if weighted else ", equally weighted" * run.task.weighted
     if weighted and out.suffix.lower() == ".npy":
         how = ", without their weights, which need .npz, .csv or resample=true"
     print(f"Wrote {len(draws.x):,} draws to {out}{how} (seed={seed}).")
@@ -107,7 +105,7 @@ def transport(arguments: list[str]) -> None:
 
 
 def export(arguments: list[str]) -> None:
-    """Write an agent's policy, or a distill sampler, as a file that runs with torch alone.
+    """Write a policy, a learned sampler or a generative model as a file that runs with torch alone.
 
     usage: driftwork export run=DIR out=FILE [checkpoint=last|best]
 
@@ -119,21 +117,8 @@ def export(arguments: list[str]) -> None:
     normals, as many as it prints, and gives draws in your own units and their log q.
     """
     run, options = open_run(arguments, required=["out"], optional=["checkpoint"])
-    out = run.export(**options)
-    name = repr(str(out))
-    pt2 = out.suffix.lower() == ".pt2"
-    load = f"torch.export.load({name}).module()" if pt2 else f"torch.jit.load({name})"
-    if "env" in run.config:
-        print(f"Wrote the policy to {out}. Use it as:\n  actions = {load}(observations)")
-        print(
-            "Observations are float32 tensors"
-            + ", with a batch axis first." * pt2
-            + "." * (not pt2)
-        )
-    else:
-        noise = f"torch.randn(n, {run.summary.get('noise_size', 2 * run.summary['dim'] + 1)})"
-        print(f"Wrote the sampler to {out}. Use it as:\n  x, log_q = {load}({noise})")
-        print("  log_weight = log_density(x) - log_q")
+    out, usage = run.export_with_usage(**options)
+    print(f"Wrote {out}. Use it as:", *usage.splitlines(), sep="\n  ")
     _repeat_warnings(run)
 
 

@@ -32,6 +32,17 @@ def partial_of(path: Path) -> Path:
 
 
 @contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if nothing is raised."""
+    partial = partial_of(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
 def writing(path: Path, mode: str = "wb", named: Path | None = None) -> Iterator[BinaryIO]:
     """An open file whose errors say which it is, as that of a full disk does not."""
     try:
@@ -43,15 +54,10 @@ def writing(path: Path, mode: str = "wb", named: Path | None = None) -> Iterator
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = partial_of(path)
-    try:
-        with writing(partial, named=path) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(path) as partial, writing(partial, named=path) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:

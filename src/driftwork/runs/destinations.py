@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from driftwork.config.catalogue import problem_kinds
 from driftwork.core.errors import InputError
 from driftwork.tasks.wording import ESTIMATES
 
 # What every run keeps under these names, and the tables that some kinds of run write.
 _KEPT = {"metrics.csv", ESTIMATES, "plots", "inputs", "checkpoints", "tensorboard", "wandb"}
 _KEPT |= {"run.json", "summary.json", "fingerprint.json"}
-RESULT_TABLES = {
-    *(ESTIMATES, "couplings.csv", "extremal.csv", "friction.csv", "geodesic.csv", "minima.csv"),
-    *("moments.csv", "multipliers.csv", "protocol.csv", "weights.csv", "work.csv"),
-}
+RESULT_TABLES = {name for kind in problem_kinds().values() for name in kind.get("tables", [])}
 
 
 def check_destination(path: Path, formats: tuple[str, ...], inputs: Iterable[Path]) -> None:

@@ -2,11 +2,12 @@
 
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import torch
+from hydra.utils import get_class
 from torch import Tensor
 
 from driftwork.config import catalogue
@@ -35,19 +36,15 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from pandas import DataFrame
 
-    from driftwork.tasks.agents.task import AgentTask
-    from driftwork.tasks.data.task import DataTask
-    from driftwork.tasks.densities.task import DensityTask
-    from driftwork.tasks.systems.task import ControlTask
-    from driftwork.tasks.transport.task import TransportTask
-
 
 class Run:
     """A run folder. Opening one reads plain files only; the model is built when first needed.
 
     Args:
+        path: The folder.
         trust: Allow importing the Python file that the run names.
         replacements: The run's function or data again, or its file's new place, by option.
+        parts: The run's objects, if this process has just trained it.
     """
 
     def __init__(
@@ -62,13 +59,14 @@ class Run:
             self.folder.record()
         self.trusted, self._replacements, self._parts = trust, dict(replacements or {}), parts
         self._notes: list[str] = []
-        self._reported = ""
+        self._reported: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @property
     def path(self) -> Path:
+        """The run's folder."""
         return self.folder.path
 
     @property
@@ -78,10 +76,12 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`: status, metrics and warnings."""
         return self.folder.summary()
 
     @property
     def config(self) -> Config:
+        """The settings that it was trained with."""
         return self.folder.config()
 
     @property
@@ -105,10 +105,11 @@ class Run:
         A model of data takes `condition`, `guidance`, `reward`, `solver` and `solver_steps`.
         """
         n, parts = convert(n, Count, "n"), self._fitted()
-        seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
+        generator = self._generator(seed, "sample")
+        options = parts.task.draw_options(options, f" for {parts.title}")
+        options |= {"resample": resample} if parts.task.weighted else {}
         with parts.threads():
-            generator = stream(seed, "sample", device=parts.device)
-            return parts.task.draw(parts.method, n, generator, resample, options)
+            return parts.task.draw(parts.method, n, generator, **options)
 
     def sample(self, n: int, seed: int | None = None, **options: Any) -> Tensor:
         """`n` equally weighted draws, as a tensor `(n, ...)`. Text is given as codes."""
@@ -116,10 +117,7 @@ class Run:
 
     def posterior(self, n: int, seed: int | None = None, **options: Any) -> dict[str, "ndarray"]:
         """A sampler's equally weighted draws by name, `(chain, draw, ...)`, as ArviZ takes them."""
-        from driftwork.tasks.densities.netcdf import as_chains
-
-        task = cast("DensityTask", self._task_for("target", "posterior"))
-        return as_chains(task.variables(self.sample(n, seed, **options)))
+        return self._job("posterior")(self.sample(n, seed, **options))
 
     @property
     def estimates(self) -> "DataFrame":
@@ -134,7 +132,7 @@ class Run:
         """`n` draws of a model of data, with the user's column names and text."""
         from pandas import DataFrame
 
-        return DataFrame(dict(self._data_task("table").columns(self.draw(n, seed, **options))))
+        return DataFrame(dict(self._job("table")(self.draw(n, seed, **options))))
 
     @memory_advice("Score fewer rows at a time")
     def score(self, data: Any, seed: int = 0, out: Any = None, **options: Any) -> Tensor:
@@ -142,11 +140,10 @@ class Run:
 
         `out` is a file for them, and for the columns that the model does not use, such as ids.
         """
-        task, parts, data = self._data_task("score"), self._fitted(), held(data)
+        score, parts, data = self._job("score"), self._fitted(), held(data)
         path = out and self.destination(out, ARRAYS, data)
         with parts.threads():
-            generator = stream(convert(seed, Seed, "seed"), "score", device=parts.device)
-            values, records = task.score(parts.method, data, generator, options)
+            values, records = score(parts.method, data, self._generator(seed, "score"), options)
         if path:
             arrays = {"log_prob": values.numpy()}
             write_beside(path, arrays, [*arrays.items()], records.others())
@@ -166,26 +163,23 @@ class Run:
 
         They start at t = 0 or, if `backward`, at t = 1. `out` is as in `score`.
         """
-        task, parts = cast("TransportTask", self._task_for("source", "transport")), self._fitted()
-        seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
+        transport, parts = self._job("transport"), self._fitted()
+        generator = self._generator(seed, "transport")
         points, backward = held(points), convert(backward, bool, "backward")
         path = out and self.destination(out, ARRAYS, points)
         with parts.threads():
-            generator = stream(seed, "transport", device=parts.device)
-            x, records = task.transport(parts.method, points, time, backward, generator, options)
+            x, records = transport(parts.method, points, time, backward, generator, options)
         if path:
-            write_points(path, x.numpy(), task.names, records.others())
+            write_points(path, x.numpy(), self.names, records.others())
         return x
 
     def control(self, t: float, x: Any) -> Tensor:
         """The control of a run on a system, at one point or at a batch `(n, d)`."""
-        task = cast("ControlTask", self._task_for("system", "control"))
-        return task.at(self.model, "feedback", t, x)
+        return self._job("control")(self.model, t, x)
 
     def value(self, t: float, x: Any) -> Tensor:
         """The most reward that is still to be had from there; for an event, log of its chance."""
-        task = cast("ControlTask", self._task_for("system", "value"))
-        return task.at(self.model, "value", t, x)
+        return self._job("value")(self.model, t, x)
 
     def act(self, observations: Any, checkpoint: str | None = None) -> Any:
         """An agent's deterministic actions, in the environment's units.
@@ -193,24 +187,17 @@ class Run:
         It takes one observation or a batch, and gives a tensor for a tensor and otherwise NumPy.
         `checkpoint` is "last" or "best"; by default, the one that the summary reports.
         """
-        task = cast("AgentTask", self._task_for("env", "act"))
-        return task.act(self.model, observations, self._checkpoint(checkpoint))
+        return self._job("act")(self.model, observations, self._checkpoint(checkpoint))
 
     def export(self, out: str | Path, checkpoint: str | None = None) -> Path:
-        """Write an agent's policy, or a sampler, as a `.pt2` or `.pt` file for torch alone."""
-        if "target" in self.config:
-            if checkpoint:
-                raise InputError("checkpoint= is for an agent: a sampler has only its last.")
-            task = cast("DensityTask", self._task_for("target", "export"))
-            task.export(self.model, path := self.destination(out, FORMATS))
-            return path
-        from driftwork.tasks.agents.evaluation import policy_of
-        from driftwork.tasks.agents.export import export_policy
+        """Write the model as a `.pt2` or `.pt` file for torch alone; `checkpoint` as in `act`."""
+        return self.export_with_usage(out, checkpoint)[0]
 
-        self._task_for("env", "export")
-        policy = policy_of(self.model, self._checkpoint(checkpoint))
-        export_policy(policy, path := self.destination(out, FORMATS))
-        return path
+    def export_with_usage(self, out: str | Path, checkpoint: str | None = None) -> tuple[Path, str]:
+        """As `export`, and also the lines of Python that load and call the file."""
+        export, checkpoint = self._job("export"), self._checkpoint(checkpoint)
+        path = self.destination(out, FORMATS)
+        return path, export(self.model, path, checkpoint)
 
     def destination(self, out: Any, formats: tuple[str, ...], read: Any = None) -> Path:
         """A path to write to, once it is known to harm no run, no input and no file `read`."""
@@ -236,7 +223,7 @@ class Run:
             before = self.summary
             causes = before["warnings"][:1] if before["status"] == "failed" else []
             write_results(self.folder, parts, before["status"], causes + self._notes, n, seed)
-        self._reported = ""
+        self._reported = {}
         return self.summary
 
     def reconnected(self, whole: bool = True) -> tuple[Config, list[str]]:
@@ -270,24 +257,28 @@ class Run:
             warnings.warn(note, stacklevel=2)
         return parts
 
-    def _data_task(self, job: str) -> "DataTask":
-        return cast("DataTask", self._task_for("data", job))
+    def _job(self, name: str) -> Callable[..., Any]:
+        """The task's method of that name. A run that has none is refused before it is built."""
+        task = self._parts.task if self._parts else get_class(catalogue.task_of(self.config))
+        if hasattr(task, name):
+            return getattr(self.task, name)
+        kinds, own = catalogue.problem_kinds(), catalogue.problem_kind(self.config)
+        able = [kind for kind in kinds if hasattr(get_class(kinds[kind]["_target_"]), name)]
+        if own in able:
+            raise InputError(f"model={self.config['model']['name']} has no {name}.")
+        wanted, what = " or ".join(f"{kind}=" for kind in able), kinds[own]["what"]
+        raise InputError(f"{name} is for a run on {wanted}, and this one is on {what}.")
 
-    def _task_for(self, kind: str, job: str) -> Task:
-        own = catalogue.problem_kind(config := self._parts.config if self._parts else self.config)
-        if own != kind:
-            what = catalogue.problem_kinds()[own]["what"]
-            raise InputError(f"{job} is for a run on {kind}=, and this one is on {what}.")
-        if catalogue.own_task(config):
-            raise InputError(f"model={config['model']['name']} has no {job}.")
-        return self.task
+    def _generator(self, seed: int | None, purpose: str) -> torch.Generator:
+        seed = secrets.randbits(63) if seed is None else convert(seed, Seed, "seed")
+        return stream(seed, purpose, device=self._fitted().device)
 
-    def _checkpoint(self, wanted: str | None) -> str:
+    def _checkpoint(self, wanted: str | None) -> str | None:
         if wanted not in (None, "last", "best"):
             raise InputError(f"checkpoint={wanted}: it should be last or best.")
         # `act` is called in loops, so the summary is read once.
-        self._reported = self._reported or self.summary.get("checkpoint", "last")
-        return wanted or self._reported
+        self._reported = self._reported or self.summary
+        return wanted or self._reported.get("checkpoint")
 
     def _fitted(self, whole: bool = False) -> Parts:
         if self._parts is None or (whole and not self._parts.task.whole):

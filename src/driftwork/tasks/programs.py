@@ -37,3 +37,10 @@ def save_program(
             program = torch.export.export(module, (example,), dynamic_shapes=(shapes,))
             check(program.module())
             torch.export.save(program, file)
+
+
+def loader(path: Path) -> str:
+    """The Python expression that loads such a file."""
+    if path.suffix.lower() == ".pt":
+        return f"torch.jit.load({str(path)!r})"
+    return f"torch.export.load({str(path)!r}).module()"

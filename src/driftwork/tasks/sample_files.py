@@ -74,17 +74,17 @@ def write_beside(path: Path, arrays: dict[str, Any], columns: Columns, others: C
     write_file(path, arrays, lambda: [*columns, *kept])
 
 
-def write_paths(path: Path, times: np.ndarray, draws: "Draws", names: list[str]) -> None:
+def write_paths(path: Path, times: list[float], draws: "Draws", names: list[str]) -> None:
     """Paths `(n, times, d)`. A `.csv` has a row for each time of each."""
-    x = draws.x.numpy()
+    x, t = draws.x.numpy(), np.array(times)
     extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
 
     def columns() -> Iterable[tuple[str, Any]]:
-        yield from [("path", np.arange(len(x)).repeat(len(times))), ("t", np.tile(times, len(x)))]
+        yield from [("path", np.arange(len(x)).repeat(len(times))), ("t", np.tile(t, len(x)))]
         yield from zip(names, x.reshape(-1, len(names)).T, strict=True)
         yield from ((name, each.repeat(len(times))) for name, each in extra.items())
 
-    write_file(path, {"x": x, "t": times, "names": np.array(names), **extra}, columns)
+    write_file(path, {"x": x, "t": t, "names": np.array(names), **extra}, columns)
 
 
 def _inert(text: "Series") -> "Series":

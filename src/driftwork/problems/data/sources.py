@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Interval
 
 from driftwork.core.errors import InputError
-from driftwork.core.options import Held, Input
+from driftwork.core.options import Held, Input, held
 from driftwork.io.files import read_records
 from driftwork.io.reading import Reading
 from driftwork.io.records import Records
@@ -95,6 +96,12 @@ class File(Source):
 
     def read(self, tokens: bool) -> Records:
         return read_records(self.path, self.reading(tokens))
+
+
+def file_settings(group: str, rows: Any) -> dict[str, Any]:
+    """For a path, an array or a frame. A plain word is a name, unless a folder is called so."""
+    is_name = isinstance(rows, str) and rows.isidentifier() and not Path(rows).exists()
+    return {} if is_name else {group: "file", f"{group}.path": held(rows)}
 
 
 class Shipped(Source):

@@ -15,11 +15,9 @@ from driftwork.methods.agents.base import Explorer
 from driftwork.methods.agents.exploration import uniform_actions
 from driftwork.metrics.returns import SIMULATORS, Episodes, play
 from driftwork.nn.policy import Policy
-from driftwork.tasks.task import Findings
+from driftwork.tasks.task import Figures, Findings
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from driftwork.problems.environments.base import GymEnvironment
 
 _ERRORS = 2.0
@@ -27,7 +25,7 @@ _LEAST_RANDOM = 30
 _NUDGE = 0.25
 
 
-def policy_of(method: Any, checkpoint: str) -> Policy:
+def policy_of(method: Any, checkpoint: str | None) -> Policy:
     if checkpoint == "best" and not (isinstance(method, Explorer) and method.best_step):
         raise InputError("This run has no best checkpoint: it scored no policy as it trained.")
     return method.best if checkpoint == "best" else method.policy
@@ -38,8 +36,8 @@ def random_actions(spaces: Spaces, generator: torch.Generator) -> Callable[[Tens
 
 
 @torch.no_grad()
-def evaluate(method: Controller, task: "GymEnvironment", n: int, seed: int) -> Findings:
-    simulators = [task.simulator() for _ in range(min(n, SIMULATORS))]
+def evaluate(method: Controller, env: "GymEnvironment", n: int, seed: int) -> Findings:
+    simulators = [env.simulator() for _ in range(min(n, SIMULATORS))]
     seeds = [episode_seed("test", seed, index) for index in range(n)]
     played = {"last": play(simulators, policy_of(method, "last").act, seeds)}
     metrics: dict[str, Any] = {}
@@ -53,9 +51,9 @@ def evaluate(method: Controller, task: "GymEnvironment", n: int, seed: int) -> F
         metrics = {f"{name}_return": each.mean for name, each in played.items()}
         metrics["best_return_step"] = method.best_step
     episodes = played[kept]
-    aimless = random_actions(task.spaces, stream(seed, "random policy"))
+    aimless = random_actions(env.spaces, stream(seed, "random policy"))
     chance = play(simulators, aimless, seeds[: max(n // 4, _LEAST_RANDOM)])
-    exact, values = _against_exact(method, policy_of(method, kept), task, played["last"])
+    exact, values = _against_exact(method, policy_of(method, kept), env, played["last"])
     metrics = {
         "return_mean": episodes.mean,
         "return_std": episodes.std,
@@ -69,7 +67,7 @@ def evaluate(method: Controller, task: "GymEnvironment", n: int, seed: int) -> F
         **exact,
     }
 
-    def pictures() -> dict[str, "Figure"]:
+    def pictures() -> Figures:
         from driftwork.tasks.agents.plots import agent_figures
 
         history = (method.scores, method.steps) if isinstance(method, Explorer) else None
@@ -83,23 +81,23 @@ def evaluate(method: Controller, task: "GymEnvironment", n: int, seed: int) -> F
             f"actions, {chance.mean:.4g}. It may need more steps"
             + (", or a lower model.temperature, since lingering earns entropy." if hot else ".")
         )
-    return Findings(metrics, warnings, pictures=pictures, notes=_notes(task, played, kept))
+    return Findings(metrics, warnings, pictures=pictures, notes=_notes(env, played, kept))
 
 
 def _against_exact(
-    method: Controller, policy: Policy, task: "GymEnvironment", episodes: Episodes
+    method: Controller, policy: Policy, env: "GymEnvironment", episodes: Episodes
 ) -> tuple[dict[str, float], tuple[Tensor, Tensor] | None]:
     """Relative L2 errors in the states that the policy meets, and the exact and learned values."""
     if not isinstance(method, Explorer):
         return {}, None
-    x, like, choices = episodes.observations, method.policy.like, task.spaces.choices
+    x, like, choices = episodes.observations, method.policy.like, env.spaces.choices
     if choices:
         x = x.unique(dim=0).repeat_interleave(choices, 0)
         u = (torch.arange(len(x)) % choices).unsqueeze(1).to(x)
     else:
-        nudge = _NUDGE * uniform_actions(task.spaces, x, stream(0, "nudge"))
+        nudge = _NUDGE * uniform_actions(env.spaces, x, stream(0, "nudge"))
         u = (method.policy(x.to(like)).to(x) + nudge).clamp(-1, 1)
-    exact = task.exact_q(x, u, method.temperature, method.discount, method.baseline)
+    exact = env.exact_q(x, u, method.temperature, method.discount, method.baseline)
     if exact is None:
         return {}, None
     learned = method.values(x.to(like), u.to(like)).to(x)
@@ -109,23 +107,23 @@ def _against_exact(
         "value_error": float(miss.norm() / exact.norm()),
         "value_shape_error": float(miss.std() / exact.std()),
     }
-    if (optimal := task.exact_actions(x, method.discount)) is not None:
+    if (optimal := env.exact_actions(x, method.discount)) is not None:
         errors["action_error"] = float((policy.act(x) - optimal).norm() / optimal.norm())
     return errors, (exact, learned)
 
 
-def _notes(task: "GymEnvironment", played: dict[str, Episodes], kept: str) -> list[str]:
+def _notes(env: "GymEnvironment", played: dict[str, Episodes], kept: str) -> list[str]:
     notes, episodes = [], played[kept]
     if kept == "best":
         notes.append(
             f"The last policy's return is only {played['last'].mean:.4g}, so the results, act and "
             "export are those of the best checkpoint."
         )
-    if task.threshold is not None and episodes.mean < task.threshold:
-        notes.append(f"The environment's makers call it solved at a return of {task.threshold:g}.")
-    if task.imposed and (cut := int((episodes.lengths >= task.time_limit).sum())):
+    if env.threshold is not None and episodes.mean < env.threshold:
+        notes.append(f"The environment's makers call it solved at a return of {env.threshold:g}.")
+    if env.imposed and (cut := int((episodes.lengths >= env.time_limit).sum())):
         notes.append(
-            f"{cut} episodes had not ended after {task.time_limit:,} steps, and were cut there. "
+            f"{cut} episodes had not ended after {env.time_limit:,} steps, and were cut there. "
             "Set env.time_limit to the length that you mean."
         )
     return notes

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from driftwork.core.environment import ObservationPart
 from driftwork.nn.policy import Policy
-from driftwork.tasks.programs import save_program
+from driftwork.tasks.programs import loader, save_program
 
 
 class _StandalonePolicy(nn.Module):
@@ -37,7 +37,8 @@ def _led_like(actions: Tensor, rows: Tensor) -> Tensor:
     return actions.reshape(list(rows.shape[:-1]) + [actions.shape[-1]])  # noqa: RUF005
 
 
-def export_policy(policy: Policy, path: Path) -> None:
+def export_policy(policy: Policy, path: Path) -> str:
+    """Write the file, and return the lines that show how it is used."""
     module, fields = _StandalonePolicy(copy.deepcopy(policy).cpu()), policy.spaces.fields
     batch = {
         field.name: torch.tensor([field.starts] * 2).view(2, *field.shape)
@@ -46,3 +47,5 @@ def export_policy(policy: Policy, path: Path) -> None:
         for field in fields
     }
     save_program(module, batch if fields[0].path else batch[""], path)
+    batched = ", with a batch axis first" * (path.suffix.lower() == ".pt2")
+    return f"actions = {loader(path)}(observations)\n# Observations are float32 tensors{batched}."

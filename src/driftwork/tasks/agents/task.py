@@ -10,13 +10,14 @@ import torch
 
 from driftwork.core.environment import Environment, Spaces, episode_seed
 from driftwork.core.errors import InputError
-from driftwork.core.method import Controller, Method
+from driftwork.core.method import Controller
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.core.state import from_plain
 from driftwork.problems.environments.spaces import rows_of
 from driftwork.tasks.agents.evaluation import evaluate, policy_of, random_actions
-from driftwork.tasks.task import Findings, Setup
+from driftwork.tasks.agents.export import export_policy
+from driftwork.tasks.task import Findings, Setup, Task
 
 if TYPE_CHECKING:
     from driftwork.problems.environments.base import GymEnvironment
@@ -28,42 +29,45 @@ _NO_DRAWS = (
 )
 
 
-class AgentTask:
+class AgentTask(Task[Controller]):
     """Unless it is `whole`, it knows only the stored spaces, and runs no environment."""
 
     caveat = "No check can prove that there is no better policy."
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        if isinstance(given, str):
+            return {"env": "gym", "env.id": given}
+        if not callable(given):
+            raise InputError(
+                "env= takes a function that makes an environment, such as its class, because "
+                "training and evaluation need several copies."
+            )
+        return {"env": "python", "env.factory": given}
 
     def __init__(self, setup: Setup) -> None:
         self.whole = setup.whole
         if setup.stored is not None and not {"spaces", "trace"} <= set(setup.stored):
             raise InputError("The run's fingerprint.json is damaged.")
         if self.whole:
-            self.task: GymEnvironment = setup.problem()
-            self.given = self.task.environment()
-            self._trace = self._probe()
-            self._seeded = _close(self._trace, self._probe())
+            self.env: GymEnvironment = setup.problem()
+            self.given = self.env.environment()
+            self._trace = self.probes()
+            self._seeded = _close(self._trace, self.probes())
         else:
             assert setup.stored
-            self.given = Environment(
-                from_plain(Spaces, setup.stored["spaces"], setup.device), _absent, _absent
-            )
-        self.spaces = self.given.spaces
-        self.facts: dict[str, Any] = {
-            **({"environment": self.task.name.removeprefix("env.id=")} if self.whole else {}),
+            spaces = from_plain(Spaces, setup.stored["spaces"], setup.device)
+            self.given = Environment(spaces, _absent, _absent)
+        self.spaces, self.names = self.given.spaces, self.given.spaces.names
+        self.facts = {
+            **({"environment": self.env.name.removeprefix("env.id=")} if self.whole else {}),
             "observation_dim": self.spaces.size,
             "action_dim": self.spaces.action_size,
         }
 
     @property
-    def names(self) -> list[str]:
-        return self.spaces.names
-
-    @property
     def formats(self) -> tuple[str, ...]:
         raise InputError(_NO_DRAWS)
-
-    def counters(self) -> dict[str, int]:
-        return {}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:
         unseeded = (
@@ -83,31 +87,28 @@ class AgentTask:
         if not self.whole or fingerprint["trace"] is None:
             return True
         # An environment with a rare, unseeded event may have passed for a seeded one.
-        later = (self._probe() if again else self._trace for again in range(_TRIES))
+        later = (self.probes() if again else self._trace for again in range(_TRIES))
         return any(_close(fingerprint["trace"], trace) for trace in later)
 
     def draw(self, *_: Any, **__: Any) -> Draws:
         raise InputError(_NO_DRAWS)
 
-    def write(self, path: Path, draws: Draws) -> None:
-        raise InputError(_NO_DRAWS)
+    def evaluate(self, method: Controller, n: int, seed: int) -> Findings:
+        return evaluate(method, self.env, n, seed)
 
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Controller)
-        return evaluate(method, self.task, n, seed)
-
-    def act(self, method: Method, observations: Any, checkpoint: str) -> Any:
+    def act(self, method: Controller, observations: Any, checkpoint: str | None) -> Any:
         rows = torch.from_numpy(rows_of(self.spaces, observations))
         actions = policy_of(method, checkpoint).act(rows.reshape(-1, self.spaces.size))
         actions = actions.reshape((*rows.shape[:-1], *self.spaces.action_shape))
-        return (
-            actions.to(observations.device)
-            if torch.is_tensor(observations)
-            else actions.numpy()[()]
-        )
+        if torch.is_tensor(observations):
+            return actions.to(observations.device)
+        return actions.numpy()[()]
 
-    def _probe(self) -> list[float]:
-        simulator, spaces, trace = self.task.sample, self.task.spaces, []
+    def export(self, method: Controller, path: Path, checkpoint: str | None) -> str:
+        return export_policy(policy_of(method, checkpoint), path)
+
+    def probes(self) -> list[float]:
+        simulator, spaces, trace = self.env.sample, self.env.spaces, []
         weights, act = np.linspace(1, 2, spaces.size), random_actions(spaces, stream(0, "probe"))
         for episode in range(_EPISODES):
             trace.append(simulator.reset(episode_seed("training", 0, episode)) @ weights)

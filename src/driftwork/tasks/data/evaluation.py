@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,10 +19,7 @@ from driftwork.tasks.data.baselines import fit_baseline
 from driftwork.tasks.data.drawing import shaped
 from driftwork.tasks.data.groups import group_warnings
 from driftwork.tasks.data.scoring import density_notes, in_user_units
-from driftwork.tasks.task import Findings
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.task import Figures, Findings
 
 _COMPARED, _ROUNDS, _SEARCHED = 1000, 8, 200_000
 _FEW_ROWS, _MOST_LOST, _MOST_MMD, _MOST_KS = 30, 0.3, 0.08, 0.04
@@ -61,7 +57,7 @@ def evaluate(method: Generative, data: Prepared, n: int, seed: int) -> Findings:
         found.warnings.extend(group_warnings(codec, drawn, real))
         found.tables["Columns"] = _columns(data, drawn, real)
 
-    def pictures() -> dict[str, "Figure"]:
+    def pictures() -> Figures:
         from driftwork.tasks.data.plots import data_figures
 
         return data_figures(method, codec, drawn, test, generator)

@@ -8,26 +8,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method
 from driftwork.core.results import Draws
 from driftwork.core.state import from_plain, to_plain
 from driftwork.io.records import Records
 from driftwork.methods.generative.base import Generative
 from driftwork.problems.data.codec import Codec
 from driftwork.problems.data.prepared import Prepared
-from driftwork.problems.data.sources import Source
+from driftwork.problems.data.sources import Source, file_settings
 from driftwork.tasks.data import drawing, outputs, scoring
 from driftwork.tasks.data.evaluation import evaluate
 from driftwork.tasks.sample_files import ARRAYS
-from driftwork.tasks.task import Findings, Setup
+from driftwork.tasks.task import Findings, Setup, Task
 
 
-class DataTask:
+class DataTask(Task[Generative]):
     """The fingerprint holds the codec, so that drawing and scoring do without the data."""
 
     caveat = "The held-out rows come from the same data, so they share its biases."
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        return file_settings("data", given)
 
     def __init__(self, setup: Setup) -> None:
         assert issubclass(setup.method, Generative)
@@ -37,32 +39,26 @@ class DataTask:
                 "data.weight is for a transport. A model of data weighs its rows equally."
             )
         self.whole, self.tokens = setup.whole, setup.method.takes_tokens
-        self.facts: dict[str, Any] = {}
+        self.facts = {}
         stored = _codec(setup.stored) if setup.stored else None
         if self.whole:
             self.source.levels = stored.levels if stored else None
             self.data = data = Prepared(self.source, self.tokens, stored)
             like = torch.zeros((), dtype=setup.dtype or torch.float32, device=setup.device)
-            self.codec = data.codec
-            self.given: Dataset = data.codec.dataset(
-                data.rows(data.train, like), data.rows(data.validation, like)
-            )
-            sizes = len(data.train), len(data.validation), len(data.test)
-            self.facts = dict(
-                zip(["train_rows", "validation_rows", "test_rows"], sizes, strict=True)
-            )
+            train, validation = data.rows(data.train, like), data.rows(data.validation, like)
+            self.codec, self.given = data.codec, data.codec.dataset(train, validation)
+            for part in ("train", "validation", "test"):
+                self.facts[f"{part}_rows"] = len(getattr(data, part))
         else:
             assert stored
             self.codec, self.given = stored, stored.dataset()
         self.names, self.facts["dim"] = self.codec.names, self.given.dim
-        self.formats: tuple[str, ...] = (".csv", *ARRAYS[:2])
-        if self.codec.channels is not None:
-            self.formats = (*ARRAYS, ".png")
-        elif self.codec.joiner is not None:
-            self.formats = (".txt", *ARRAYS)
 
-    def counters(self) -> dict[str, int]:
-        return {}
+    @property
+    def formats(self) -> tuple[str, ...]:
+        if self.codec.channels is not None:
+            return (*ARRAYS, ".png")
+        return (".csv", *ARRAYS[:2]) if self.codec.joiner is None else (".txt", *ARRAYS)
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:
         return self.data.notes
@@ -74,31 +70,27 @@ class DataTask:
         return not self.whole or self.data.digest == fingerprint.get("digest")
 
     def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
+        self, method: Generative, n: int, generator: torch.Generator, /, **options: Any
     ) -> Draws:
-        assert isinstance(method, Generative)
         return drawing.draw(method, self.codec, n, generator, options)
 
+    def draw_options(self, options: Mapping[str, Any], where: str) -> dict[str, Any]:
+        """Which of them apply depends on the model, so they are checked in drawing."""
+        return dict(options)
+
     def score(
-        self, method: Method, data: Any, generator: torch.Generator, options: Mapping[str, Any]
+        self, method: Generative, data: Any, generator: torch.Generator, options: Mapping[str, Any]
     ) -> tuple[Tensor, Records]:
-        assert isinstance(method, Generative)
         reading = self.source.reading(self.tokens)
         return scoring.score(method, self.codec, data, reading, generator, options)
 
-    def columns(self, draws: Draws) -> list[tuple[str, np.ndarray]]:
+    def table(self, draws: Draws) -> list[tuple[str, np.ndarray]]:
         return outputs.columns(self.codec, draws)
 
     def write(self, path: Path, draws: Draws) -> None:
         outputs.write(path, self.codec, draws)
 
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Generative)
+    def evaluate(self, method: Generative, n: int, seed: int) -> Findings:
         return evaluate(method, self.data, n, seed)
 
 

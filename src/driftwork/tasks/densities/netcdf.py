@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from driftwork.core.errors import InputError
-from driftwork.io.atomic import partial_of
+from driftwork.io.atomic import staged
 from driftwork.problems.densities.base import entry_names
 
 Variables = dict[str, np.ndarray]
@@ -27,12 +27,9 @@ def variables(names: list[str], x: np.ndarray) -> Variables:
     return found
 
 
-def as_chains(found: Variables) -> Variables:
+def as_chains(draws: np.ndarray) -> np.ndarray:
     """Four, if the draws divide evenly: ArviZ's diagnostics need several."""
-    return {
-        name: each.reshape(4 if len(each) % 4 == 0 else 1, -1, *each.shape[1:])
-        for name, each in found.items()
-    }
+    return draws.reshape(4 if len(draws) % 4 == 0 else 1, -1, *draws.shape[1:])
 
 
 def require_writer() -> Any:
@@ -44,14 +41,9 @@ def require_writer() -> Any:
 
 
 def write_netcdf(path: Path, groups: Mapping[str, Variables]) -> None:
-    partial = partial_of(path)
-    try:
-        with require_writer().File(partial, "w") as file:
-            for title, found in groups.items():
-                _write_group(file.create_group(title), as_chains(found))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(path) as partial, require_writer().File(partial, "w") as file:
+        for title, found in groups.items():
+            _write_group(file.create_group(title), found)
 
 
 def _write_group(group: Any, found: Variables) -> None:

@@ -1,47 +1,50 @@
 """A density as a run sees it."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from driftwork.config.checks import convert
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method, Sampler
+from driftwork.core.method import Sampler
 from driftwork.core.options import Natural
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.warmup.fitting import fit_one
 from driftwork.metrics.estimates import estimates
-from driftwork.numerics.tempering import refine
+from driftwork.numerics import tempering
 from driftwork.problems.densities.base import Density
 from driftwork.problems.densities.ising import Ising
+from driftwork.problems.densities.parameters import Model
 from driftwork.tasks.densities import netcdf, observables
 from driftwork.tasks.densities.evaluation import evaluate
 from driftwork.tasks.densities.export import export_sampler
 from driftwork.tasks.pieces import resampled
+from driftwork.tasks.programs import loader
 from driftwork.tasks.sample_files import ARRAYS, write_file
-from driftwork.tasks.task import Findings, Setup, require_options
+from driftwork.tasks.task import Figures, Findings, Setup, Task, same_values
 from driftwork.tasks.wording import ESTIMATES, estimate_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PIECE = 2**16
 _MOST_ROWS = 100
 
 
-class DensityTask:
+class DensityTask(Task[Sampler]):
     caveat = "No check can prove that every mode was found."
-    formats: tuple[str, ...] = (*ARRAYS, ".nc")
-    whole = True
+    formats = (*ARRAYS, ".nc")
+    weighted = True
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        if isinstance(given, Model):
+            return {"target": "posterior", "target.source": given}
+        return {"target": "python", "target.log_density": given} if callable(given) else {}
 
     def __init__(self, setup: Setup) -> None:
         density: Density = setup.problem()
@@ -50,7 +53,7 @@ class DensityTask:
         if density.colours is not None and not getattr(setup.method, "takes_spins", False):
             raise InputError("For spins, use model=smc, ais, importance or mcmc.")
         self.names = density.names
-        self.facts: dict[str, Any] = {"dim": density.dim}
+        self.facts = {"dim": density.dim}
         # Before any work, as the density is.
         self._observed(density.to_user(self.given.origin().expand(density.dim + 2, -1)))
 
@@ -77,46 +80,41 @@ class DensityTask:
 
     def matches(self, fingerprint: Mapping[str, Any]) -> bool:
         rounding = 1e3 * max(torch.finfo(self.given.dtype).eps, self.density.resolution)
-        return len(fingerprint["x"][0]) == self.density.dim and all(
-            not math.isfinite(now)
-            if then is None
-            else math.isclose(now, then, rel_tol=max(rounding, 1e-6), abs_tol=1e-3)
-            for now, then in zip(
-                self._at(fingerprint["x"]), fingerprint["log_density"], strict=True
-            )
-        )
+        x, values = fingerprint["x"], fingerprint["log_density"]
+        fits = len(x[0]) == self.density.dim
+        return fits and same_values(self._at(x), values, max(rounding, 1e-6), 1e-3)
 
     def draw(
         self,
-        method: Method,
+        method: Sampler,
         n: int,
         generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
+        *,
+        resample: bool = False,
+        refine: Natural = 0,
     ) -> Draws:
-        assert isinstance(method, Sampler)
-        require_options(options, ["resample", "refine"], "a sampler")
-        moves = convert(options.get("refine", 0), Natural, "refine")
-        resample = resample or bool(moves)
         require_memory(20 * n * (self.density.dim + 4), f"n={n}")
-        if resample and method.weighted:
+        if (resample or refine) and method.weighted:
             x = resampled(lambda size: method.draw(size, generator), n, _PIECE, generator)
             draws = Draws(x)
         else:
             draws = method.draw(n, generator)
-        if moves:
+        if refine:
             reference = method.reference or fit_one(method.draw(2048, generator).x)
-            draws = Draws(refine(self.given, reference, draws.x, moves, generator))
+            draws = Draws(tempering.refine(self.given, reference, draws.x, refine, generator))
         own = draws.x.new_empty(n, len(self.names), device="cpu")
         for part, place in zip(draws.x.split(_PIECE), own.split(_PIECE), strict=True):
             place.copy_(self.density.to_user(part))
         return Draws(own, None if draws.log_weight is None else draws.log_weight.cpu())
 
+    def needs_resampling(self, path: Path) -> bool:
+        return path.suffix.lower() == ".nc" and bool(netcdf.require_writer())
+
     def write(self, path: Path, draws: Draws) -> None:
         if path.suffix.lower() == ".nc":
-            groups = {"posterior": self.variables(draws.x)}
+            groups = {"posterior": self.posterior(draws.x)}
             if (terms := self._of_rows(self.density.log_likelihood, draws.x)) is not None:
-                groups["log_likelihood"] = {"y": terms.numpy()}
+                groups["log_likelihood"] = {"y": netcdf.as_chains(terms.numpy())}
             return netcdf.write_netcdf(path, groups)
         names, observed = self._observed(draws.x)
         extra = {} if draws.log_weight is None else {"log_weight": draws.log_weight.numpy()}
@@ -128,34 +126,37 @@ class DensityTask:
             path, arrays, lambda: zip([*self.names, *names, *extra], columns, strict=True)
         )
 
-    def variables(self, x: Tensor) -> netcdf.Variables:
-        """Parameters and observables by name, each `(n, ...)`."""
+    def posterior(self, x: Tensor) -> netcdf.Variables:
+        """Parameters and observables by name, each `(chain, draw, ...)`."""
         names, observed = self._observed(x)
-        return netcdf.variables([*self.names, *names], torch.cat([x, observed], 1).numpy())
+        found = netcdf.variables([*self.names, *names], torch.cat([x, observed], 1).numpy())
+        return {name: netcdf.as_chains(each) for name, each in found.items()}
 
-    def export(self, method: Method, path: Path) -> None:
+    def export(self, method: Any, path: Path, checkpoint: str | None) -> str:
+        if checkpoint:
+            raise InputError("checkpoint= is for an agent: a sampler has only its last.")
         export_sampler(method, self.density, self.given.device, path)
+        draw = f"{loader(path)}(torch.randn(n, {method.standalone().noise_size}))"
+        return f"x, log_q = {draw}\nlog_weight = log_density(x) - log_q"
 
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Sampler)
+    def evaluate(self, method: Sampler, n: int, seed: int) -> Findings:
         require_memory(n * 8 * (6 * self.density.dim + 4), f"An evaluation on {n} draws")
         found = evaluate(method, self.density, self.given, n, seed)
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.densities.plots import sampler_figures
             from driftwork.tasks.densities.spin_plots import annealing_figure
 
-            height = functools.partial(self._of_rows, self.density.in_user_units)
-            contour = height if self.density.plotted else None
-            if self.density.by_observables:
-                figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
-                if isinstance(self.density, Ising) and self.density.figures:
-                    generator = stream(seed, "plot", device=self.given.device)
-                    figures["annealing"] = annealing_figure(
-                        self.given, self.density.beta, generator
-                    )
-                return figures
-            return sampler_figures(found.draws, found.exact, self.names, contour)
+            density = self.density
+            if not density.by_observables:
+                log_prob = functools.partial(self._of_rows, density.in_user_units)
+                contour = log_prob if density.plotted else None
+                return sampler_figures(found.draws, found.exact, self.names, contour)
+            figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
+            if isinstance(density, Ising) and density.figures:
+                generator = stream(seed, "plot", device=self.given.device)
+                figures["annealing"] = annealing_figure(self.given, density.beta, generator)
+            return figures
 
         names, observed = self._observed(found.draws.x)
         x, log_weight = torch.cat([observed, found.draws.x], 1), found.draws.log_weight_or_zeros()

@@ -1,15 +1,12 @@
 """A potential with knobs, as a run sees it."""
 
 import itertools
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
 from driftwork.devices.memory import require_memory
@@ -17,16 +14,11 @@ from driftwork.io.records import numbered
 from driftwork.methods.thermodynamics.switching import Experiment, Switching
 from driftwork.numerics.weights import equalise
 from driftwork.problems.driven import Driven
-from driftwork.tasks.sample_files import ARRAYS, write_points
-from driftwork.tasks.task import Findings, Probed, Setup, require_options
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.task import Figures, Findings, Setup, Task
 
 
-class DrivenTask(Probed):
+class DrivenTask(Task[Switching]):
     caveat = "Work is done on the system, and heat flows into it. Entropies are in units of k."
-    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         self.problem = setup.problem()
@@ -42,26 +34,13 @@ class DrivenTask(Probed):
         x = normal((8, given.dim), u.cpu(), stream(0)).to(u)
         return [*given.energy(x, u).tolist(), given.duration, given.diffusion, len(given.protocol)]
 
-    def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
-    ) -> Draws:
+    def draw(self, method: Switching, n: int, generator: torch.Generator) -> Draws:
         """Where the forward paths ended."""
-        assert isinstance(method, Switching)
-        require_options(options, [], "a driven system")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
         end = method.found.forward.end
         return Draws(equalise(end, torch.zeros_like(end[:, 0]), n, generator).cpu())
 
-    def write(self, path: Path, draws: Draws) -> None:
-        write_points(path, draws.x.numpy(), self.names)
-
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Switching)
+    def evaluate(self, method: Switching, n: int, seed: int) -> Findings:
         found, unit = method.found, self.given.temperature
         metrics = dict(found.metrics)
         if hasattr(self.problem, "delta_f"):
@@ -78,11 +57,9 @@ class DrivenTask(Probed):
             files["friction.csv"] = _named([*self.knobs, *pairs, *errors], found.tables["friction"])
             curve = found.tables["geodesic"]
             times = torch.linspace(0, self.given.duration, len(curve)).to(curve)
-            files["geodesic.csv"] = _named(
-                ["t", *self.knobs], torch.cat([times[:, None], curve], 1)
-            )
+            files["geodesic.csv"] = _named(["t", *self.knobs], torch.column_stack([times, curve]))
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.driven.crooks_plot import crooks_figure
             from driftwork.tasks.driven.plots import protocol_figure
 
@@ -100,7 +77,7 @@ class DrivenTask(Probed):
         u, duration = found.protocol, self.given.duration
         middles = self.given.dt * (torch.arange(len(u) - 2).to(u) + 0.5)
         times = torch.cat([u.new_zeros(2), middles, u.new_full((2,), duration)])
-        return torch.cat([times[:, None], torch.cat([u[:2], u[1:-1], u[-2:]])], 1)
+        return torch.column_stack([times, torch.cat([u[:2], u[1:-1], u[-2:]])])
 
 
 def _named(names: list[str], table: Tensor) -> dict[str, list[Any]]:

@@ -1,14 +1,9 @@
 """A free energy, as a run sees it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import torch
 
-from driftwork.config.checks import convert
-from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
@@ -16,23 +11,16 @@ from driftwork.devices.memory import require_memory
 from driftwork.io.records import numbered
 from driftwork.methods.gradient_flows.base import FlowSolver
 from driftwork.problems.functionals import Functional
-from driftwork.tasks.sample_files import ARRAYS, write_points
-from driftwork.tasks.task import Findings, Probed, Setup, require_options
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.task import Figures, Findings, Setup, Task
 
 
-class FlowTask(Probed):
+class FlowTask(Task[FlowSolver]):
     caveat = "This is the density at the end of the flow, which need not be at rest."
-    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         self.problem: Functional = setup.problem()
-        given = self.problem.given
-        self.given = replace(
-            given, mean=given.mean.to(setup.device), std=given.std.to(setup.device)
-        )
+        given, device = self.problem.given, setup.device
+        self.given = replace(given, mean=given.mean.to(device), std=given.std.to(device))
         self.names, self.facts = numbered(given.dim), {"dim": given.dim}
 
     def probes(self) -> list[float]:
@@ -43,28 +31,19 @@ class FlowTask(Probed):
 
     def draw(
         self,
-        method: Method,
+        method: FlowSolver,
         n: int,
         generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
+        *,
+        time: NonNegative | None = None,
     ) -> Draws:
-        assert isinstance(method, FlowSolver)
-        require_options(options, ["time"], "a gradient flow")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
-        time = convert(options.get("time"), NonNegative | None, "time")
         return Draws(method.found.draw(n, time, generator).cpu())
 
-    def write(self, path: Path, draws: Draws) -> None:
-        write_points(path, draws.x.numpy(), self.names)
-
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, FlowSolver)
+    def evaluate(self, method: FlowSolver, n: int, seed: int) -> Findings:
         trajectory, warnings = method.found, list(method.found.warnings)
-        metrics, (mean, std) = (
-            dict(trajectory.metrics),
-            (each.cpu() for each in trajectory.moments()),
-        )
+        metrics = dict(trajectory.metrics)
+        mean, std = (each.cpu() for each in trajectory.moments())
         if known := [*filter(None, map(self.problem.exact, trajectory.times))]:
             means, stds = map(torch.stack, zip(*known, strict=True))
             metrics["moment_error"] = float(torch.cat([mean - means, std - stds]).abs().max())
@@ -74,17 +53,13 @@ class FlowTask(Probed):
         for name, *values in zip(self.names, mean.T.tolist(), std.T.tolist(), strict=True):
             columns |= dict(zip([f"{name}_mean", f"{name}_std"], values, strict=True))
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.plotting import bulk
             from driftwork.tasks.transport.plots import snapshot_figure
 
-            generator, last = (
-                stream(seed, "plot", device=trajectory.frames.device),
-                len(trajectory.times) - 1,
-            )
-            times = [
-                trajectory.times[round(share * last)] for share in (0, 0.05, 0.15, 0.3, 0.6, 1)
-            ]
+            generator = stream(seed, "plot", device=trajectory.frames.device)
+            last, shares = len(trajectory.times) - 1, (0, 0.05, 0.15, 0.3, 0.6, 1)
+            times = [trajectory.times[round(share * last)] for share in shares]
             frames = {t: trajectory.draw(20_000, t, generator).cpu()[:, :2] for t in times}
             limits = [bulk(column) for column in torch.cat([*frames.values()]).T]
             return {"snapshots": snapshot_figure(frames, limits, self.names)}

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from driftwork.core.method import Method
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
 from driftwork.devices.memory import require_memory
@@ -18,18 +17,14 @@ from driftwork.problems.data.snapshots import read_side
 from driftwork.problems.data.sources import Source
 from driftwork.problems.densities.base import Density
 from driftwork.tasks.maxent import ensembles
-from driftwork.tasks.sample_files import ARRAYS, write_paths, write_points
-from driftwork.tasks.task import Findings, Probed, Setup, require_options
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.sample_files import write_paths
+from driftwork.tasks.task import Figures, Findings, Setup, Task
 
 _MAX_MISS, _MOST_ROWS = 2.0, 100
 
 
-class TiltTask(Probed):
+class TiltTask(Task[MaxEnt | Pairwise]):
     caveat = "This is the least change that meets the averages. It cannot add what the base lacks."
-    formats: tuple[str, ...] = ARRAYS
 
     def __init__(self, setup: Setup) -> None:
         self.problem, self.side = setup.problem(), None
@@ -63,40 +58,28 @@ class TiltTask(Probed):
             return (mix @ self.side.values).ravel().tolist()
         return self.problem.system.dynamics(x.new_zeros(()).cpu()).probes()
 
-    def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
-    ) -> Draws:
-        require_options(options, [], "maximum entropy")
+    def draw(self, method: MaxEnt | Pairwise, n: int, generator: torch.Generator) -> Draws:
         require_memory(32 * n * self.given.example[0].numel(), f"n={n}")
         if isinstance(method, Pairwise):
             low, high = method.found.levels
             return Draws(high.where(method.spins(n, generator) > 0, low).cpu())
-        assert isinstance(method, MaxEnt)
         return Draws(equalise(method.found.x, method.found.tilt.log_weight, n, generator).cpu())
 
     def write(self, path: Path, draws: Draws) -> None:
         if draws.x.ndim == 2:
-            return write_points(path, draws.x.numpy(), self.names)
+            return super().write(path, draws)
         times = self.problem.system.dynamics(draws.x.new_zeros(())).path_times()
-        return write_paths(path, np.array(times), draws, self.names)
+        return write_paths(path, times, draws, self.names)
 
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
+    def evaluate(self, method: MaxEnt | Pairwise, n: int, seed: int) -> Findings:
         if isinstance(method, Pairwise):
             return self._couplings(method)
-        assert isinstance(method, MaxEnt)
         found, tilt = method.found, method.found.tilt
         columns = {
             "before": found.before, "measured": method.goal, "error": method.errors,
             "after": tilt.averages, "multiplier": tilt.multipliers, "multiplier_error": tilt.errors,
         }  # fmt: skip
-        table: dict[str, list[Any]] = {"name": method.names} | {
-            k: v.tolist() for k, v in columns.items()
-        }
+        table = {"name": method.names, **{key: each.tolist() for key, each in columns.items()}}
         files = {"multipliers.csv": table}
         if self.side:
             weight = np.zeros(len(self.side.kept))
@@ -108,7 +91,7 @@ class TiltTask(Probed):
         metrics = {"ess": tilt.ess, "constraint_error": tilt.residual, "converged": tilt.converged}
         metrics |= {} if self.given.steerable else {"kl": tilt.kl}
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.densities.plots import sampler_figures
 
             values = Draws(method.values(found.x).detach().cpu(), tilt.log_weight.cpu())
@@ -123,12 +106,10 @@ class TiltTask(Probed):
             f"The model misses a moment of the data by {found.miss:.1f} times what chance would."
         )
         columns = {"spin": self.names, "field": found.fields.tolist()}
-        columns |= {
-            f"J_{name}": each
-            for name, each in zip(self.names, found.couplings.tolist(), strict=True)
-        }
+        for name, row in zip(self.names, found.couplings.tolist(), strict=True):
+            columns[f"J_{name}"] = row
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.plotting import panel_grid
 
             figure, (panel,) = panel_grid(1, 1, 5)

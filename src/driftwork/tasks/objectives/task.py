@@ -1,31 +1,29 @@
 """A function to be minimised, as a run sees it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from driftwork.core.method import Method
 from driftwork.core.random import stream, uniform
 from driftwork.core.results import Draws
 from driftwork.devices.memory import require_memory
 from driftwork.io.records import numbered
 from driftwork.methods.minimising.search import Search
-from driftwork.tasks.sample_files import ARRAYS, write_points
-from driftwork.tasks.task import Findings, Probed, Setup, require_options
+from driftwork.tasks.task import Findings, Setup, Task
 
 
-class ObjectiveTask(Probed):
+class ObjectiveTask(Task[Search]):
     caveat = "No search can prove that there is no lower minimum."
-    formats: tuple[str, ...] = ARRAYS
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        return {"objective": "python", "objective.function": given} if callable(given) else {}
 
     def __init__(self, setup: Setup) -> None:
-        self.own = own = setup.problem().given
-        self.given = replace(
-            own, lower=own.lower.to(setup.device), upper=own.upper.to(setup.device)
-        )
+        own, device = setup.problem().given, setup.device
+        self.own = own
+        self.given = replace(own, lower=own.lower.to(device), upper=own.upper.to(device))
         self.names, self.facts = numbered(len(own.lower)), {"dim": len(own.lower)}
 
     def counters(self) -> dict[str, int]:
@@ -34,34 +32,19 @@ class ObjectiveTask(Probed):
     def probes(self) -> list[float]:
         return self.own(uniform((8, len(self.names)), self.own.lower, stream(0))).tolist()
 
-    def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
-    ) -> Draws:
+    def draw(self, method: Search, n: int, generator: torch.Generator) -> Draws:
         """The best point, `n` times."""
-        assert isinstance(method, Search)
-        require_options(options, [], "a minimum")
         require_memory(16 * n * len(self.names), f"n={n}")
         return Draws(method.points[:1].cpu().expand(n, -1))
 
-    def write(self, path: Path, draws: Draws) -> None:
-        write_points(path, draws.x.numpy(), self.names)
-
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Search)
+    def evaluate(self, method: Search, n: int, seed: int) -> Findings:
         values, probes = method.values, torch.tensor(self.probes()).nan_to_num(0.0, 0.0, 0.0)
         agreeing = int((values <= values[0] + 1e-7 * probes.std() + 1e-12 * values[0].abs()).sum())
         warnings = [
             "Only one start reached the lowest value, so there may be lower ones. Raise steps."
         ]
-        columns = {
-            "value": values.tolist(),
-            **dict(zip(self.names, method.points.T.tolist(), strict=True)),
-        }
+        columns = {"value": values.tolist()}
+        columns |= zip(self.names, method.points.T.tolist(), strict=True)
         rows = [["", "at the minimum"], *([k, f"{v[0]:.8g}"] for k, v in [*columns.items()][:100])]
         return Findings(
             {"minimum": float(values[0]), "agreeing_starts": agreeing}, warnings * (agreeing < 2),

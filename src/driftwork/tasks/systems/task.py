@@ -1,21 +1,18 @@
 """A controlled system, as a run sees it."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from driftwork.config.checks import convert
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method
 from driftwork.core.options import NonNegative
 from driftwork.core.random import stream
 from driftwork.core.results import Draws
-from driftwork.core.system import Trajectories
+from driftwork.core.system import Timed, Trajectories
 from driftwork.devices.memory import require_memory
 from driftwork.io.records import numbered
 from driftwork.methods.control.base import Steering
@@ -23,18 +20,21 @@ from driftwork.methods.control.paths import kick_times, roll_out
 from driftwork.methods.control.riccati_equation import riccati
 from driftwork.numerics import weights
 from driftwork.numerics.transport.points import as_points, as_tensor
+from driftwork.problems.driven import Driven
 from driftwork.problems.system import System
 from driftwork.tasks.pieces import in_pieces, resampled
-from driftwork.tasks.sample_files import ARRAYS, write_paths
-from driftwork.tasks.task import Findings, Probed, Setup, require_options
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.sample_files import write_paths
+from driftwork.tasks.task import Figures, Findings, Setup, Task
 
 
-class ControlTask(Probed):
+class ControlTask(Task[Steering]):
     caveat = "No check can prove that there is no better route than those that were tried."
-    formats: tuple[str, ...] = ARRAYS
+    weighted = True
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        settings = {"system": "python", "system.factory": given} if callable(given) else {}
+        return settings | ({"model": "switching"} if isinstance(given, Driven) else {})
 
     def __init__(self, setup: Setup) -> None:
         self.problem = setup.problem()
@@ -49,16 +49,9 @@ class ControlTask(Probed):
         return self.given.probes()
 
     def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
+        self, method: Steering, n: int, generator: torch.Generator, *, resample: bool = False
     ) -> Draws:
         """Paths `(n, times, d)`. If resampled, they are those of the optimal control."""
-        assert isinstance(method, Steering)
-        require_options(options, ["resample"], "a system")
         size = (self.given.time_steps + 2) * len(self.names)
         require_memory(3 * self.given.start.element_size() * n * size, f"n={n}")
 
@@ -72,43 +65,44 @@ class ControlTask(Probed):
         return in_pieces(piece, n, most)
 
     def write(self, path: Path, draws: Draws) -> None:
-        times = np.array(self.given.path_times())
-        write_paths(path, times, draws, self.names)
+        write_paths(path, self.given.path_times(), draws, self.names)
 
-    def at(self, method: Method, job: str, t: Any, x: Any) -> Tensor:
-        """A method's feedback or value, at one point or at a batch."""
+    def control(self, method: Steering, t: Any, x: Any) -> Tensor:
+        return self._at(method.feedback, t, x)
+
+    def value(self, method: Steering, t: Any, x: Any) -> Tensor:
+        return self._at(method.value, t, x)
+
+    def _at(self, function: Timed, t: Any, x: Any) -> Tensor:
+        """At one point or at a batch."""
         if (t := convert(t, NonNegative, "t")) > self.given.horizon:
             raise InputError(f"t={t} lies past the horizon, {self.given.horizon}.")
         x = as_tensor(x, "x").detach()
         one = x.ndim < 2 and x.numel() == len(self.names)
         points = as_points(x.reshape(1, -1) if one else x, "x", len(self.names))
-        result = getattr(method, job)(t, points.to(self.given.start)).cpu()
+        result = function(t, points.to(self.given.start)).cpu()
         return result[0] if one else result
 
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Steering)
+    def evaluate(self, method: Steering, n: int, seed: int) -> Findings:
         generator = stream(seed, "evaluation", device=self.given.start.device)
         outcome = method.assess(n, generator)
         metrics, warnings = outcome.metrics | self._exact(method, generator), list(outcome.warnings)
         for key in ("value", "probability"):
-            if {key, f"{key}_exact"} <= metrics.keys():
-                allowed = 4 * metrics.get(f"{key}_stderr", 0) + 0.02 * abs(metrics[f"{key}_exact"])
-                if not abs(metrics[key] - metrics[f"{key}_exact"]) <= allowed:
-                    warnings.append(
-                        f"The {key} differs from the exact one, {metrics[f'{key}_exact']:.5g}."
-                    )
+            if key in metrics and (exact := metrics.get(f"{key}_exact")) is not None:
+                allowed = 4 * metrics.get(f"{key}_stderr", 0) + 0.02 * abs(exact)
+                if not abs(metrics[key] - exact) <= allowed:
+                    warnings.append(f"The {key} differs from the exact one, {exact:.5g}.")
         if "value_exact" in metrics and "value" not in metrics:
             best, noise = metrics["value_exact"], metrics["reward_stderr"]
             if best - metrics["reward"] > 3 * noise + (abs(best) + self.given.temperature) / 2:
                 warnings.append(f"The control earns far less than the exact value, {best:.5g}.")
         shown = evenly_weighted(outcome.paths, 200, generator)
 
-        def pictures() -> dict[str, "Figure"]:
+        def pictures() -> Figures:
             from driftwork.tasks.systems.plots import control_figures
 
-            return control_figures(
-                method, shown, roll_out(method.system, None, 30, generator), self.names
-            )
+            passive = roll_out(method.system, None, 30, generator)
+            return control_figures(method, shown, passive, self.names)
 
         return Findings(metrics, warnings, pictures=pictures, files=method.tables(self.names))
 
@@ -131,6 +125,5 @@ def evenly_weighted(paths: Trajectories, n: int, generator: torch.Generator) -> 
     rows = torch.arange(len(paths.reward), device=paths.reward.device)
     if paths.log_weight is not None and paths.log_weight.isfinite().any():
         rows = weights.equalise(rows, paths.log_weight, n, generator)
-    return Trajectories(
-        paths.times, paths.states[rows[:n]], paths.controls[rows[:n]], paths.reward[rows[:n]]
-    )
+    rows = rows[:n]
+    return Trajectories(paths.times, paths.states[rows], paths.controls[rows], paths.reward[rows])

@@ -1,6 +1,5 @@
 """Judging a transport: whether it has converged, and whether its ends land on the two sets."""
 
-from typing import TYPE_CHECKING
 from warnings import catch_warnings
 
 import torch
@@ -12,10 +11,7 @@ from driftwork.metrics.distances import sliced_wasserstein
 from driftwork.metrics.estimates import mean_metrics
 from driftwork.numerics.transport.divergence import sinkhorn_divergence
 from driftwork.numerics.weights import equalise
-from driftwork.tasks.task import Findings
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from driftwork.tasks.task import Figures, Findings
 
 _COMPARED, _LEAST, _SHOWN = 2000, 20, 1000
 # Where a set has clusters, W2 between two samples of it swings fivefold with their chance shares.
@@ -53,7 +49,7 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
                 else miss
             )
 
-    def pictures() -> dict[str, "Figure"]:
+    def pictures() -> Figures:
         from driftwork.tasks.transport.plots import transport_figures
 
         x, y = (

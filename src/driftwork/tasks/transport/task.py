@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from torch import Tensor
 
 from driftwork.config.checks import convert
 from driftwork.core.errors import InputError
-from driftwork.core.method import Method
 from driftwork.core.options import Probability
 from driftwork.core.results import Draws
 from driftwork.core.snapshots import Mover, Snapshots
@@ -20,19 +18,22 @@ from driftwork.devices.memory import require_memory
 from driftwork.io.records import Records, numbered
 from driftwork.numerics.weights import equalise
 from driftwork.problems.data import snapshots
+from driftwork.problems.data.sources import file_settings
 from driftwork.tasks.reading import later_reading
-from driftwork.tasks.sample_files import ARRAYS, write_points
-from driftwork.tasks.task import Findings, Setup, require_options
+from driftwork.tasks.task import Findings, Setup, Task
 from driftwork.tasks.transport.evaluation import evaluate
 
 _AT_ONCE = 2**16
 
 
-class TransportTask:
+class TransportTask(Task[Mover]):
     """Methods see each column divided by its `scale`, which is one unless the user standardises."""
 
     caveat = "The way between two snapshots is the cheapest one, which may not be the true one."
-    formats: tuple[str, ...] = ARRAYS
+
+    @staticmethod
+    def settings_for(given: Any) -> dict[str, Any]:
+        return file_settings("source", given)
 
     def __init__(self, setup: Setup) -> None:
         start, end = setup.problem()
@@ -63,10 +64,7 @@ class TransportTask:
             a = b = x[:, 0].double()
         self.given, self.names = Snapshots(x, y, a, b), list(self.layout["names"])
         self.scale = torch.tensor(self.layout["scale"], dtype=torch.float64)
-        self.facts: dict[str, Any] = {"dim": x.shape[1], "source_rows": len(x), "data_rows": len(y)}
-
-    def counters(self) -> dict[str, int]:
-        return {}
+        self.facts = {"dim": x.shape[1], "source_rows": len(x), "data_rows": len(y)}
 
     def notes(self, totals: Mapping[str, float]) -> list[str]:
         return self._notes
@@ -78,21 +76,12 @@ class TransportTask:
         return self.layout["digest"] == fingerprint.get("digest")
 
     def draw(
-        self,
-        method: Method,
-        n: int,
-        generator: torch.Generator,
-        resample: bool,
-        options: Mapping[str, Any],
+        self, method: Mover, n: int, generator: torch.Generator, *, time: Probability | None = None
     ) -> Draws:
         """The source's own points, moved."""
-        assert isinstance(method, Mover)
-        require_options(options, ["time"], "a transport")
         require_memory(32 * n * (len(self.names) + 1), f"n={n}")
-        x, time = method.snapshots.x, options.get("time")
-        rows = equalise(
-            torch.arange(len(x), device=x.device), method.snapshots.a.log(), n, generator
-        )
+        x, log_weight = method.snapshots.x, method.snapshots.a.log()
+        rows = equalise(torch.arange(len(x), device=x.device), log_weight, n, generator)
         if not method.plans:
             return Draws(self._moved(method, x[rows], time, False, generator))
         # A plan's map adds no noise, so copies of a point go the same way.
@@ -101,7 +90,7 @@ class TransportTask:
 
     def transport(
         self,
-        method: Method,
+        method: Mover,
         data: Any,
         time: Any,
         backward: bool,
@@ -109,7 +98,6 @@ class TransportTask:
         options: Mapping[str, Any],
     ) -> tuple[Tensor, Records]:
         """A row with a missing value stays in its place, as NaN."""
-        assert isinstance(method, Mover)
         how = later_reading(replace(self.reading, key=None), options)
         rows, records = snapshots.read_points(data, self.names, self.layout["named"], how)
         whole = ~np.isnan(rows).any(1)
@@ -125,11 +113,7 @@ class TransportTask:
         moved[torch.from_numpy(whole)] = self._moved(method, x, time, backward, generator)
         return moved, records
 
-    def write(self, path: Path, draws: Draws) -> None:
-        write_points(path, draws.x.numpy(), self.names)
-
-    def evaluate(self, method: Method, n: int, seed: int) -> Findings:
-        assert isinstance(method, Mover)
+    def evaluate(self, method: Mover, n: int, seed: int) -> Findings:
         return evaluate(method, self.scale, self.names, n, seed)
 
     def _moved(
