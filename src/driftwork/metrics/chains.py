@@ -1,7 +1,9 @@
-"""Convergence diagnostics of Markov chains, after Vehtari et al. (2021).
+"""Convergence diagnostics of Markov chains (Vehtari et al., 2021), as ArviZ computes them.
 
-Draws have the shape `(length, chains, d)`; each result has one entry for each coordinate.
+They are in torch, so that a run needs no ArviZ. A chain must have at least 8 draws.
 """
+
+import math
 
 import torch
 from einops import rearrange
@@ -9,28 +11,34 @@ from torch import Tensor
 
 
 def r_hat(draws: Tensor) -> Tensor:
-    """The larger of the rank-normalised split R-hats of the draws and of their spread."""
-    folded = (draws - draws.flatten(0, 1).median(0).values).abs()
-    return torch.maximum(*(_r_hat(_split(_normal_scores(each))) for each in (draws, folded)))
+    """Rank-normalised split R̂ = √(total / within-chain variance) (Vehtari et al., 2021).
+
+    It is the larger of that of the draws and that of their distances from the median.
+    From draws `(length, chains, d)` to `(d,)`. Above 1.01, the chains have not mixed.
+    """
+    pooled = (draws := _split(draws)).flatten(0, 1)
+    # Of two middle values torch gives the lower.
+    median = (pooled.median(0).values - pooled.neg().median(0).values) / 2
+    return torch.maximum(*(_r_hat(_normal_scores(x)) for x in (draws, (draws - median).abs())))
 
 
 def bulk_ess(draws: Tensor) -> Tensor:
-    """The effective number of draws for the centre of the distribution."""
-    return _ess(_split(_normal_scores(draws)))
+    """n / (1 + 2 Σₜ ρₜ) of the rank-normalised draws, from `(length, chains, d)` to `(d,)`."""
+    return _ess(_normal_scores(_split(draws)))
 
 
 def tail_ess(draws: Tensor) -> Tensor:
-    """The effective number of draws for the 5% and 95% quantiles, whichever is less."""
+    """The lesser ESS of the 5% and the 95% quantile, from `(length, chains, d)` to `(d,)`."""
     pooled = draws.flatten(0, 1)
-    ranks = (max(1, round(level * len(pooled))) for level in (0.05, 0.95))
+    ranks = (int(level * (len(pooled) - 1)) + 1 for level in (0.05, 0.95))
     low, high = ((draws <= pooled.kthvalue(rank, 0).values).double() for rank in ranks)
     # Where the draws take few values, one quantile may be the largest of them.
     return torch.fmin(_ess(_split(low)), _ess(_split(high)))
 
 
 def _split(draws: Tensor) -> Tensor:
-    even = draws[len(draws) % 2 :]
-    return rearrange(even, "(half length) chains d -> length (half chains) d", half=2)
+    half = len(draws) // 2
+    return torch.cat([draws[:half], draws[len(draws) - half :]], 1)
 
 
 def _normal_scores(draws: Tensor) -> Tensor:
@@ -60,7 +68,10 @@ def _ess(draws: Tensor) -> Tensor:
     correlation = 1 - (within - covariance) / total
     correlation[0] = 1
     # Geyer's rule: sums of adjacent lags are positive and decreasing; the rest is noise.
-    pairs = correlation[: length // 2 * 2].unflatten(0, (-1, 2)).sum(1)
-    time = 2 * pairs.clamp_min(0).cummin(0).values.sum(0) - 1
-    size = torch.tensor(float(length * chains))
-    return size / time.clamp_min(float(1 / size.log10()))
+    even, odd = correlation[: max((length - 1) // 2, 2) * 2].unflatten(0, (-1, 2)).unbind(1)
+    pairs = (even + odd).clamp_min(0).cummin(0).values
+    pairs[-1] *= 0
+    # The next even lag still counts, or the ESS of an antithetic chain would be too high.
+    following = even.gather(0, (pairs > 0).sum(0, keepdim=True))[0].clamp_min(0)
+    time, size = 2 * pairs.sum(0) - 1 + following, length * chains
+    return size / time.clamp_min(1 / math.log10(size))
