@@ -78,7 +78,6 @@ from driftwork.metrics.distances import mmd as mmd
 from driftwork.metrics.distances import sliced_wasserstein as sliced_wasserstein
 from driftwork.metrics.evidence import pareto_k as pareto_k
 from driftwork.nn.entropy_sgd import EntropySGD as EntropySGD
-from driftwork.numerics.interpolants import Interpolant as Interpolant
 from driftwork.numerics.transport.bures import gaussian_map as gaussian_map
 from driftwork.numerics.transport.divergence import sinkhorn_divergence as sinkhorn_divergence
 from driftwork.numerics.transport.exact import exact_transport as exact_transport

@@ -42,6 +42,22 @@ def test_a_numpy_function_has_a_gradient_and_says_that_it_has_no_more():
         torch.autograd.grad(target(x), x, create_graph=True)
 
 
+def test_a_target_from_an_energy_of_one_point():
+    energy = torch.vmap(lambda point: point[0] ** 4 + 3 * point[1])
+    value, score = Target.from_energy(energy, 2, temperature=2).with_score(torch.tensor([[2.0, 1]]))
+    assert (value.tolist(), score.tolist()) == ([-9.5], [[-16, -1.5]])
+    with pytest.raises(InputError, match="above zero"):
+        Target.from_energy(energy, 2, temperature=-1)
+
+
+@pytest.mark.parametrize("function", [lambda x: x[:, :1], torch.sum, lambda x: np.zeros(len(x))])
+def test_a_function_that_gives_no_tensor_of_one_value_a_row_is_refused(function):
+    target = Target(function, 2)
+    for call in (target, target.with_score):
+        with pytest.raises(InputError, match="one value for each row"):
+            call(torch.zeros(3, 2))
+
+
 def test_streams_depend_on_seed_and_purpose_alone():
     def first(*key):
         return float(torch.rand((), generator=stream(*key)))

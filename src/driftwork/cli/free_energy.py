@@ -31,17 +31,18 @@ def free_energy(arguments: list[str]) -> None:
       windows=            GROMACS's dhdl.xvg of every state; those of two may be forward= reverse=
       units=kT            or kJ/mol or kcal/mol, with temperature= in kelvin
       column= decimal= header= encoding=   of a table, where it leaves them open
-      out=FILE.json       the figures; the Crooks plot goes beside it, as FILE_crooks.png
+      out=FILE.json       the results; the Crooks plot goes beside it, as FILE_crooks.png
       example=benzene     the shipped example, in place of files
 
     Work is done on the system. Give the reverse work as it was done, not negated.
     """
     from driftwork.config.checks import checked
 
-    _analyse(**checked(_analyse, parse(arguments)))
+    options = checked(_options, parse(arguments))
+    _analyse(options.pop("out", None), options.pop("example", None), options)
 
 
-def _analyse(
+def _options(
     *,
     forward: str | list[str] | None = None,
     reverse: str | list[str] | None = None,
@@ -54,34 +55,29 @@ def _analyse(
     encoding: str | None = None,
     out: str | None = None,
     example: Literal["benzene"] | None = None,
-) -> None:
-    if bool(example) == bool(forward or windows) or (example and (reverse or temperature or units)):
+) -> None: ...
+
+
+def _analyse(out: str | None, example: str | None, options: dict[str, Any]) -> None:
+    given = {key for key, value in options.items() if value}
+    if bool(example) == bool(given & {"forward", "windows"}) or (
+        example and given & {"reverse", "temperature", "units"}
+    ):
         raise InputError("This command needs forward=, windows= or example=benzene. See --help.")
     if example:
         files = sorted(map(str, (shipped("data") / example).glob("*.txt")))
-        forward, reverse, units, temperature = files[::2], files[1::2], "kJ/mol", 300
+        options.update(forward=files[::2], reverse=files[1::2], units="kJ/mol", temperature=300)
     from driftwork.io.work_files import windows_of
     from driftwork.runs.destinations import check_destination
     from driftwork.tasks.driven import free_energy
 
     path = Path(out).expanduser() if out else None
     if path:
-        read = [
-            each for given in (forward, reverse, windows) if given for each in windows_of(given)
-        ]
+        named = filter(None, map(options.get, ("forward", "reverse", "windows")))
+        read = [file for each in named for file in windows_of(each)]
         check_destination(path, (".json",), read)
         check_destination(plot := path.with_name(f"{path.stem}_crooks.png"), (".png",), read)
-    found = free_energy.free_energy(
-        forward,
-        reverse,
-        windows=windows,
-        units=units,
-        temperature=temperature,
-        column=column,
-        decimal=decimal,
-        header=header,
-        encoding=encoding,
-    )
+    found = free_energy.free_energy(**options)
 
     shown = {
         label: keys for label, keys in _COLUMNS.items() if any(keys[0] in w for w in found.windows)
@@ -90,9 +86,8 @@ def _analyse(
     rows = [["window", *shown]]
     for number, window in enumerate(found.windows):
         label = os.path.relpath(window["forward"], folder)
-        rows.append(
-            [f"{number}  {label}", *(_cell(*map(window.get, keys)) for keys in shown.values())]
-        )
+        cells = [_cell(*map(window.get, keys)) for keys in shown.values()]
+        rows.append([f"{number}  {label}", *cells])
     own = f" = {_cell(found.delta_f, found.stderr)} {found.units}" * (
         found.units.lower() != "kt" and found.temperature is not None
     )
@@ -103,7 +98,7 @@ def _analyse(
     for warning in found.warnings:
         print(warning if warning.startswith(UNRELIABLE) else f"Note: {warning}")
     if path:
-        from driftwork.tasks.driven.crooks_plot import crooks_figure
+        from driftwork.tasks.driven.plots import crooks_figure
         from driftwork.tasks.plotting import save_figure
 
         content = {key: value for key, value in vars(found).items() if key != "work"}

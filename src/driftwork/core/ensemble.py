@@ -16,7 +16,7 @@ class Ensemble:
     """Draws are `(n, d)`, or `(n, times, d)` for paths.
 
     Attributes:
-        draw: Gives draws, weighted to the base, and reasons to doubt them. If `steerable`, it takes
+        draw: Gives draws, weighted to the base, and warnings about them. If `steerable`, it takes
             them from the base times exp(reward), and is otherwise given no reward.
         example: A few draws, on which a user's function can be tried.
         escapes: Whether a reward outgrows the base's tails, so that their product has no total.

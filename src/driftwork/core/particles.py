@@ -9,7 +9,9 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Particles:
-    """The promise that a density is unchanged by moving, turning, mirroring or relabelling them."""
+    """`count` identical particles in `space` dimensions, whose density is unchanged by moving,
+    rotating, mirroring or relabelling them.
+    """
 
     count: int
     space: int

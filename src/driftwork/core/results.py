@@ -31,9 +31,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Assessment:
-    """What a sampler says of itself: draws, figures, and each reason not to trust them.
+    """What a sampler says of itself: draws, `metrics`, and `warnings` not to trust them.
 
     Attributes:
+        figures, doubts: The metrics and the warnings, under the names that runs store.
         groups: The island or chain of each draw, if the draws within one are not independent.
     """
 
@@ -41,6 +42,14 @@ class Assessment:
     figures: dict[str, float]
     doubts: list[str] = field(default_factory=list)
     groups: Tensor | None = None
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.figures
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.doubts
 
     @property
     def reliable(self) -> bool:

@@ -51,4 +51,4 @@ class Mover(Protocol):
         """Where points that are at t = 0, or if `backward` at t = 1, are at t = `time`."""
 
     def assess(self) -> Verdict:
-        """Its figures, among them `converged`, and each reason not to trust it."""
+        """Its metrics, among them `converged`, and each reason not to trust it."""

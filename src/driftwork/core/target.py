@@ -1,7 +1,7 @@
 """A density as a method sees it: values and scores on all of R^d, and nothing else."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -17,13 +17,20 @@ _SAME_SCORE = 1e-3
 
 
 class Target:
-    """An unnormalised log-density, `(n, d) -> (n,)`, that counts its evaluations.
+    """An unnormalised log-density log ρ on R^d, as every sampler takes it.
 
-    NaN and +inf are counted and returned as -inf, which is zero weight; the score is zero there.
-    `target(x)` is differentiable in `x`, with the score as its gradient.
+        target = Target(lambda x: -(x**4).sum(-1), dim=2)
+        target = Target.from_energy(energy, dim=2, temperature=2.5)
+
+    `target(x)` is differentiable in `x`, and `with_score(x)` also gives ∇ log ρ. Each point is
+    counted in `evaluations`. NaN and +inf are counted in `undefined` and returned as -inf, which is
+    zero weight; the score is zero there. For bounds or NumPy, use `PythonDensity(...).target()`.
 
     Args:
+        log_density: In torch, from a batch `(n, dim)` to `(n,)`. For a function of one point, give
+            `torch.vmap(function)`.
         with_score: Values and gradients together, where that beats autograd or replaces it.
+        dtype, device: Of the points that the function is given.
         batch: The most rows given to the function at once, which bounds its memory.
         particles: Their symmetries, if the points are the coordinates of particles.
         colours: `(d,)`, if the points are spins of ±1. Spins of one colour do not interact, and
@@ -52,6 +59,15 @@ class Target:
         self._with_score = with_score or self._differentiate
         self._batch = batch
 
+    @classmethod
+    def from_energy(
+        cls, energy: LogDensity, dim: int, temperature: float = 1.0, **options: Any
+    ) -> Self:
+        """log ρ = -`energy` / `temperature`. The options are the constructor's."""
+        if not temperature > 0:
+            raise InputError(f"temperature={temperature}: it should be above zero.")
+        return cls(lambda x: energy(x) / -temperature, dim, **options)
+
     @property
     def evaluations(self) -> int:
         return int(self._evaluations)
@@ -70,7 +86,7 @@ class Target:
         if x.requires_grad and torch.is_grad_enabled():
             return _WithScore.apply(x, self)
         with torch.no_grad():
-            values = [self._log_density(part) for part in x.split(self._batch)]
+            values = [self._values(part) for part in x.split(self._batch)]
             return self._tally(x, torch.cat(values))
 
     @torch.no_grad()
@@ -84,10 +100,21 @@ class Target:
         value = self._tally(x, value)
         return value, score.nan_to_num(0.0, 0.0, 0.0) * (value > -torch.inf).unsqueeze(-1)
 
+    def _values(self, x: Tensor) -> Tensor:
+        value = self._log_density(x)
+        # A column `(n, 1)` would be broadcast against every row, with no error.
+        if not isinstance(value, Tensor) or value.shape != x.shape[:-1]:
+            found = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
+            raise InputError(
+                f"A target's function must give a tensor with one value for each row. Given the "
+                f"shape {tuple(x.shape)}, it gave {found}."
+            )
+        return value
+
     def _differentiate(self, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             x = x.detach().requires_grad_()
-            value = self._log_density(x)
+            value = self._values(x)
             if not value.requires_grad:
                 # A function may skip its formula when no point of the batch is in its support.
                 return value, torch.zeros_like(x)

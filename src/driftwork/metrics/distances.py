@@ -16,18 +16,18 @@ def sliced_wasserstein(x: Tensor, y: Tensor, generator: torch.Generator, slices:
 
 
 def mmd(x: Tensor, y: Tensor, bandwidth: float) -> float:
-    """The maximum mean discrepancy, under Gaussian kernels of `bandwidth` and a quarter of it.
+    """√(E[k(x, x′) + k(y, y′) - 2 k(x, y)]): maximum mean discrepancy (Gretton et al., 2012).
 
-    It is the root of the plain V-statistic, so that two samples of one law give a positive floor.
+    k is the mean of Gaussian kernels of `bandwidth` and a quarter of it. This is the plain
+    V-statistic, so that two samples of one law give a positive floor.
     """
 
     def mean_kernel(a: Tensor, b: Tensor) -> Tensor:
         exponent = torch.cdist(a, b).square_().mul_(-0.5 / bandwidth**2)
         return sum((exponent * f).clamp_min_(-30).exp_().double().mean() for f in (1, 16)) / 2  # type: ignore[return-value]
 
-    return float(
-        (mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y)).clamp_min(0).sqrt()
-    )
+    square = mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y)
+    return float(square.clamp_min(0).sqrt())
 
 
 def rank_gap(x: np.ndarray, y: np.ndarray) -> float:

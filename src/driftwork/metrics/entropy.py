@@ -30,7 +30,5 @@ def change_bias(before: Tensor, after: Tensor) -> float:
 
 def distance_bound(x: Tensor, y: Tensor) -> float:
     """W2 on a line. Elsewhere a lower bound on it, since that between samples is far too large."""
-    by_axis = math.hypot(
-        *(wasserstein(first, second) for first, second in zip(x.T, y.T, strict=True))
-    )
+    by_axis = math.hypot(*map(wasserstein, x.T, y.T))
     return max(by_axis, gaussian_map(x, y).distance)

@@ -11,7 +11,8 @@ LEVELS = {"q05": 0.05, "median": 0.5, "q95": 0.95}
 def estimates(x: Tensor, log_weight: Tensor, groups: Tensor | None = None) -> dict[str, Tensor]:
     """Of each column of `x (n, d)`. Draws are independent, unless they share one of `groups`."""
     weight = weights.normalise(log_weight)
-    x, weight, groups = x[weight > 0].double(), weight[weight > 0], _kept(groups, weight > 0)
+    groups = None if groups is None else groups[weight > 0].unique(return_inverse=True)[1]
+    x, weight = x[weight > 0].double(), weight[weight > 0]
     mean = weight @ x
     # In units of the largest deviation, whose square may lie outside the range of floats.
     unit = (x - mean).abs().amax(0).clamp_min(torch.finfo(x.dtype).tiny)
@@ -32,10 +33,6 @@ def estimates(x: Tensor, log_weight: Tensor, groups: Tensor | None = None) -> di
         spread = _error(below - weight @ below, weight, groups).nan_to_num(1.0)
         found[f"{name}_error"] = (quantile(level + spread) - quantile(level - spread)) / 2
     return found
-
-
-def _kept(groups: Tensor | None, kept: Tensor) -> Tensor | None:
-    return None if groups is None else groups[kept].unique(return_inverse=True)[1]
 
 
 def _error(centred: Tensor, weight: Tensor, groups: Tensor | None) -> Tensor:

@@ -17,7 +17,8 @@ def pareto_k(log_weight: Tensor) -> float:
     """The shape of a generalised Pareto fit to the largest weights; NaN if there is no tail.
 
     Above 0.5 the weights' variance is infinite; above 0.7 their mean converges too slowly to use.
-    The fit is Zhang and Stephens' (2009), with the tail length and weak prior of PSIS.
+    The fit is Zhang and Stephens' (2009), with the tail length and weak prior of PSIS
+    (Vehtari et al., 2024).
     """
     size = math.ceil(min(0.2 * len(log_weight), 3 * math.sqrt(len(log_weight))))
     if size < 5:
@@ -83,7 +84,7 @@ def weight_warnings(log_weight: Tensor, tail_mass: float = 1.0) -> list[str]:
 
 
 def disagreement(ours: Evidence, other: Evidence, source: str) -> list[str]:
-    """A doubt, if two routes to log Z differ by more than their errors allow."""
+    """A warning, if two routes to log Z differ by more than their errors allow."""
     if abs(ours.log_z - other.log_z) <= 4 * math.hypot(ours.stderr, other.stderr) + 0.02:
         return []
     error = f" ± {other.stderr:.3f}" if other.stderr else ""

@@ -40,10 +40,8 @@ def nearness(sets: Sequence[Tensor], train: Iterable[Tensor]) -> list[Nearness]:
             distances = torch.cat([nearest, torch.cdist(x.to(kind), part.to(kind))], 1)
             nearest = distances.topk(2, largest=False).values
     return [
-        Nearness(
-            float(first.median()), float((first < _RATIO * second).double().mean()), len(first)
-        )
-        for first, second in (part.T for part in nearest.split([*map(len, sets)]))
+        Nearness(float(one.median()), float((one < _RATIO * two).double().mean()), len(one))
+        for one, two in (part.T for part in nearest.split([*map(len, sets)]))
     ]
 
 

@@ -26,6 +26,8 @@ from driftwork.problems.system import finite_array, require_positive
 class Driven:
     """Overdamped motion in a potential whose knobs go from `initial` to `final` in `duration`.
 
+    dx = -(D / kT) ∇E(x, u(t)) dt + √(2D) dW, from equilibrium at the initial knobs u.
+
     Attributes:
         energy: In torch, from points `(n, dim)` and knobs `(n, k)` to `(n,)`.
         temperature: kT, in the units of the energy.
@@ -54,10 +56,8 @@ class Driven:
     def potential(self, device: torch.device) -> Potential:
         for name in ("dim", "duration", "temperature", "diffusion", "time_steps"):
             require_positive(getattr(self, name), name)
-        first, last = (
-            finite_array(getattr(self, k), k, None).reshape(-1).double()
-            for k in ("initial", "final")
-        )
+        first = finite_array(self.initial, "initial", None).reshape(-1).double()
+        last = finite_array(self.final, "final", None).reshape(-1).double()
         count, steps = len(first), int(self.time_steps)
         if first.shape != last.shape or (torch.equal(first, last) and not self.protocol):
             raise InputError(
@@ -74,17 +74,13 @@ class Driven:
             if (during := during.reshape(steps, -1)).shape[1] != count:
                 raise InputError(f"The system's protocol must give {count} knobs at each time.")
         protocol = torch.cat([first[None], during, last[None]]).to(device)
-        bounds = (
-            None
-            if self.bounds is None
-            else finite_array(self.bounds, "bounds", 2).reshape(2, -1).to(protocol)
-        )
-        if bounds is not None and not (
-            bounds.shape[1] == count and torch.equal(protocol.clamp(*bounds), protocol)
-        ):
-            raise InputError(
-                "The system's bounds must be the lowest and the highest knobs, around the protocol."
-            )
+        if (bounds := self.bounds) is not None:
+            bounds = finite_array(bounds, "bounds", 2).reshape(2, -1).to(protocol)
+            if not (bounds.shape[1] == count and torch.equal(protocol.clamp(*bounds), protocol)):
+                raise InputError(
+                    "The system's bounds must be the lowest and the highest knobs, around the "
+                    "protocol."
+                )
         x = normal((self.dim + count + 31, int(self.dim)), protocol, stream(0, device=device))
         energy = tried(
             self.energy, "The system's energy", (len(x),), x, protocol[:1].expand(len(x), -1)
@@ -112,11 +108,8 @@ class Driven:
         times, *knobs = columns = [np.array([*table.values()][i]) for i in places]
         if any(each.dtype != float for each in columns):
             raise InputError(f"{file} must hold numbers.")
-        if (
-            (np.diff(times) < 0).any()
-            or times[0] != 0
-            or not math.isclose(times[-1], self.duration, rel_tol=1e-4)
-        ):
+        spans = times[0] == 0 and math.isclose(times[-1], self.duration, rel_tol=1e-4)
+        if not spans or (np.diff(times) < 0).any():
             raise InputError(
                 f"The times in {file} must rise from 0 to the duration, {self.duration}."
             )
@@ -126,7 +119,9 @@ class Driven:
 
 
 class Trap:
-    """E = k (x - c)² / 2, with kT and the friction at one. `delta_f` is for the evaluation."""
+    """E = k (x - c)² / 2, with kT and the friction at one. c goes from 0 to `distance`, and k from
+    1 to `stiffness`, so `delta_f` = log(`stiffness`) / 2.
+    """
 
     def __init__(
         self,

@@ -27,11 +27,9 @@ class Functional:
         temperature: float,
         **terms: Any,
     ) -> None:
-        start = (
-            per_coordinate(mean, dim, "functional.mean"),
-            per_coordinate(std, dim, "functional.std"),
-        )
-        self.given = FreeEnergy(*start, horizon, temperature, **terms)
+        centre = per_coordinate(mean, dim, "functional.mean")
+        spread = per_coordinate(std, dim, "functional.std")
+        self.given = FreeEnergy(centre, spread, horizon, temperature, **terms)
 
     def exact(self, time: float) -> tuple[Tensor, Tensor] | None:
         """Each coordinate's mean and standard deviation, where they are known."""
@@ -119,7 +117,7 @@ class TwoLayer(Functional):
 
 
 class PythonFunctional(Functional):
-    """The options are described in `conf/functional/python.yaml`."""
+    """The user's terms of a `FreeEnergy`, each a function or FILE.py:NAME."""
 
     def __init__(
         self,
@@ -136,10 +134,11 @@ class PythonFunctional(Functional):
     ) -> None:
         super().__init__(dim, mean, std, horizon, temperature)
         x = self.given.mean + self.given.std * normal((dim + 31, dim), self.given.mean, stream(0))
+        gaps = x - x.roll(1, 0)
         rows, densities = (len(x),), torch.logspace(-3, -0.5, len(x)).double()
         wanted = {
             "potential": (potential, rows, x),
-            "interaction": (interaction, rows, x - x.roll(1, 0)),
+            "interaction": (interaction, rows, gaps),
             "collective": (collective, (), x),
             "mobility": (mobility, rows, densities),
         }
@@ -149,10 +148,7 @@ class PythonFunctional(Functional):
             if source is not None
         }
         self.given = given = replace(self.given, **terms)
-        gaps = x - x.roll(1, 0)
-        if given.interaction and not given.interaction(gaps).allclose(
-            given.interaction(-gaps), 1e-4
-        ):
+        if (pair := given.interaction) and not pair(gaps).allclose(pair(-gaps), 1e-4):
             raise InputError("functional.interaction must be the same at x - y and at y - x.")
         if given.mobility and given.mobility(densities).min() < 0:
             raise InputError("functional.mobility must not be negative.")

@@ -14,6 +14,8 @@ from driftwork.problems.densities.base import per_coordinate
 
 
 class PythonObjective:
+    """The user's `function`, from `(n, dim)` to `(n,)`, in the box from `lower` to `upper`."""
+
     def __init__(
         self,
         *,
@@ -22,10 +24,8 @@ class PythonObjective:
         lower: float | list[float],
         upper: float | list[float],
     ) -> None:
-        low, high = (
-            per_coordinate(lower, dim, "objective.lower"),
-            per_coordinate(upper, dim, "objective.upper"),
-        )
+        low = per_coordinate(lower, dim, "objective.lower")
+        high = per_coordinate(upper, dim, "objective.upper")
         if function is None or not (low < high).all():
             raise InputError(
                 "It needs objective.function, and objective.lower below objective.upper."
@@ -35,7 +35,7 @@ class PythonObjective:
 
 
 class Rastrigin(PythonObjective):
-    """A bowl with a well at each whole number. The deepest is 0, at (1, ..., 1)."""
+    """Σ (xᵢ - 1)² + 10 - 10 cos 2πxᵢ: a well at each whole number, and 0 at (1, ..., 1)."""
 
     def __init__(self, *, dim: Dimension = 5) -> None:
         def rugged(x: Tensor) -> Tensor:

@@ -62,17 +62,14 @@ class System:
         start = finite_array(self.start, "start", None).reshape(-1).to(like)
         if not 0 < (dim := len(start)) <= MAX_DIM:
             raise InputError(f"The system's start must have 1 to {MAX_DIM:,} entries.")
-        control = (
-            torch.eye(dim) if self.control is None else finite_array(self.control, "control", dim)
-        )
-        control = control.reshape(dim, -1).to(like)
+        control = torch.eye(dim) if self.control is None else self.control
+        control = finite_array(control, "control", dim).reshape(dim, -1).to(like)
         if not control.any(0).all():
             raise InputError(
                 "Each column of the system's control matrix must have an entry that is not zero."
             )
-        period = finite_array([each or 0 for each in self.period or [0] * dim], "period", dim).to(
-            like
-        )
+        periods = [each or 0 for each in self.period or [0] * dim]
+        period = finite_array(periods, "period", dim).to(like)
         box = None if self.box is None else finite_array(self.box, "box", 2).reshape(2, -1).to(like)
         if box is not None and not (
             box.shape[1] == dim
@@ -86,10 +83,8 @@ class System:
             raise InputError(f"The system needs {dim} different names.")
 
         x = start + 1e-3 * normal((dim + 31, dim), start, stream(0, device=like.device))
-        drift, running = (
-            _timed(self.drift, "drift", x.shape, x),
-            _timed(self.running, "running", x.shape[:1], x),
-        )
+        drift = _timed(self.drift, "drift", x.shape, x)
+        running = _timed(self.running, "running", x.shape[:1], x)
         terminal, event = (
             each and tried(each, f"The system's {name}", x.shape[:1], x)
             for name, each in [("terminal", self.terminal), ("event", self.event)]

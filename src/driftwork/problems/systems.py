@@ -70,8 +70,8 @@ class Brownian(ShippedSystem):
         self.system = System(
             event=lambda x: x[:, 0] - level, start=[0.0], horizon=horizon, time_steps=time_steps
         )
-        height = torch.tensor(-level / horizon**0.5, dtype=torch.float64)
-        self.log_probability = float(torch.special.log_ndtr(height))
+        z = torch.tensor(-level / horizon**0.5, dtype=torch.float64)
+        self.log_probability = float(torch.special.log_ndtr(z))
 
 
 class MullerBrown(ShippedSystem):
@@ -136,9 +136,8 @@ class MountainCar(ShippedSystem):
             place, speed = x.T
             # The wall on the left stops the car over a few steps.
             brake = 0.3 * speed.clamp_max(0) * (place < -1.2)
-            return torch.stack([speed, -0.0025 * (3 * place).cos() - brake], -1) * (
-                place < 0.45
-            ).unsqueeze(-1)
+            velocity = torch.stack([speed, -0.0025 * (3 * place).cos() - brake], -1)
+            return velocity * (place < 0.45).unsqueeze(-1)
 
         self.system = System(
             drift=drift, terminal=lambda x: 100 * ((x[:, 0] - 0.42) / 0.004).sigmoid(),

@@ -27,6 +27,7 @@ pre{background:#f4f6f9;padding:1em}pre,.wide{overflow-x:auto}
 def write_report(
     folder: Folder, title: str, caveat: str, plots: list[Path], tables: dict[str, TableRows]
 ) -> None:
+    """The verdict, the results, the `plots`, the `tables` by heading, and the settings."""
     summary, config = folder.summary(), folder.config()
     if summary["status"] != "finished":
         verdict = f"This run did not finish: it is marked {summary['status']}."

@@ -33,15 +33,12 @@ def fit_codec(
     for i in dict.fromkeys(asked["condition"]):
         seen = np.unique(values[:, i])
         few = len(seen) <= _FEW_FOR_A_CONDITION and not (seen % 1).any()
-        if not (few or names[i] in levels or i in asked["continuous"] + asked["categorical"]):
+        is_label = names[i] in levels or i in asked["categorical"]
+        if not (few or is_label or i in asked["continuous"]):
             others = [k for k in range(min(body, _MOST_CATEGORIES)) if k not in asked["condition"]]
             if few := len(seen) <= _MOST_NAMED_LEVELS and is_code(values[:, i], values[:, others]):
                 records.notes.append(f"{names[i]!r} is taken for a label: its order tells nothing.")
-        if (
-            names[i] in levels
-            or i in asked["categorical"]
-            or (few and i not in asked["continuous"])
-        ):
+        if is_label or (few and i not in asked["continuous"]):
             codec.labels.append(_label(codec, i, seen))
         else:
             codec.numbers.append(describe(i, values[:, i]))

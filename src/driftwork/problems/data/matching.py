@@ -35,10 +35,8 @@ class Matched:
         records, codec = self.records, self.codec
         values = records.values(rows)[:, self.columns]
         for i, column in enumerate(self.columns):
-            ours, theirs = (
-                codec.levels.get(codec.names[i]),
-                records.levels.get(records.names[column]),
-            )
+            ours = codec.levels.get(codec.names[i])
+            theirs = records.levels.get(records.names[column])
             if ours and theirs is not None:
                 values[:, i] = _recode(values[:, i], theirs, ours, level)
             elif ours and not records.unnamed:

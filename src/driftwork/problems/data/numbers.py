@@ -86,9 +86,9 @@ def is_code(values: np.ndarray, others: np.ndarray) -> bool:
 def _is_edge(ordered: np.ndarray) -> bool:
     """Whether the outermost values lie about as densely as the next ones. A tail thins out."""
     k = max(12, len(ordered) // 50)
-    return len(ordered) > 4 * k and abs(ordered[k] - ordered[0]) < 1.8 * abs(
-        ordered[2 * k] - ordered[k]
-    )
+    if len(ordered) <= 4 * k:
+        return False
+    return abs(ordered[k] - ordered[0]) < 1.8 * abs(ordered[2 * k] - ordered[k])
 
 
 def _step(seen: np.ndarray, n: int) -> float:

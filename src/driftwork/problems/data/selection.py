@@ -77,11 +77,10 @@ def usable(records: Records, wishes: ColumnOptions, tokens: bool) -> Usable:
             f"often in {records.names[columns[gaps.argmax()]]!r} ({where})."
         )
     if len(rows) < LEAST_ROWS:
+        advice = " Leave out gappy columns with data.ignore=[NAME]." * bool(lost)
         raise InputError(
             f"{records.source} has {len(rows)} complete rows, of {len(records)}; a model needs at "
-            f"least {LEAST_ROWS}."
-            + " Leave out gappy columns with data.ignore=[NAME]."
-            * bool(lost)
+            f"least {LEAST_ROWS}.{advice}"
         )
     return Usable(rows, columns, np.stack([low, high]), np.concatenate(hashes), digest.hexdigest())
 

@@ -18,7 +18,7 @@ from driftwork.problems.data.sources import Names, RowCount, Source
 
 
 class SourceFile(sources.File):
-    """The options are described in `conf/source/file.yaml`."""
+    """A `File` of starting points. `standardise` divides both sets' columns by their spreads."""
 
     def __init__(
         self,

@@ -51,7 +51,18 @@ class Source(ABC):
 
 
 class File(Source):
-    """The options are described in `conf/data/file.yaml`."""
+    """A table, an array, a text file or a folder of images.
+
+    Args:
+        condition, ignore: The columns to condition on, and those to leave out.
+        weight: For a transport, a column of weights.
+        categorical, continuous: Columns to model as such, whatever they look like.
+        held_out: The share of the rows for stopping, and as many for testing.
+        group: Hold out a row's copies with it, unless chance explains them.
+        decimal, header, encoding, key: How the file is written, and which array of an `.npz`.
+        size: Images are cropped to a square of this many pixels.
+        tokens, length: How text is cut into sequences.
+    """
 
     def __init__(
         self,
@@ -74,12 +85,9 @@ class File(Source):
     ) -> None:
         if not isinstance(path, str | Held):
             raise InputError(f"path={path}: it should name one file or folder.")
+        self.path, self.tokens = path, tokens
         lists = [each or [] for each in (condition, ignore, categorical, continuous)]
-        self.path, self.wishes = (
-            path,
-            ColumnOptions(lists[0], lists[1], lists[2], lists[3], held_out, group, weight),
-        )
-        self.tokens = tokens
+        self.wishes = ColumnOptions(lists[0], lists[1], lists[2], lists[3], held_out, group, weight)
         self.format = Reading(
             key=key, decimal=decimal, header=header, encoding=encoding, size=size, length=length
         )
@@ -105,6 +113,8 @@ def file_settings(group: str, rows: Any) -> dict[str, Any]:
 
 
 class Shipped(Source):
+    """A `file` that comes with the package. `data/README.md` gives its source."""
+
     file: str
 
     def __init__(self, *, condition: Names = None, ignore: Names = None) -> None:
@@ -144,17 +154,23 @@ class Synthetic(Source):
 
 
 class Moons(Synthetic):
+    """Two interlocking half circles of radius 1, with noise of std 0.1."""
+
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         arc, lower = _circle(math.pi * random.rand(n)), random.rand(n, 1) < 0.5
         return np.where(lower, [1, 0.5] - arc, arc) + 0.1 * random.randn(n, 2)
 
 
 class EightGaussians(Synthetic):
+    """Means spaced evenly on a circle of radius 5, with std 0.5."""
+
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         return 5 * _circle(random.randint(8, size=n) * math.pi / 4) + 0.5 * random.randn(n, 2)
 
 
 class Checkerboard(Synthetic):
+    """Uniform on eight alternate unit squares of [-2, 2]²."""
+
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
         column = random.randint(4, size=n)
         row = 2 * random.randint(2, size=n) + column % 2
@@ -162,9 +178,11 @@ class Checkerboard(Synthetic):
 
 
 class Spirals(Synthetic):
+    """Two arms ±θ (cos θ, sin θ) up to θ = 3π, with noise of std 0.25."""
+
     def make(self, n: int, random: np.random.RandomState) -> np.ndarray:
-        turn, arm = 3 * math.pi * np.sqrt(random.rand(n)), random.choice([-1, 1], n)
-        return (turn * arm)[:, None] * _circle(turn) + 0.25 * random.randn(n, 2)
+        angle, arm = 3 * math.pi * np.sqrt(random.rand(n)), random.choice([-1, 1], n)
+        return (angle * arm)[:, None] * _circle(angle) + 0.25 * random.randn(n, 2)
 
 
 class Markov(Synthetic):

@@ -15,7 +15,7 @@ from driftwork.problems.densities.user_function import UserFunction
 
 
 class Density(nn.Module, ABC):
-    """Methods get only `target()`; exact samples and `log_z` are for the evaluation.
+    """A sampling problem. Methods get only `target()`; `sample` and `log_z` are for evaluation.
 
     Attributes:
         function: The user's own, if it is made from one.

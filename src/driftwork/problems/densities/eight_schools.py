@@ -47,5 +47,7 @@ MODEL = Model(
 
 
 class EightSchools(Posterior):
+    """Rubin (1981): μ ~ N(0, 5²), τ ~ half-Cauchy(5), θⱼ ~ N(μ, τ²), and yⱼ ~ N(θⱼ, σⱼ²)."""
+
     def __init__(self) -> None:
         super().__init__(source=MODEL)

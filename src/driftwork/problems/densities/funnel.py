@@ -10,7 +10,7 @@ from driftwork.problems.densities.base import Density
 
 
 class Funnel(Density):
-    """x₀ ~ N(0, `variance`), and the other coordinates ~ N(0, variance e^x₀)."""
+    """Neal's (2003) funnel: x₀ ~ N(0, `variance`), and the others ~ N(0, variance e^x₀)."""
 
     log_z = 0.0
 

@@ -13,7 +13,7 @@ from driftwork.problems.densities.base import Density, per_coordinate
 
 
 class Gaussian(Density):
-    """Coordinates i and j have the correlation `correlation`^|i - j|."""
+    """N(`mean`, Σ), with Σᵢⱼ = `std`ᵢ `std`ⱼ `correlation`^|i - j|. One number serves all axes."""
 
     log_z = 0.0
     mean: Tensor
@@ -46,7 +46,7 @@ class Gaussian(Density):
 
 
 class GaussianMixture(Density):
-    """Round components with the given `means`; `std` and `weights` are one for all, or one each."""
+    """Σₖ wₖ N(`means`ₖ, `std`ₖ² I). `std` and `weights` are one for all, or one each."""
 
     log_z = 0.0
     means: Tensor
@@ -92,7 +92,7 @@ class GMM25(GaussianMixture):
 
 
 class GMM40(GaussianMixture):
-    """Forty means uniform in (-40, 40)^d, with standard deviation softplus(1)."""
+    """Forty means uniform in (-40, 40)^d, with std softplus(1), as in Midgley et al. (2023)."""
 
     def __init__(self, *, dim: Dimension = 2) -> None:
         unit = torch.rand(40, dim, generator=torch.Generator().manual_seed(0), dtype=torch.float32)

@@ -18,7 +18,8 @@ _WIDEST_EXACT = 10
 class Ising(Density):
     """log ρ = β (Σ_{i≠j} σᵢσⱼ / dim + `field` Σ σ); on a `lattice`, the sum is over its bonds.
 
-    Its score is each spin's local field, since log ρ is linear in any one spin.
+    Its score is each spin's local field, since log ρ is linear in any one spin. `figures` adds
+    plots of plain and annealed chains to a run.
     """
 
     plotted, by_observables = False, True
@@ -53,9 +54,8 @@ class Ising(Density):
     def with_score(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if self.side:
             rows = x.view(len(x), self.side, self.side)
-            pull = (
-                rows.roll(1, 1) + rows.roll(-1, 1) + rows.roll(1, 2) + rows.roll(-1, 2)
-            ).flatten(1)
+            pull = rows.roll(1, 1) + rows.roll(-1, 1) + rows.roll(1, 2) + rows.roll(-1, 2)
+            pull = pull.flatten(1)
         else:
             pull = (x.sum(-1, keepdim=True) - x) * (2 / self.dim)
         score = pull.add_(self.field).mul_(self.beta)
@@ -73,10 +73,8 @@ class Ising(Density):
     def log_counts(self) -> Tensor:
         """Fully connected: the log of the mass with 0, 1, ... spins up."""
         up = torch.arange(self.dim + 1, dtype=torch.float64)
-        total, ways = (
-            2 * up - self.dim,
-            math.lgamma(self.dim + 1) - (up + 1).lgamma() - (self.dim - up + 1).lgamma(),
-        )
+        total = 2 * up - self.dim
+        ways = math.lgamma(self.dim + 1) - (up + 1).lgamma() - (self.dim - up + 1).lgamma()
         return ways + self.beta * ((total.square() - self.dim) / self.dim + self.field * total)
 
     def _by_transfer(self) -> float | None:

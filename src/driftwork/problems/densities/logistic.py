@@ -22,9 +22,15 @@ _MAX_LEVELS = 50
 
 
 class Logistic(Density):
-    """Features are z-scored, the intercept comes first, and the prior is N(0, `prior_std`² I).
+    """log ρ(w) = Σᵢ log σ(yᵢ w·xᵢ) + log N(w; 0, `prior_std`² I), so log Z is the evidence.
 
-    Prior and likelihood are normalised, so log Z is the model's evidence.
+    Features are z-scored, text becomes indicators, and the intercept comes first.
+
+    Args:
+        path: A table; by default, the shipped breast cancer data.
+        label, ignore: The column of two classes, and the columns to leave out.
+        missing: What to do with rows that have a gap.
+        na_values, decimal, encoding: The words for a missing value, and how the file is written.
     """
 
     signed: Tensor

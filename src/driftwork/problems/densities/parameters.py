@@ -70,11 +70,8 @@ class Parameter:
     def _bound(self, bound: ParameterBound, earlier: SimpleNamespace, z: Tensor) -> Tensor:
         value = bound(earlier) if callable(bound) else bound
         # A number is filled in on the device, where a copy from the host would stop a CUDA graph.
-        value = (
-            z.new_full((), value)
-            if isinstance(value, int | float)
-            else torch.as_tensor(value, dtype=z.dtype, device=z.device)
-        )
+        value = z.new_full((), value) if isinstance(value, int | float) else value
+        value = torch.as_tensor(value, dtype=z.dtype, device=z.device)
         if callable(bound) and value.ndim:
             # Its first axis is the batch.
             value = value[(..., *[None] * (z.ndim - value.ndim))]
@@ -87,10 +84,12 @@ def real(*shape: int, lower: ParameterBound = None, upper: ParameterBound = None
 
 
 def positive(*shape: int) -> Parameter:
+    """Numbers above zero, sampled as their logarithms. With no `shape`, one number."""
     return Parameter(shape, 0.0)
 
 
 def interval(lower: ParameterBound, upper: ParameterBound, *shape: int) -> Parameter:
+    """Numbers between two bounds, sampled as their logits. Bounds are as in `real`."""
     return Parameter(shape, lower, upper)
 
 
@@ -101,9 +100,12 @@ def simplex(*shape: int) -> Parameter:
 
 @dataclass(frozen=True)
 class Model:
-    """Each function takes `p`, where `p.NAME` is a batch of that parameter, `(n, *shape)`.
+    """A Bayesian model with named parameters: log ρ = `log_prior` + `log_likelihood`.
+
+    Each function takes `p`, where `p.NAME` is a batch of that parameter, `(n, *shape)`.
 
     Attributes:
+        parameters: By name, each made by `real`, `positive`, `interval` or `simplex`.
         log_prior: Gives `(n,)`. Without it the prior is flat in the parameters as they are named.
         log_likelihood: Gives `(n,)`, or `(n, observations)`, which is summed.
         observables: Gives a dict of further quantities to report, each `(n, ...)`.

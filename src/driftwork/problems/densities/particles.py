@@ -26,7 +26,6 @@ class ParticleSystem(Density):
 
     plotted, by_observables = False, True
     particles: Particles
-
     temperature: float
 
     def __init__(self, count: int, space: int, temperature: float = 1.0) -> None:
@@ -68,7 +67,10 @@ class PairSystem(ParticleSystem):
 
 
 class DoubleWells(PairSystem):
-    """Each pair has the energy 0.9 (d - 4)⁴ - 4 (d - 4)²."""
+    """DW-4 of Köhler et al. (2020): each pair has the energy 0.9 (d - 4)⁴ - 4 (d - 4)².
+
+    There are `count` particles in `space` dimensions, and log ρ = -energy / `temperature`.
+    """
 
     def __init__(self, *, count: Bodies = 4, space: Space = 2, temperature: Positive = 1.0) -> None:
         super().__init__(count, space, temperature)
@@ -81,7 +83,10 @@ class DoubleWells(PairSystem):
 
 
 class LennardJones(PairSystem):
-    """Each pair has the energy 2 (d⁻¹² - 2 d⁻⁶), and a spring ties each particle to the centre."""
+    """LJ-13, after Köhler et al. (2020): 2 (d⁻¹² - 2 d⁻⁶) a pair, plus Σ |xᵢ - x̄|² / 2.
+
+    There are `count` particles in `space` dimensions, and log ρ = -energy / `temperature`.
+    """
 
     def __init__(
         self, *, count: Bodies = 13, space: Space = 3, temperature: Positive = 1.0

@@ -18,6 +18,8 @@ from driftwork.problems.user_code import describe, load_callable
 
 
 class Posterior(PythonDensity):
+    """Prior times likelihood of `source`, a `Model` or its FILE.py:NAME, on all of R^d."""
+
     def __init__(self, *, source: Function) -> None:
         model = load_callable(source) if isinstance(source, str) else source
         if not isinstance(model, Model):
@@ -71,15 +73,13 @@ class Posterior(PythonDensity):
         yield self.names, values, lower, upper
 
     def _endless(self, x: Tensor) -> list[int]:
+        one_sided = [
+            (each.lower is None) != (each.upper is None)
+            for each in self.model.parameters.values()
+            for _ in range(math.prod(each.free_shape))
+        ]
         # A wall that was found may itself be the overflow, so this looks past it.
-        z, one_sided = (
-            self._boxed(x),
-            [
-                (each.lower is None) != (each.upper is None)
-                for each in self.model.parameters.values()
-                for _ in range(math.prod(each.free_shape))
-            ],
-        )
+        z = self._boxed(x)
         return [i for i in range(self.dim) if one_sided[i] and never_ends(self.function, z, i)]
 
     def target(

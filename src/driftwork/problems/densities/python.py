@@ -28,6 +28,14 @@ class PythonDensity(Density):
     """log ρ is `log_density(x)`, or `-energy(x) / temperature`.
 
     Methods work on all of R^d: bounded coordinates are mapped there, with the Jacobian included.
+    `target()` checks the function, and looks for bounds that were not declared.
+
+    Args:
+        log_density, energy: One of them, from `(n, dim)` to `(n,)`, in torch or NumPy.
+        kwargs: Keywords for that function.
+        lower, upper: One number, or a list with None where there is no bound.
+        names: Of the coordinates.
+        observables: From `(n, dim)` to a dict of further quantities to report.
     """
 
     function: UserFunction
@@ -57,9 +65,8 @@ class PythonDensity(Density):
         self.declared = self.box = Box(_bound(lower, dim, "lower"), _bound(upper, dim, "upper"))
         if not (self.box.lower < self.box.upper).all():
             raise InputError("target.lower must be below target.upper in every coordinate.")
-        self.label = (
-            source if isinstance(source, str) else getattr(source, "__name__", "The target")
-        )
+        name = getattr(source, "__name__", "The target")
+        self.label = source if isinstance(source, str) else name
         given = load_callable(source) if isinstance(source, str) else source
         # In a tuple, so that a user's own module is not converted along with this one.
         self.given = (functools.partial(given, **kwargs) if kwargs else given,)
@@ -176,12 +183,10 @@ class PythonDensity(Density):
         return [i for i in one_sided.nonzero()[:, 0].tolist() if never_ends(self, x, i)]
 
     def _find_support(self, scanned: Tensor) -> None:
-        declared = self.declared
         if self.bounds_given:
             return
-        self.box = find_walls(
-            self.function, declared, scanned, stream(0, "walls", device=scanned.device)
-        )
+        declared, generator = self.declared, stream(0, "walls", device=scanned.device)
+        self.box = find_walls(self.function, declared, scanned, generator)
         changed = (self.box.lower != declared.lower) | (self.box.upper != declared.upper)
         found = [self._walls(i) for i in changed.nonzero()[:, 0].tolist()]
         if found:

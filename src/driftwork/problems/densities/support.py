@@ -1,18 +1,17 @@
 """Finding bounds that a user's density has but was not declared with."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from driftwork.core.random import normal, uniform
+from driftwork.core.target import LogDensity
 from driftwork.problems.densities.box import Box
 
 _FAR = 1e7
 
 
 def find_walls(
-    log_density: Callable[[Tensor], Tensor], box: Box, scanned: Tensor, generator: torch.Generator
+    log_density: LogDensity, box: Box, scanned: Tensor, generator: torch.Generator
 ) -> Box:
     """Tighten `box` to the walls, square to the axes, beyond which the density is zero.
 
@@ -35,33 +34,26 @@ def find_walls(
         if len(axes):
             wall, sound = _bisect(log_density, anchors, axes, direction)
             sound &= (direction * (inside[:, axes] - wall) <= 0).all(0)
-            for index in sound.nonzero()[:, 0].tolist():
-                if _nothing_behind(
-                    log_density, inside, axes[index], wall[index], direction, generator
-                ):
-                    bounds[side, axes[index]] = wall[index]
+            for axis, place in zip(axes[sound], wall[sound], strict=True):
+                if _nothing_behind(log_density, inside, axis, place, direction, generator):
+                    bounds[side, axis] = place
     return Box(*bounds)
 
 
-def leaks(log_density: Callable[[Tensor], Tensor], declared: Box, box: Box, x: Tensor) -> bool:
+def leaks(log_density: LogDensity, declared: Box, box: Box, x: Tensor) -> bool:
     """Whether any of the points `x`, moved to just behind a wall that was found, has density."""
     x = x[: max(64, 8192 // x.shape[1])]
-    for walls, given, direction in [
-        (box.lower, declared.lower, -1),
-        (box.upper, declared.upper, 1),
-    ]:
+    for walls, given, way in [(box.lower, declared.lower, -1), (box.upper, declared.upper, 1)]:
         for axis in (walls != given).nonzero()[:, 0].tolist():
-            moved = x.clone()
-            moved[:, axis] = walls[axis] + direction * (
-                0.02 * x[:, axis].std() + 1e-6 * walls[axis].abs()
-            )
+            moved, step = x.clone(), 0.02 * x[:, axis].std() + 1e-6 * walls[axis].abs()
+            moved[:, axis] = walls[axis] + way * step
             if log_density(moved).isfinite().any():
                 return True
     return False
 
 
 def _spread(
-    log_density: Callable[[Tensor], Tensor], box: Box, inside: Tensor, generator: torch.Generator
+    log_density: LogDensity, box: Box, inside: Tensor, generator: torch.Generator
 ) -> Tensor:
     """More points of the support, by random steps of every size from the few that are known."""
     for _ in range(6):
@@ -82,7 +74,7 @@ def _moved(anchors: Tensor, axes: Tensor, positions: Tensor) -> Tensor:
 
 
 def _bisect(
-    log_density: Callable[[Tensor], Tensor], anchors: Tensor, axes: Tensor, direction: float
+    log_density: LogDensity, anchors: Tensor, axes: Tensor, direction: float
 ) -> tuple[Tensor, Tensor]:
     """Where the density ends along each axis, and whether that looks like a wall."""
 
@@ -104,7 +96,7 @@ def _bisect(
 
 
 def _nothing_behind(
-    log_density: Callable[[Tensor], Tensor],
+    log_density: LogDensity,
     inside: Tensor,
     axis: Tensor,
     wall: Tensor,

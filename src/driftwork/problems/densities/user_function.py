@@ -178,9 +178,8 @@ class UserFunction:
             return sum(kept)
 
         each = (size(x[:16]) - size(x[:8])) / 8
-        return (
-            replace(self, batch=min(max(int(_BATCH_BYTES / each), 16), 4096)) if each > 0 else self
-        )
+        batch = min(max(int(_BATCH_BYTES / each), 16), 4096) if each > 0 else self.batch
+        return replace(self, batch=batch)
 
     def _call(self, x: Tensor) -> Tensor:
         values = self._result(x).to(x) * self.factor

@@ -34,7 +34,7 @@ def _even(a: Tensor) -> Tensor:
 
 
 class ManyWell(Density):
-    """The sum over pairs (a, b) of -a⁴ + 6a² + a/2 - b²/2."""
+    """log ρ = Σ over pairs (a, b) of -a⁴ + 6a² + a/2 - b²/2 (Midgley et al., 2023)."""
 
     def __init__(self, *, dim: Dimension = 32) -> None:
         if dim % 2:
@@ -60,7 +60,7 @@ class ManyWell(Density):
 
 
 class EvenWells(Density):
-    """-Σ (xᵢ² - 4)², which has 2^d equal modes."""
+    """log ρ = -Σ (xᵢ² - 4)², which has 2^`dim` equal modes."""
 
     def __init__(self, *, dim: Dimension = 5) -> None:
         super().__init__(dim)

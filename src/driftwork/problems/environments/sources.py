@@ -13,6 +13,8 @@ from driftwork.problems.user_code import describe, load_callable
 
 
 class Registered(GymEnvironment):
+    """`gymnasium.make(id, **kwargs)`, with episodes cut after `time_limit` steps."""
+
     def __init__(
         self,
         *,
@@ -36,6 +38,8 @@ class Registered(GymEnvironment):
 
 
 class PythonTask(GymEnvironment):
+    """What `factory(**kwargs)` makes, with episodes cut after `time_limit` steps."""
+
     def __init__(
         self, *, factory: Function, kwargs: Keywords = None, time_limit: Count | None = None
     ) -> None:
@@ -47,5 +51,7 @@ class PythonTask(GymEnvironment):
 
 
 class PendulumTask(Registered):
+    """Gymnasium's Pendulum-v1."""
+
     def __init__(self, *, gravity: NonNegative = 10.0) -> None:
         super().__init__(id="Pendulum-v1", kwargs={"g": gravity})

@@ -50,6 +50,8 @@ class WarehouseEnv(gymnasium.Env):
 
 
 class Warehouse(GymEnvironment):
+    """The goal earns 1, a hazard costs `hazard`, and a step fails with chance `breakdown`."""
+
     def __init__(
         self, *, breakdown: Share = 0.1, hazard: NonNegative = 0.01, time_limit: Count = 100
     ) -> None:

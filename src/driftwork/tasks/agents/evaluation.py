@@ -102,7 +102,7 @@ def _against_exact(
         return {}, None
     learned = method.values(x.to(like), u.to(like)).to(x)
     miss = learned - exact
-    # Q is mostly a constant, so the first figure can be small while the rest is wrong.
+    # Q is mostly a constant, so the first error can be small while the rest is wrong.
     errors = {
         "value_error": float(miss.norm() / exact.norm()),
         "value_shape_error": float(miss.std() / exact.std()),

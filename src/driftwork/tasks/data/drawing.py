@@ -110,9 +110,8 @@ def _without_passed_edges(codec: Codec, trial: Callable[[], Batch]) -> Codec:
     values, passed = without(folding).decode(trial()), []
     for each in folding:
         x = values[:, each.column]
-        beyond = (x != x.clip(-np.inf if each.floor is None else each.floor, each.ceiling)) & (
-            x != each.atom
-        )
+        floor = -np.inf if each.floor is None else each.floor
+        beyond = (x != x.clip(floor, each.ceiling)) & (x != each.atom)
         if beyond.sum() > max(_MOST_FOLDED * (x != each.atom).sum(), 10):
             passed.append(each)
             warnings.warn(

@@ -62,13 +62,8 @@ def _neighbours(sets: list[np.ndarray], places: list[np.ndarray]) -> list[np.nda
 
 def _scaled(columns: list[Numeric], values: np.ndarray) -> np.ndarray:
     # An atom of zero has no logarithm, and takes the place of the mean.
-    return np.stack(
-        [
-            each.scaled(column := values[:, each.column]) * (not each.log or column > 0)
-            for each in columns
-        ],
-        1,
-    )
+    pairs = ((each, values[:, each.column]) for each in columns)
+    return np.stack([each.scaled(x) * (not each.log or x > 0) for each, x in pairs], 1)
 
 
 def _named(codec: Codec, column: int, value: float) -> str:

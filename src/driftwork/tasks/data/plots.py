@@ -92,12 +92,8 @@ def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) 
         states = states / (angles.sin() + angles.cos()).to(states)[:, None, None]
     shown = codec.numeric[:2]
     features = method.features(context).repeat(len(states), 1)
-    x = (
-        method.start.data_transform.inverse(states.flatten(0, 1), features)
-        .view_as(states)
-        .cpu()
-        .numpy()
-    )
+    points = method.start.data_transform.inverse(states.flatten(0, 1), features)
+    x = points.view_as(states).cpu().numpy()
     paths = [
         replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i])
         for i, each in enumerate(shown)
@@ -116,10 +112,8 @@ def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) 
 
 def _images(codec: Codec, drawn: np.ndarray, test: np.ndarray) -> Figure:
     figure, panels = panel_grid(2, 2, 4)
-    for panel, values, title in zip(
-        panels, (drawn, test), ("Draws", "Held-out images"), strict=True
-    ):
-        values = values[:100]
+    shown = {"Draws": drawn[:100], "Held-out images": test[:100]}
+    for panel, (title, values) in zip(panels, shown.items(), strict=True):
         if codec.labels:
             values = values[values[:, codec.labels[0].column].argsort(kind="stable")]
         panel.imshow(sheet(codec, values, 10), cmap="gray", vmin=0, vmax=1, interpolation="nearest")

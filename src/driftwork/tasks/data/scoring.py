@@ -34,10 +34,10 @@ def score(
     """NaN for a row that lacks a value or has an unknown condition; -inf for an impossible one."""
     if method.exact is None:
         raise InputError("A one-step model has no density. Score with the run of its teacher.")
-    told = {key: options[key] for key in options.keys() & OPTIONS}
-    rest = {key: value for key, value in options.items() if key not in told}
+    of_file = {key: options[key] for key in options.keys() & OPTIONS}
+    rest = {key: value for key, value in options.items() if key not in of_file}
     how = Scoring(**own_options(method, Scoring, rest))
-    rows = Matched(data, codec, later_reading(reading, told))
+    rows = Matched(data, codec, later_reading(reading, of_file))
     result = np.full(len(rows), np.nan)
     for start in range(0, len(rows), size := 4 * method.chunk):
         values, part = rows.values(slice(start, start + size)), result[start : start + size]
@@ -53,13 +53,9 @@ def score(
                 lambda batch: method.log_density(batch, generator, how),
                 codec, encoded[torch.from_numpy(defined)], generator,
             ).numpy()  # fmt: skip
-    for found, text in [
-        (np.isnan(result), "nan: a value is missing, or a condition is unknown to the model"),
-        (
-            result == -np.inf,
-            "-inf: a category, token or relation is unlike the data's, or a value out of reach",
-        ),
-    ]:
+    missing = "nan: a value is missing, or a condition is unknown to the model"
+    impossible = "-inf: a category, token or relation is unlike the data's, or a value out of reach"
+    for found, text in [(np.isnan(result), missing), (result == -np.inf, impossible)]:
         if found.any():
             where = rows.records.where(np.flatnonzero(found))
             warnings.warn(f"{found.sum():,} rows ({where}) get {text}.", stacklevel=2)

@@ -1,7 +1,7 @@
 """Judging a sampler: its own diagnostics, and whatever the problem knows that it was not told."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,36 +12,30 @@ from driftwork.core.random import stream
 from driftwork.core.results import Draws, Evidence
 from driftwork.core.target import Target
 from driftwork.metrics.distances import sliced_wasserstein
+from driftwork.metrics.estimates import estimates
 from driftwork.metrics.evidence import disagreement
 from driftwork.numerics import weights
 from driftwork.problems.densities.base import Density
+from driftwork.problems.densities.ising import Ising
+from driftwork.tasks.densities import observables
 from driftwork.tasks.densities.undefined import undefined_warnings
+from driftwork.tasks.task import Figures, Findings
+from driftwork.tasks.wording import ESTIMATES, estimate_rows
 
-_COMPARED = 4096
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """`draws` and `exact` are in the user's coordinates, on the CPU; `even` is in the target's."""
-
-    metrics: dict[str, float]
-    warnings: list[str]
-    draws: Draws
-    exact: Tensor | None
-    even: Tensor
-    groups: Tensor | None
+_COMPARED, _MOST_ROWS = 4096, 100
 
 
-def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: int) -> Evaluation:
+def evaluate(
+    sampler: Sampler, density: Density, target: Target, n: int, seed: int
+) -> tuple[Findings, Tensor]:
+    """The findings, and equally weighted draws in the target's coordinates."""
     generator = stream(seed, "evaluation", device=target.device)
     assessment = sampler.assess(n, generator)
-    metrics, warnings = dict(assessment.figures), list(assessment.doubts)
+    metrics, warnings = dict(assessment.metrics), list(assessment.warnings)
     x, log_weight = assessment.draws.x, assessment.draws.log_weight
-    if log_weight is not None and not (
-        log_weight.isfinite().any() and (log_weight < torch.inf).all()
-    ):
-        raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
     flat = assessment.draws.log_weight_or_zeros()
+    if not (flat.isfinite().any() and (flat < torch.inf).all()):
+        raise RunError("The sampler's weights are all zero or undefined: it has diverged.")
     even = weights.equalise(x, flat, min(len(x), _COMPARED), generator)
     if target.colours is None:
         warnings += undefined_warnings(density, target, even)
@@ -57,16 +51,40 @@ def evaluate(sampler: Sampler, density: Density, target: Target, n: int, seed: i
     exact = density.sample(2 * len(even), stream(seed, "exact"))
     if exact is not None:
         exact, other = exact.chunk(2)
-        for name, points in [
-            ("sliced_w2", density.to_user(even).cpu()),
-            ("sliced_w2_floor", other),
-        ]:
-            metrics[name] = sliced_wasserstein(exact, points, stream(seed, "slices"))
+        for suffix, points in [("", density.to_user(even).cpu()), ("_floor", other)]:
+            metrics[f"sliced_w2{suffix}"] = sliced_wasserstein(
+                exact, points, stream(seed, "slices")
+            )
         if reverse := getattr(sampler, "reverse_log_weight", None):
             metrics["eubo"] = float(reverse(exact[:2048].to(x), generator).mean())
     draws = Draws(density.to_user(x).cpu(), None if log_weight is None else log_weight.cpu())
     groups = None if assessment.groups is None else assessment.groups.cpu()
-    return Evaluation(metrics, warnings, draws, exact, even, groups)
+    names, observed = observables.observed(density, draws.x, target.origin())
+    columns = torch.cat([observed, draws.x], 1)
+    # A few columns at a time, which bounds the memory.
+    parts = [estimates(part, draws.log_weight_or_zeros(), groups) for part in columns.split(64, 1)]
+    table = {"name": [*names, *density.names]}
+    table |= {key: torch.cat([part[key] for part in parts]).tolist() for key in parts[0]}
+    shown = f", the first {_MOST_ROWS}" if columns.shape[1] > _MOST_ROWS else ""
+    tables = {f"Under the target, ± Monte Carlo errors{shown}": estimate_rows(table, _MOST_ROWS)}
+
+    def log_prob(points: Tensor) -> Tensor:
+        return observables.of_rows(density.in_user_units, points, target.origin(), density.batch)
+
+    def pictures() -> Figures:
+        from driftwork.tasks.densities.plots import sampler_figures
+        from driftwork.tasks.densities.spin_plots import annealing_figure
+
+        if not density.by_observables:
+            contour = log_prob if density.plotted else None
+            return sampler_figures(draws, exact, density.names, contour)
+        figures = sampler_figures(replace(draws, x=observed), None, names, None)
+        if isinstance(density, Ising) and density.figures:
+            noise = stream(seed, "plot", device=target.device)
+            figures["annealing"] = annealing_figure(target, density.beta, noise)
+        return figures
+
+    return Findings(metrics, warnings, tables, pictures, files={ESTIMATES: table}), even
 
 
 def _numerical_warnings(target: Target, x: Tensor, resolution: float) -> list[str]:

@@ -1,7 +1,6 @@
 """A density as a run sees it."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,8 @@ from driftwork.core.random import stream
 from driftwork.core.results import Draws
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.warmup.fitting import fit_one
-from driftwork.metrics.estimates import estimates
 from driftwork.numerics import tempering
 from driftwork.problems.densities.base import Density
-from driftwork.problems.densities.ising import Ising
 from driftwork.problems.densities.parameters import Model
 from driftwork.tasks.densities import netcdf, observables
 from driftwork.tasks.densities.evaluation import evaluate
@@ -28,11 +25,9 @@ from driftwork.tasks.densities.export import export_sampler
 from driftwork.tasks.pieces import resampled
 from driftwork.tasks.programs import loader
 from driftwork.tasks.sample_files import ARRAYS, write_file
-from driftwork.tasks.task import Figures, Findings, Setup, Task, same_values
-from driftwork.tasks.wording import ESTIMATES, estimate_rows
+from driftwork.tasks.task import Findings, Setup, Task, same_values
 
 _PIECE = 2**16
-_MOST_ROWS = 100
 
 
 class DensityTask(Task[Sampler]):
@@ -113,7 +108,9 @@ class DensityTask(Task[Sampler]):
     def write(self, path: Path, draws: Draws) -> None:
         if path.suffix.lower() == ".nc":
             groups = {"posterior": self.posterior(draws.x)}
-            if (terms := self._of_rows(self.density.log_likelihood, draws.x)) is not None:
+            like, batch = self.given.origin(), self.density.batch
+            terms = observables.of_rows(self.density.log_likelihood, draws.x, like, batch)
+            if terms is not None:
                 groups["log_likelihood"] = {"y": netcdf.as_chains(terms.numpy())}
             return netcdf.write_netcdf(path, groups)
         names, observed = self._observed(draws.x)
@@ -141,41 +138,11 @@ class DensityTask(Task[Sampler]):
 
     def evaluate(self, method: Sampler, n: int, seed: int) -> Findings:
         require_memory(n * 8 * (6 * self.density.dim + 4), f"An evaluation on {n} draws")
-        found = evaluate(method, self.density, self.given, n, seed)
-
-        def pictures() -> Figures:
-            from driftwork.tasks.densities.plots import sampler_figures
-            from driftwork.tasks.densities.spin_plots import annealing_figure
-
-            density = self.density
-            if not density.by_observables:
-                log_prob = functools.partial(self._of_rows, density.in_user_units)
-                contour = log_prob if density.plotted else None
-                return sampler_figures(found.draws, found.exact, self.names, contour)
-            figures = sampler_figures(replace(found.draws, x=observed), None, names, None)
-            if isinstance(density, Ising) and density.figures:
-                generator = stream(seed, "plot", device=self.given.device)
-                figures["annealing"] = annealing_figure(self.given, density.beta, generator)
-            return figures
-
-        names, observed = self._observed(found.draws.x)
-        x, log_weight = torch.cat([observed, found.draws.x], 1), found.draws.log_weight_or_zeros()
-        # A few columns at a time, which bounds the memory.
-        parts = [estimates(part, log_weight, found.groups) for part in x.split(64, 1)]
-        table = {"name": [*names, *self.names]}
-        table |= {key: torch.cat([part[key] for part in parts]).tolist() for key in parts[0]}
-        shown = f", the first {_MOST_ROWS}" if x.shape[1] > _MOST_ROWS else ""
-        return Findings(
-            found.metrics, found.warnings,
-            {f"Under the target, ± Monte Carlo errors{shown}": estimate_rows(table, _MOST_ROWS)},
-            pictures, self.fingerprint(found.even), files={ESTIMATES: table},
-        )  # fmt: skip
+        findings, draws = evaluate(method, self.density, self.given, n, seed)
+        return replace(findings, fingerprint=self.fingerprint(draws))
 
     def _observed(self, x: Tensor) -> tuple[list[str], Tensor]:
         return observables.observed(self.density, x, self.given.origin())
-
-    def _of_rows(self, function: Callable[[Tensor], Tensor | None], x: Tensor) -> Any:
-        return observables.of_rows(function, x, self.given.origin(), self.density.batch)
 
     @torch.no_grad()
     def _at(self, x: list[list[float]]) -> list[float]:

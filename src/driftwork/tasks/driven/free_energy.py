@@ -1,6 +1,6 @@
 """`driftwork.free_energy`: from work values to a free energy, with no run folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ CONVENTION = (
 
 @dataclass(frozen=True)
 class FreeEnergyResult:
-    """`windows` has the figures of each window, and `work` its forward and reverse values in kT."""
+    """`windows` has the metrics of each window, and `work` its forward and reverse values in kT."""
 
     delta_f_kt: float
     stderr_kt: float
@@ -49,6 +49,10 @@ def free_energy(
 ) -> FreeEnergyResult:
     """ΔF by Bennett's estimator or, with no `reverse`, by Jarzynski's. Rows are in order of time.
 
+    In kT, with M = log(n_forward / n_reverse), Bennett's (1976) ΔF solves
+    Σ σ(ΔF - M - W_forward) = Σ σ(M - ΔF - W_reverse), and Jarzynski's (1997) is -log mean exp(-W).
+    The errors allow for the rows' autocorrelation.
+
     Args:
         forward, reverse: An array or a file of work done on the system. For several windows, a list
             of them, or a pattern of files. GROMACS's `dhdl.xvg` of two states may be given as is.
@@ -68,19 +72,8 @@ def free_energy(
             f"There are {len(firsts)} forward windows, and {len(seconds)} reverse ones."
         )
     notes: list[str] = []
-    how = Reading(
-        group="",
-        decimal=decimal,
-        header=header,
-        encoding=encoding,
-        conditions=[column] if column else [],
-        codes=False,
-    )
-    if (
-        pairs := []
-        if column and windows is None
-        else gromacs.paired(firsts, seconds, windows is not None)
-    ):
+    is_table = column and windows is None
+    if not is_table and (pairs := gromacs.paired(firsts, seconds, windows is not None)):
         temperature, units = gromacs.temperature_of(pairs, temperature), units or "kJ/mol"
         firsts, seconds = ([pair[side].path for pair in pairs] for side in (0, 1))
         unit = 1.0 if units.lower() == "kt" else thermal_energy(units, temperature)
@@ -90,6 +83,8 @@ def free_energy(
         )
     else:
         unit = thermal_energy(units := units or "kT", temperature)
+        how = Reading(group="", decimal=decimal, header=header, encoding=encoding, codes=False)
+        how = replace(how, conditions=[column] if column else [])
 
         def read(given: Any, name: str) -> np.ndarray:
             values, said = read_work(given, name, how)

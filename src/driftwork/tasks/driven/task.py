@@ -60,13 +60,12 @@ class DrivenTask(Task[Switching]):
             files["geodesic.csv"] = _named(["t", *self.knobs], torch.column_stack([times, curve]))
 
         def pictures() -> Figures:
-            from driftwork.tasks.driven.crooks_plot import crooks_figure
-            from driftwork.tasks.driven.plots import protocol_figure
+            from driftwork.tasks.driven.plots import crooks_figure, protocol_figure
 
             first, second = (work / unit).T.cpu().numpy()
             window = metrics | {"delta_f_kt": metrics["delta_f"] / unit}
             return {
-                "protocol": protocol_figure(files, self.knobs, found.forward.frames.cpu()),
+                "protocol": protocol_figure(files, self.knobs, found.forward.frames.cpu().numpy()),
                 "work": crooks_figure([(first, second)], [window]),
             }
 

@@ -24,10 +24,8 @@ _DRAWS, _PATHS = 32_768, 20_000
 
 
 def of_samples(side: Side, device: torch.device) -> Ensemble:
-    x, weight = (
-        torch.from_numpy(np.ascontiguousarray(each)).to(device)
-        for each in (side.values, side.weight)
-    )
+    x = torch.from_numpy(np.ascontiguousarray(side.values)).to(device)
+    weight = torch.from_numpy(side.weight).to(device)
     return Ensemble(lambda *_: (Draws(x, weight.log()), []), x, side.names or numbered(x.shape[1]))
 
 

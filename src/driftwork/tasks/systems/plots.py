@@ -43,7 +43,7 @@ def _field(
         torch.linspace(*bulk(each), 80) for each in torch.cat([states, idle]).flatten(0, 1).T[:2]
     ]
 
-    def height(t: float, x: Tensor) -> Tensor:
+    def field(t: float, x: Tensor) -> Tensor:
         x = x.to(system.start)
         return (method.feedback(t, x)[:, 0] if learned else method.value(t, x)).cpu()
 
@@ -51,15 +51,15 @@ def _field(
     title = "The control u0" if learned else "log h" if method.conditions else "The value"
     if len(names) == 1:
         axes = [torch.linspace(0, 0.97 * system.horizon, 60), *axes]
-        heights = torch.stack([height(float(t), axes[1][:, None]) for t in axes[0]])
+        values = torch.stack([field(float(t), axes[1][:, None]) for t in axes[0]])
         lines, labels = (times, states[:_LINES, :, 0].T), ["time", names[0]]
     else:
         points = states[:, len(times) // 2].mean(0).repeat(80 * 80, 1)
         points[:, :2] = torch.cartesian_prod(*axes)
-        heights, title = height(system.horizon / 2, points).view(80, 80), f"{title} at half time"
+        values, title = field(system.horizon / 2, points).view(80, 80), f"{title} at half time"
         lines, labels = (states[:_LINES, :, 0].T, states[:_LINES, :, 1].T), names[:2]
-    low, high = heights.flatten().double().quantile(torch.tensor([0.05, 1.0]).double()).tolist()
-    figure.colorbar(panel.contourf(*axes, heights.clamp(low, high).T, 20, cmap="Oranges"), ax=panel)
+    low, high = values.flatten().double().quantile(torch.tensor([0.05, 1.0]).double()).tolist()
+    figure.colorbar(panel.contourf(*axes, values.clamp(low, high).T, 20, cmap="Oranges"), ax=panel)
     panel.plot(*lines, color=DARK if len(states) > 1 else LIGHT, linewidth=0.5)
     panel.set(title=title, xlabel=labels[0], ylabel=labels[1])
     panel.set(xlim=axes[0][[0, -1]].tolist(), ylim=axes[1][[0, -1]].tolist())

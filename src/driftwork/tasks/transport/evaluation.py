@@ -41,20 +41,20 @@ def evaluate(mover: Mover, scale: Tensor, names: list[str], n: int, seed: int) -
                 f"{found['sliced_w2']:.2f} standard deviations, where its own halves differ by "
                 f"{found['sliced_w2_floor']:.2f}."
             )
-            # A plan is right on its marginals even where the map made from its means is not.
-            (notes if mover.plans else warnings).append(
-                f"{miss} The map takes the mean of the places to which the plan sends a point; "
-                "model=bridge keeps their spread."
-                if mover.plans
-                else miss
-            )
+            if mover.plans:
+                # A plan is right on its marginals even where the map made from its means is not.
+                notes.append(
+                    f"{miss} The map takes the mean of the places to which the plan sends a "
+                    "point; model=bridge keeps their spread."
+                )
+            else:
+                warnings.append(miss)
 
     def pictures() -> Figures:
         from driftwork.tasks.transport.plots import transport_figures
 
-        x, y = (
-            equalise(z, w.log(), _SHOWN, generator) for z, w in [(sets.x, sets.a), (sets.y, sets.b)]
-        )
+        x = equalise(sets.x, sets.a.log(), _SHOWN, generator)
+        y = equalise(sets.y, sets.b.log(), _SHOWN, generator)
         end = mover.move(x, 1.0, False, generator) if mover.plans else None
 
         def frame(t: float) -> Tensor:
@@ -76,10 +76,8 @@ def _landing(
     size = min(round(1 / float(sets.a @ sets.a)), round(1 / float(sets.b @ sets.b)) // 2, _COMPARED)
     if size < _LEAST:
         return {}
-    x, y = (
-        equalise(sets.x, sets.a.log(), size, generator),
-        equalise(sets.y, sets.b.log(), 2 * size, generator),
-    )
+    x = equalise(sets.x, sets.a.log(), size, generator)
+    y = equalise(sets.y, sets.b.log(), 2 * size, generator)
     spread = y.std(0).maximum(0.01 * x.std(0))
     spread = spread.where(spread > 1e-9 * y.abs().amax(0), sets.variance() ** 0.5)
     moved = (mover.move(x, float(not backward), backward, generator) - y.mean(0)) / spread
@@ -94,13 +92,8 @@ def _landing(
     for suffix, other, square in zip(["", "_floor"], [moved, second], squares, strict=True):
         found[f"sliced_w2{suffix}"] = float(square.sqrt())
         if not backward and other.isfinite().all():
+            options = {"epsilon": 0.05 * y.shape[1] ** 0.5, "tolerance": 1e-3, "iterations": 500}
             with catch_warnings(action="ignore"):
-                options = {
-                    "epsilon": 0.05 * y.shape[1] ** 0.5,
-                    "tolerance": 1e-3,
-                    "iterations": 500,
-                }
-                found[f"divergence{suffix}"] = float(
-                    sinkhorn_divergence(first[:500], other[:500], **options)
-                )
+                divergence = sinkhorn_divergence(first[:500], other[:500], **options)
+            found[f"divergence{suffix}"] = float(divergence)
     return found

@@ -14,16 +14,12 @@ _LINES = 80
 def transport_figures(
     frames: dict[float, Tensor], end: Tensor, names: list[str]
 ) -> dict[str, Figure]:
-    start = frames[0.0]
     if len(names) > 2:
-        both = torch.cat([start, end]).double()
+        both = torch.cat([frames[0.0], end]).double()
         axes = torch.linalg.svd(both - both.mean(0), full_matrices=False).Vh[:2].T
         frames = {t: x.double() @ axes for t, x in frames.items()}
-        start, end, names = (
-            frames[0.0],
-            end.double() @ axes,
-            ["principal axis 1", "principal axis 2"],
-        )
+        end, names = end.double() @ axes, ["principal axis 1", "principal axis 2"]
+    start = frames[0.0]
     limits = [bulk(column) for column in torch.cat([start, end]).T]
     figure, (panel,) = panel_grid(1, 1, height=5)
     if len(names) == 1:
