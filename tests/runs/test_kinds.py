@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from cases import ROOT
 from hydra.utils import get_class
 
 import driftwork
@@ -50,6 +51,13 @@ def test_the_lines_that_export_gives_run_as_they_are(train):
     names = {"torch": torch, "observations": torch.tensor([0, 3, 5])}
     exec(run.export_with_usage("policy.pt")[1], names)
     assert names["actions"].tolist() == run.act(names["observations"]).tolist()
+
+
+def test_a_samplers_lines_give_weights():
+    run = driftwork.load(ROOT / "tests/stored/v1/distill")
+    names = {"torch": torch, "n": 7, "log_density": run.task.given}
+    exec(run.export_with_usage("sampler.pt")[1], names)
+    assert names["log_weight"].isfinite().tolist() == [True] * 7
 
 
 def test_a_job_of_another_kind_is_refused_before_any_function_is_needed(train):
