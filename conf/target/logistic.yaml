@@ -9,3 +9,4 @@ na_values: null  # the words for a missing value in text columns; null: by the c
 decimal: null    # "." or ",", needed only if the file is ambiguous
 encoding: null   # of text, such as cp1252, where the detected one is wrong
 prior_std: 1.0
+_absent_: {na_values: [na, n/a, nan, "null", "#n/a", "?", "-"]}  # for a stored run without it

@@ -33,11 +33,17 @@ def train(*overrides: str, quiet: bool = False, **options: Any) -> Run:
             `source`, the starting side of a transport, is given as `data` is.
             `system` is a name or a `System`, and `objective` a name or a function.
             `env` is a name, a Gymnasium id, or a function that makes an environment.
+            `model`, `optimizer`, `scheduler`, `callbacks` and `logger` are names or your classes.
+            `init` is a run to fine-tune, and `config_dir` a folder of your own config groups.
     """
     settings = parse(overrides) | options
     for kind, facts in catalogue.problem_kinds().items():
-        given = settings.get(kind)
-        if given is not None and not (isinstance(given, str) and given in catalogue.options(kind)):
+        with catalogue.searching(settings.get("config_dir")):
+            given, names = (
+                settings.get(kind),
+                [*catalogue.options(kind), *catalogue.own_options(kind)],
+            )
+        if given is not None and not (isinstance(given, str) and given in names):
             found = get_class(facts["_target_"]).settings_for(given)  # type: ignore[attr-defined]
             settings = found | settings | {kind: found.get(kind, given)}
         for keyword, name in facts.get("implied_by", {}).items():

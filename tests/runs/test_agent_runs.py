@@ -239,8 +239,8 @@ def test_bad_input_is_named_before_anything_is_written(arguments, cause, cli):
 def test_a_stored_id_imports_no_module_without_trust(train, cli, no_plots, monkeypatch):
     run = train(*TINY, env="CartPole-v1", steps=4)
     config = run.folder.path / "config.yaml"
-    config.write_text(config.read_text().replace("CartPole-v1", "neighbour:CartPole-v1"))
-    Path("neighbour.py").write_text("open('imported', 'w').close()")
+    config.write_text(config.read_text().replace("CartPole-v1", "robot_parts:CartPole-v1"))
+    Path("robot_parts.py").write_text("open('imported', 'w').close()")
     monkeypatch.syspath_prepend(".")
     assert "add trust=true" in cli("eval", f"run={run.path}")[1]
     assert driftwork.load(run.path).act(np.zeros(4)) in (0, 1)

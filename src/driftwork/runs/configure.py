@@ -36,9 +36,12 @@ def configure(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
             inputs.require_data(key, value)
     inherited = {group: _literal(theirs[group]) for group in groups}
     inherited["hardware"] = {"precision": theirs["hardware"]["precision"]}
-    return compose(
+    config = compose(
         on_top_of(inherited, overrides | {"init": _literal(str(folder.path))}), short_keys
     )
+    if (kind := catalogue.problem_kind(theirs)) != catalogue.problem_kind(config):
+        raise InputError(f"init={folder.path} is a run on {kind}=, and this one is not.")
+    return config
 
 
 def _literal(value: Any) -> Any:

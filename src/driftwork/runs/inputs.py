@@ -77,9 +77,10 @@ def reconnect(
     Data and environments are needed only for the `whole` run.
     """
     config, recorded = folder.config(), folder.record()["files"]
-    if config.get("target", {}).get("name") == "logistic":
-        # A folder without this option was fitted with all of these taken as missing.
-        config["target"].setdefault("na_values", ["na", "n/a", "nan", "null", "#n/a", "?", "-"])
+    for group in catalogue.problem_groups(config):
+        config[group] = (
+            catalogue.entry(group, config[group]["name"]).get("_absent_", {}) | config[group]
+        )
     replaceable = [key for key, (mark, _) in inputs_of(config).items() if mark not in _COPIED]
     replaceable += [*hidden_keywords(config), *["trainer.max_time"] * ("trainer" in config)]
     for key, value in replacements.items():
@@ -125,7 +126,10 @@ def require_usable(config: Config, keys: Iterable[str], trust: bool, given: Cont
                 "trust=true."
             )
         if mark is Input.CODE and key not in given:
-            _require_permission(key, file_of(mark, value), trust)
+            group, name = key.split(".")[-2:]
+            first = next(each for each in inputs_of(config) if group in each.split("."))
+            keyword = group if key == first and (group != "model" or name == "class") else name
+            _require_permission(key, keyword, file_of(mark, value), trust)
 
 
 def require_data(key: str, value: Any) -> None:
@@ -139,11 +143,8 @@ def require_data(key: str, value: Any) -> None:
         raise InputError(f"This needs the run's data, {file}. If they have moved, add {key}=FILE.")
 
 
-def _require_permission(key: str, file: Path | None, trust: bool) -> None:
+def _require_permission(key: str, keyword: str, file: Path | None, trust: bool) -> None:
     if file is None:
-        group, name = key.split(".")[-2:]
-        main = ("log_density", "energy", "source", "factory", "function", "class")
-        keyword = group if name in main else name
         raise InputError(
             "This run was trained with a function given from Python, and needs it again: "
             f"driftwork.load(run, {keyword}=function), or {key}=FILE.py:NAME."
