@@ -5,11 +5,15 @@ model:
   name: diffusion
   _target_: driftwork.methods.generative.diffusion.Diffusion
   _problem_: data
-  schedule: vp         # variance preserving, or ve: variance exploding
+  schedule: vp         # variance preserving; ddpm: the same, with rates from 0.1; ve: variance exploding
+  prediction: v        # a rescaled correction to the mixture's field; or noise, as published
   solver: multistep    # the default of sample: ddim, sde, or the ODE by euler, midpoint, rk4 or dopri5
-  components: 64       # the most Gaussians in the mixture that the network starts from
+  transform: auto      # of the data, fitted to it; or none
+  components: 64       # the most Gaussians in the mixture that the network starts from; 0: no mixture
+  stretch: null        # training times are 1 - U^stretch; 1: uniform; null: by the data's finest scale
   network: auto        # mlp or unet; auto: a U-Net for images above 8 pixels
   module: null         # FILE.py:NAME, which makes your own network
+  kwargs: null         # its keywords: model.kwargs.NAME=VALUE
   width: null          # null: 128 or 256 for an MLP, 32 for a U-Net
   depth: 3             # blocks of an MLP
   batch_size: null     # null: from 64 to 512, by the size of a row

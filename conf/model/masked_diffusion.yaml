@@ -7,6 +7,7 @@ model:
   _problem_: data
   _demo_: markov
   module: null      # FILE.py:NAME, which makes your own network
+  kwargs: null      # its keywords: model.kwargs.NAME=VALUE
   width: 64
   depth: 2          # transformer blocks
   batch_size: null  # null: about 2,048 tokens

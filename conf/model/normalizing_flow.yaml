@@ -7,7 +7,10 @@ model:
   _problem_: data
   architecture: spline  # or the affine ones: autoregressive, coupling
   transforms: 4
-  components: 64        # the most Gaussians in the mixture that the flow starts from
+  transform: auto       # of the data, fitted to it; or none
+  components: 64        # the most Gaussians in the mixture that the flow starts from; 0: no mixture
+  module: null          # FILE.py:NAME, which makes your own flow
+  kwargs: null          # its keywords: model.kwargs.NAME=VALUE
   width: 64
   batch_size: 512
   lr: 0.01

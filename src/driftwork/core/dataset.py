@@ -39,7 +39,7 @@ class Context:
         if not levels:
             return self.numbers
         first = _offsets(tuple(levels), self.labels.device)
-        indicators = self.numbers.new_zeros(len(self), sum(levels))
+        indicators = self.numbers.new_zeros(self.labels.shape[0], sum(levels))
         return torch.cat([self.numbers, indicators.scatter_(1, self.labels + first, 1.0)], 1)
 
 
@@ -112,8 +112,19 @@ class Dataset:
     vocabulary: int = 0
 
     @staticmethod
-    def of(train: Tensor, validation: Tensor) -> "Dataset":
-        """Plain tensors `(n, ...)` in random order, of about unit scale and with no context."""
+    def of(train: Any, validation: Any = None) -> "Dataset":
+        """From tensors or arrays `(n, ...)` of about unit scale; integers are taken as tokens.
+
+        Without `validation`, a random tenth of the rows is held out. With it, both must be in
+        random order.
+        """
+        train = _as_rows(train)
+        if validation is None:
+            order = torch.randperm(len(train), generator=stream(0, "rows"))
+            validation, train = train[order].tensor_split([max(2, len(train) // 10)])
+        validation = _as_rows(validation)
+        if not (len(train) and len(validation)) or train.shape[1:] != validation.shape[1:]:
+            raise InputError("A Dataset needs training rows, and validation rows of that shape.")
         tokens = 0 if train.is_floating_point() else int(max(train.max(), validation.max())) + 1
         shape = tuple(train.shape[1:])
         return Dataset(shape, Rows.of(train), Rows.of(validation), vocabulary=tokens)
@@ -166,3 +177,13 @@ class Dataset:
     @property
     def conditional(self) -> bool:
         return bool(self.given or self.numbers)
+
+
+def _as_rows(values: Any) -> Tensor:
+    x = torch.as_tensor(values).detach()
+    if not (x.ndim and x.isfinite().all()):
+        raise InputError("A Dataset takes rows of finite numbers.")
+    # NumPy's float64 is seldom a choice, and a model's weights have torch's default type.
+    if x.is_floating_point() and not isinstance(values, Tensor):
+        x = x.to(torch.get_default_dtype())
+    return x if x.ndim > 1 else x.unsqueeze(-1)

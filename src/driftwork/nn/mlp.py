@@ -18,14 +18,19 @@ def setting(t: Tensor, context: Tensor) -> Tensor:
     level = (1.0005 - t).log() / 2
     phases = torch.cat([t, level], -1).unsqueeze(-1) * torch.arange(4, device=t.device).exp2()
     clock = torch.cat([phases.sin(), phases.cos()], -1).flatten(1)
-    return torch.cat([clock.expand(len(context), -1), context], -1) if context.shape[1] else clock
+    n, features = context.shape
+    return torch.cat([clock.expand(n, -1), context], -1) if features else clock
 
 
 class ResidualMLP(nn.Module):
     """`(t, x, context)` to a vector like x, which starts at zero.
 
-    An MLP learns fine detail slowly, so it also sees waves in x. Each is damped as the noise at
-    time t damps it in the density.
+    An MLP learns fine detail slowly, so it also sees Fourier features of x (Tancik et al., 2020).
+    Each is damped as the noise at time t damps it in the density.
+
+    Args:
+        dim, context: The lengths of a row of x, and of its context.
+        width, depth: The size and the number of the residual blocks.
     """
 
     frequencies: Tensor

@@ -14,7 +14,10 @@ from driftwork.nn.average import update_average
 
 @dataclass
 class BestCheck:
-    """`gain_*` are of the last check that improved by enough to go on for."""
+    """`gain_*` are of the last check that improved by enough to go on for.
+
+    With `pretrained`, the weights of step 0 came from another run.
+    """
 
     initial: Tensor | None = None
     latest: float = math.nan
@@ -25,6 +28,7 @@ class BestCheck:
     gain_alone: float = math.inf
     due: int = 0
     stopped: bool = False
+    pretrained: bool = False
 
 
 class Selection(Stateful):
@@ -48,10 +52,19 @@ class Selection(Stateful):
     def kept(self) -> nn.Module:
         return (self.best if self.patience else self.average).eval()
 
-    def begin(self, losses: Tensor) -> None:
+    def begin(self, losses: Tensor, pretrained: bool = False) -> None:
         """Note the loss of each held-out row before any training."""
-        mean = float(losses[0].mean())
-        self.record = BestCheck(losses[0].cpu(), mean, mean, gain_loss=mean, due=10)
+        initial, mean = losses[0].cpu(), float(losses[0].mean())
+        self.record = BestCheck(initial, mean, mean, gain_loss=mean, due=10, pretrained=pretrained)
+
+    def rewind(self, network: nn.Module) -> None:
+        """Set `network` and both copies to the weights that the loaded run kept."""
+        record = self.record
+        # Only a run with no patience counts a best step without ever lowering its best loss.
+        latest = record.best_step and not record.gain_step and record.best_loss == record.gain_loss
+        weights = (self.average if latest else self.best).state_dict()
+        for each in (network, self.average, self.best):
+            each.load_state_dict(weights)
 
     @torch.no_grad()
     def update(self, network: nn.Module, step: int, losses: Callable[[nn.Module], Tensor]) -> None:

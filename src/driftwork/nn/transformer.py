@@ -9,7 +9,10 @@ _HEADS = 4
 
 
 class Transformer(nn.Module):
-    """Tokens `(n, length)`, where `vocabulary` is the mask, to logits `(n, length, vocabulary)`."""
+    """Tokens `(n, length)`, where `vocabulary` is the mask, to logits `(n, length, vocabulary)`.
+
+    An encoder (Vaswani et al., 2017) of `depth` blocks of `width`, given `context` more features.
+    """
 
     def __init__(self, length: int, vocabulary: int, context: int, width: int, depth: int) -> None:
         super().__init__()

@@ -13,7 +13,11 @@ class UNet(nn.Module):
     """`(t, x, context)` to an image like x, which starts at zero. Any height and width will do.
 
     It halves the image until about 4 pixels are left on a side. One above 16 pixels is first folded
-    into patches of 2 × 2, which quarters the cost.
+    into patches of 2 × 2, which quarters the cost. After Ronneberger et al. (2015).
+
+    Args:
+        shape, context: `(channels, height, width)`, and the length of a row of the context.
+        width: The channels at the finest level.
     """
 
     def __init__(self, shape: tuple[int, ...], context: int, width: int) -> None:
@@ -47,9 +51,8 @@ class UNet(nn.Module):
         h = self.middle(skips.pop(), state)
         for block, skip in zip(reversed(self.up), reversed(skips), strict=True):
             h = block(torch.cat([functional.interpolate(h, skip.shape[-2:]), skip], 1), state)
-        return functional.pixel_shuffle(self.last(functional.silu(h)), self.patch)[
-            ..., :height, :width
-        ]
+        out = functional.pixel_shuffle(self.last(functional.silu(h)), self.patch)
+        return out[..., :height, :width]
 
 
 class _ResidualBlock(nn.Module):

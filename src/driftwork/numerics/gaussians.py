@@ -37,9 +37,9 @@ class Gaussians:
 
     def transform(self, noise: Tensor) -> Tensor:
         """Draws from standard normals `(n, d + 1)`, the last of which picks the component."""
-        rows = torch.arange(len(noise), device=noise.device)
+        rows = torch.arange(noise.shape[0], device=noise.device)
         chosen = choose(self.log_weight.T.exp(), noise[:, -1])
-        mean = self.mean.expand(-1, -1, len(noise))[chosen, :, rows]
+        mean = self.mean.expand(-1, -1, noise.shape[0])[chosen, :, rows]
         x = mean + self.variance[chosen, :, 0].sqrt() * noise[:, :-1]
         for k, axes in enumerate(() if self.axes is None else self.axes):
             x = torch.where((chosen == k).unsqueeze(-1), x @ axes, x)
@@ -60,7 +60,7 @@ class Gaussians:
 
     def _rotate(self, x: Tensor) -> Tensor:
         turned = x.T if self.axes is None else self.axes.flatten(0, 1) @ x.T
-        return turned.view(len(self.variance), -1, len(x))
+        return turned.view(len(self.variance), -1, x.shape[0])
 
 
 def log_normal(z: Tensor) -> Tensor:

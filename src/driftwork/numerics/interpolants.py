@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from driftwork.numerics.interpolation import hats
+
 # The angle is a scalar or `(n, 1)`.
 Field = Callable[[Tensor, Tensor], Tensor]
 Pair = tuple[Tensor, Tensor]
@@ -40,31 +42,54 @@ class Prediction:
 
 
 class Interpolant(ABC):
+    """x_t = α(t) x₁ + σ(t) x₀, where α / σ rises with t (Albergo et al., 2023).
+
+    A subclass need only write `levels`.
+    """
+
     @abstractmethod
     def levels(self, t: Tensor) -> Pair:
         """α and σ."""
 
-    @abstractmethod
     def rates(self, t: Tensor) -> Pair:
-        """Their derivatives in time."""
+        """Their derivatives in time: by autograd, short of t = 1, where σ may be a root of zero."""
+        return torch.func.jvp(self.levels, (t.clamp_max(1 - 1e-6),), (torch.ones_like(t),))[1]
 
     def angle(self, t: Tensor) -> Tensor:
         return torch.atan2(*self.levels(t))
 
+    def time(self, angle: Tensor) -> Tensor:
+        """The inverse of `angle`, by linear interpolation."""
+        times = torch.linspace(0, 1, 257, dtype=angle.dtype, device=angle.device)
+        return (hats(angle, self.angle(times)) @ times).view_as(angle)
+
+    def radius(self, t: Tensor) -> Tensor:
+        return torch.hypot(*self.levels(t))
+
     def predict(self, field: Field, t: Tensor, x: Tensor) -> Prediction:
-        angle, u = self.angle(t), x / torch.hypot(*self.levels(t))
+        angle, u = self.angle(t), x / self.radius(t)
         return Prediction(angle, u, field(angle, u))
 
     def velocity(self, field: Field, t: Tensor, x: Tensor) -> Tensor:
-        prediction, (rise, fall) = self.predict(field, t, x), self.rates(t)
+        return self.to_velocity(t, self.predict(field, t, x))
+
+    def to_velocity(self, t: Tensor, prediction: Prediction) -> Tensor:
+        """dx/dt = α' E[x₁ | u] + σ' E[x₀ | u]."""
+        rise, fall = self.rates(t)
         return rise * prediction.denoiser + fall * prediction.noise
+
+    def from_velocity(self, t: Tensor, u: Tensor, velocity: Tensor) -> Tensor:
+        """du/dφ: the velocity less the growth of the radius, for each unit of angle."""
+        (alpha, sigma), (rise, fall) = self.levels(t), self.rates(t)
+        turning = torch.hypot(alpha, sigma) * velocity - (alpha * rise + sigma * fall) * u
+        return turning / (sigma * rise - alpha * fall)
 
     def score(self, field: Field, t: Tensor, x: Tensor) -> Tensor:
         """∇ log p_t, for t < 1. It holds only if noise and data were paired independently."""
         return -self.predict(field, t, x).noise / self.levels(t)[1]
 
     def example(self, t: Tensor, start: Tensor, end: Tensor, spare: Tensor) -> Prediction:
-        """A point between noise and data, with the turn that a field is regressed on.
+        """A point between noise and data, with the target of v-prediction.
 
         `spare` is a second standard normal, for a path that is noisy between its ends.
         """
@@ -116,36 +141,31 @@ class Noisy(Interpolant):
         return torch.ones_like(t), (t - 1 - 2 * t * t) / (1 + t * t).sqrt()
 
     def example(self, t: Tensor, start: Tensor, end: Tensor, spare: Tensor) -> Prediction:
-        (alpha, sigma), (rise, fall) = self.levels(t), self.rates(t)
-        radius = torch.hypot(alpha, sigma)
-        u = (t * end + (1 - t) * (start + t * spare)) / radius
+        u = (t * end + (1 - t) * (start + t * spare)) / self.radius(t)
         velocity = end - start + (1 - 2 * t) * spare
-        # The velocity less the growth of the radius, for each unit of angle.
-        v = (radius * velocity - (alpha * rise + sigma * fall) * u) / (sigma * rise - alpha * fall)
-        return Prediction(self.angle(t), u, v)
+        return Prediction(self.angle(t), u, self.from_velocity(t, u, velocity))
 
 
+@dataclass(frozen=True)
 class VariancePreserving(Interpolant):
-    """The Ornstein-Uhlenbeck process with rate β = 20 s, at s = 1 - t."""
+    """The Ornstein-Uhlenbeck process whose rate β goes from `low` at the data to `high`, linearly.
+
+    α = exp(-∫β/2) and α² + σ² = 1 (Song et al., 2021).
+    """
+
+    low: float = 0.0
+    high: float = 20.0
 
     def levels(self, t: Tensor) -> Pair:
-        decay = 5 * (1 - t).square()
+        decay = (self.high - self.low) / 4 * (1 - t).square() + self.low / 2 * (1 - t)
         return (-decay).exp(), (-(-2 * decay).expm1()).sqrt()
-
-    def rates(self, t: Tensor) -> Pair:
-        alpha, sigma = self.levels(t)
-        rise = 10 * (1 - t) * alpha
-        return rise, torch.where(sigma > 0, -alpha * rise / sigma, -math.sqrt(10))
 
 
 class VarianceExploding(Interpolant):
-    """Brownian motion, with σ = 80 (1 - t)⁷ as in EDM."""
+    """Brownian motion, with α = 1 and σ = 80 (1 - t)⁷ as in EDM (Karras et al., 2022)."""
 
     def levels(self, t: Tensor) -> Pair:
         return torch.ones_like(t), 80 * (1 - t) ** 7
-
-    def rates(self, t: Tensor) -> Pair:
-        return torch.zeros_like(t), -560 * (1 - t) ** 6
 
 
 def standing_still(angle: Tensor, u: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Ordinary differential equations on torchdiffeq, with the change of density along them."""
+"""Ordinary differential equations, with the change of density along them."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -16,11 +16,19 @@ def solve(
     velocity: Velocity, x: Tensor, times: Tensor, scheme: Scheme, tolerance: float = 1e-4
 ) -> Tensor:
     """The states `(len(times), n, d)`. A fixed scheme takes one step from each time to the next."""
+    times, states = times.to(x), [x]
+    if scheme in ("euler", "midpoint"):
+        # torchdiffeq branches on the times, so torch.export cannot follow it.
+        for t, step in zip(times[:-1], times.diff(), strict=True):
+            slope = velocity(t, x)
+            if scheme == "midpoint":
+                slope = velocity(t + step / 2, x + slope * (step / 2))
+            states.append(x := x + step * slope)
+        return torch.stack(states)
     # It imports SciPy's solvers, which take longer than many a whole command.
     from torchdiffeq import odeint
 
-    times = times.to(x)
-    if scheme != "dopri5":
+    if scheme == "rk4":
         return odeint(velocity, x, times, method=scheme)
     # By default a row's error could hide in the batch's mean, and a step could pass over a sharp
     # stretch of the path or beyond its end.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributions, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
@@ -18,7 +18,8 @@ from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.labels import LabelChain, fit_labels
-from driftwork.methods.generative.start import Start
+from driftwork.methods.generative.start import Base, DataTransform, Start
+from driftwork.methods.generative.transform import OwnTransform
 from driftwork.nn.selection import Selection
 
 _FITTED_ROWS, _FITTED_VALUES = 50_000, 2**24
@@ -55,6 +56,9 @@ class Preparation:
 class Generative(Learner):
     """A subclass models p(x | context), with one network.
 
+    A subclass of a model may override `loss` alone. It takes rows from `batch`, trains `network`,
+    and returns its loss with `curves()`. Averaging and early stopping go on as before.
+
     Attributes:
         options: The fields of `Sampling` and `Scoring` that it takes.
         noise_size: How many standard normals make one x.
@@ -67,6 +71,9 @@ class Generative(Learner):
     noise_size: int
     found: Stored[Preparation]
     like: Tensor
+    components = 0
+    base: Base | None = None
+    data_transform: DataTransform = None
     _given: Batch | None = None
 
     def __init__(
@@ -113,20 +120,23 @@ class Generative(Learner):
 
     def is_random(self, how: Sampling) -> bool:
         """Whether `transform` draws noise beyond what it is given."""
-        return False
+        return self.base is not None
 
-    def find_start(self, train: Batch, held_out: Batch, generator: torch.Generator) -> Start | None:
+    def find_start(self, both: list[Batch], generator: torch.Generator) -> Start | None:
         return None
 
     @property
     def start(self) -> Start:
         assert self.found.start
+        if isinstance(self.data_transform, distributions.Transform):
+            return replace(self.found.start, data_transform=OwnTransform(self.data_transform))
         return self.found.start
 
     @property
     def trained(self) -> nn.Module | None:
         """The network to use; None if it has not improved on the start."""
-        return self.selection.kept if self.selection.record.best_step else None
+        record = self.selection.record
+        return self.selection.kept if record.best_step or record.pretrained else None
 
     @property
     def converged(self) -> bool:
@@ -138,20 +148,51 @@ class Generative(Learner):
         return 1 + len(self.data.levels) - self.data.given + self.noise_size
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+        self.found = self._preparation(generator, monitor)
+        self.selection.begin(self.check(None))
+
+    def start_from(
+        self,
+        state: dict[str, Any],
+        same_problem: bool,
+        generator: torch.Generator,
+        monitor: Monitor = SILENT,
+    ) -> None:
+        """In place of `prepare`: begin as the model whose state dict this is, to fine-tune it.
+
+        Its transform and mixtures stay, since its weights were fitted to them. Other rows get their
+        own conditions and labels' law. Early stopping starts again, with that model to beat.
+        """
+        self.load_state_dict(state)
+        pretrained = self.trained is not None
+        self.selection.rewind(self.network)
+        if hasattr(self.network, "blend_weight"):
+            self.network.get_buffer("blend_weight").fill_(1)
+        if not same_problem:
+            self.found = self._preparation(generator, monitor, self.found.start)
+        self.selection.begin(self.check(self.selection.best if pretrained else None), pretrained)
+
+    def _preparation(
+        self, generator: torch.Generator, monitor: Monitor, start: Start | None = None
+    ) -> Preparation:
         data = self.data
         if not (data.train and data.validation):
             raise InputError("Training needs training rows, and held-out rows for validation.")
         monitor.show("fitting a starting point", 0.0)
-        most = self._fitted_rows
-        train, held_out = data.train.first(most, generator), data.validation.first(most, generator)
-        context = train.context[: len(train) if data.conditional else 1]
+        both = [rows.first(self._fitted_rows, generator) for rows in (data.train, data.validation)]
+        context = both[0].context[: None if data.conditional else 1]
         conditions = Context(context.labels[:, : data.given].clone(), context.numbers.clone())
         # The labels' law needs no rows to stop by, so it learns from those too.
-        labels = fit_labels(Batch.join([train, held_out]).context, data.levels, data.given)
-        self.found = Preparation(conditions, labels, self.find_start(train, held_out, generator))
-        self.selection.begin(self.check(None))
+        labels = fit_labels(Batch.join(both).context, data.levels, data.given)
+        return Preparation(conditions, labels, start or self.find_start(both, generator))
+
+    def _refits_blend(self, network: nn.Module | None) -> bool:
+        """Only for a new average, and only where there is a fitted mixture to blend it with."""
+        selection = self.selection
+        return bool(network is selection.average and selection.patience and self.components)
 
     def batch(self, generator: torch.Generator) -> Batch:
+        """Fresh training rows, or those that a `DataLoader` has given."""
         if self._given is not None:
             return self._given
         assert self.data.train
@@ -218,6 +259,7 @@ class Generative(Learner):
         wanted: Context | None = None,
         how: Sampling | None = None,
     ) -> Batch:
+        """Fresh rows, flat in `x`, under the conditions `wanted`."""
         latent = normal((n, self.latent_size), self.like, generator)
         return self.generate(latent, wanted, how or Sampling(), generator)
 
@@ -229,8 +271,8 @@ class Generative(Learner):
         parts = []
         for each in rows.split(self.chunk):
             own = self.conditional_log_density(each, how or Scoring(), generator).double()
-            if start := self.found.start:
-                own = own.logaddexp(start.floor(each.x, self.features(each.context)))
+            if self.found.start:
+                own = own.logaddexp(self.start.floor(each.x, self.features(each.context)))
             parts.append(own)
         return torch.cat(parts) + self.found.labels.log_probability(rows.context)
 

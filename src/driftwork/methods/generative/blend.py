@@ -1,4 +1,4 @@
-"""How much say a network's field gets against the mixture's, at each noise level."""
+"""The weight of a network's field against the mixture's, at each noise level."""
 
 import torch
 from torch import Tensor

@@ -111,11 +111,11 @@ def fit_clusters(
     held_out: Sample,
     generator: torch.Generator,
     most: int,
-    colour: Tensor | None = None,
+    root: Tensor | None = None,
 ) -> MixtureFit:
     """Mixtures of at most `most` components; with none, the standard normal.
 
-    `colour (d, d)` undoes the rows' whitening, if they had one.
+    `root (d, d)` undoes the rows' whitening, if they had one.
     """
     best, d = Clusters.standard(train), train.x.shape[1]
     if d > MAX_DIM or not most:
@@ -130,7 +130,7 @@ def fit_clusters(
     slopes = best.slopes.clone()
     slopes[0, :, 0] = axes @ origin
     best = Clusters(best.shift, best.gate, slopes, variance.view(1, d, 1), axes.unsqueeze(0))
-    fit = _grow(best, rest, unseen, most, generator, colour)
+    fit = _grow(best, rest, unseen, most, generator, root)
     best = _sharpened(replace(fit.best, shift=shift), train, held_out)
     apart = _sharpened(replace(fit.apart, shift=shift), train, held_out) if fit.differ else best
     return MixtureFit(best, apart, fit.differ)
@@ -151,7 +151,7 @@ def _grow(
     held_out: Sample,
     most: int,
     generator: torch.Generator,
-    colour: Tensor | None,
+    root: Tensor | None,
 ) -> MixtureFit:
     """Try more and more components, and then merge those that held-out rows can do without."""
     (n, d), whole = train.x.shape, best.pooled(held_out)
@@ -161,12 +161,12 @@ def _grow(
         if k > most or k * d * d > _BUDGET or 10 * k > n or misses == 3 or tiling:
             break
         # Whitening squeezes clusters together. The spread within them so far is a better measure.
-        rows, root = train[: max(4096, 60 * k * d)], torch.linalg.cholesky(best.pooled(held_out))
-        points = torch.linalg.solve_triangular(root, rows.x.double().T, upper=False).T.to(rows.x)
+        rows, scale = train[: max(4096, 60 * k * d)], torch.linalg.cholesky(best.pooled(held_out))
+        points = torch.linalg.solve_triangular(scale, rows.x.double().T, upper=False).T.to(rows.x)
         starts = [k_means(torch.cat([points, rows.features], 1), k, generator)]
-        if colour is not None and d >= 10 and len(rows.x) < 20 * k * d:
+        if root is not None and d >= 10 and len(rows.x) < 20 * k * d:
             # With few rows for so many columns, clusters show only at the columns' own scales.
-            starts.append(k_means(rows.x @ colour.to(rows.x), k, generator))
+            starts.append(k_means(rows.x @ root.to(rows.x), k, generator))
         if best.size > 1 and overlap < _TILING:
             starts.append(divided(best.shares(rows), points, k))
         fits = [_expect_and_maximise(rows, held_out, each, whole, _EACH_ROUND) for each in starts]
@@ -230,8 +230,8 @@ class _Moments:
         weighed = (residual * share.sqrt().unsqueeze(1)).double()
         self.scatter = weighed @ weighed.mT
         # The whole's covariance keeps the pooled one of full rank, and counts little otherwise.
-        warning = min((2 * (d + len(share) * (1 + m)) / len(x)) ** 6 + 1e-11, 1)
-        self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), warning)
+        weight = min((2 * (d + len(share) * (1 + m)) / len(x)) ** 6 + 1e-11, 1)
+        self.pooled = torch.lerp(self.scatter.sum(0) / len(x), whole.double(), weight)
 
         # The gate is Bayes' rule for features that are independent within a component.
         spread = gram.diagonal(dim1=1, dim2=2) / self.count + 1e-3
@@ -253,4 +253,4 @@ class _Moments:
 
 
 def _with_ones(*columns: Tensor) -> Tensor:
-    return torch.cat([columns[0].new_ones(len(columns[0]), 1), *columns], 1)
+    return torch.cat([columns[0].new_ones(columns[0].shape[0], 1), *columns], 1)

@@ -23,7 +23,7 @@ def denoise(
 ) -> Tensor:
     """The states `(len(angles), n, d)`, each at unit radius.
 
-    The ODE is the same curve on any interpolant, but a step's error is not: torchdiffeq's schemes
+    The ODE is the same curve on any interpolant, but a step's error is not: Runge-Kutta schemes
     follow the linear one if `straight`, and otherwise the trigonometric one.
     """
     if solver == "sde":
@@ -32,7 +32,7 @@ def denoise(
         return _exponential(field, u, angles, second_order=solver == "multistep")
     path = Linear() if straight else Trigonometric()
     times = path.time(angles)
-    radius = torch.hypot(*path.levels(times)).to(u)
+    radius = path.radius(times).to(u)
     states = ode.solve(
         lambda t, x: path.velocity(field, t, x), u * radius[0], times, solver, tolerance
     )
@@ -45,17 +45,17 @@ def _exponential(field: Field, u: Tensor, angles: Tensor, second_order: bool) ->
     These are DDIM (Song et al., 2021), and a two-step method like DPM-Solver++ (Lu et al., 2022).
     """
     sin, cos, shrink = _levels(angles)
-    keep, pull = (cos[1:] / cos[:-1]).tolist(), (sin[1:] * (1 - shrink)).tolist()
+    keep, pull = (cos[1:] / cos[:-1]).to(u), (sin[1:] * (1 - shrink)).to(u)
     # A step averages the denoiser evenly over the ratio of signal to noise; this is the mean angle.
     share = (torch.arange(32).to(shrink).unsqueeze(-1) + 0.5) / 32
     centre = torch.atan2(sin[1:] * (shrink + share * (1 - shrink)), cos[1:])
     grid = angles.double().cpu()
-    ahead = [0.0, *((centre.mean(0) - grid[:-1])[1:] / grid.diff()[:-1]).tolist()]
+    ahead = ((centre.mean(0) - grid[:-1])[1:] / grid.diff()[:-1]).to(u)
 
     states, before = [u], None
     for k, angle in enumerate(angles[:-1].to(u)):
         now = Prediction(angle, u, field(angle, u)).denoiser
-        aim = now if before is None or not second_order else torch.lerp(now, before, -ahead[k])
+        aim = now if before is None or not second_order else now.lerp(before, -ahead[k - 1])
         u, before = keep[k] * u + pull[k] * aim, now
         states.append(u)
     return torch.stack(states)
@@ -69,12 +69,17 @@ def _reverse_sde(field: Field, u: Tensor, angles: Tensor, generator: torch.Gener
     """
     sin, cos, shrink = _levels(angles)
     beyond = torch.atan2(sin[1:], cos[1:] * shrink)
-    keep, spread = (sin[1:] / beyond.sin()).tolist(), (cos[1:] * (1 - shrink**2).sqrt()).tolist()
+    keep, spread = (sin[1:] / beyond.sin()).to(u), (cos[1:] * (1 - shrink**2).sqrt()).to(u)
     states = [u]
     for k, ends in enumerate(torch.stack([angles[:-1].to(beyond), beyond], 1)):
         u = keep[k] * ode.solve(field, u, ends, "midpoint")[-1]
-        states.append(u := u.add(normal(u.shape, u, generator), alpha=spread[k]))
+        states.append(u := u.addcmul(noise_like(u, generator), spread[k]))
     return torch.stack(states)
+
+
+def noise_like(u: Tensor, generator: torch.Generator | None) -> Tensor:
+    """An exported program has no generator, and does not know the number of rows."""
+    return normal(u.shape, u, generator) if generator else torch.randn_like(u)
 
 
 def _levels(angles: Tensor) -> tuple[Tensor, Tensor, Tensor]:

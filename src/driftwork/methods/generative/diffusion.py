@@ -1,39 +1,39 @@
-"""Denoising diffusion (Song et al., 2021), preconditioned as in EDM (Karras et al., 2022).
+"""Denoising diffusion: the case of flow matching whose path is a Gaussian noising process."""
 
-The schedule decides at which noise levels the denoiser is trained and stepped. The rest is shared
-with flow matching, of which this is the case of a Gaussian path.
-"""
+from typing import Any, Literal
 
-from typing import Literal
+from pydantic import InstanceOf
 
 from driftwork.core.dataset import Dataset
-from driftwork.core.options import Count, Function, Natural, Positive
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.field import FieldModel
-from driftwork.methods.generative.networks import Network, field_network
-from driftwork.numerics.interpolants import VarianceExploding, VariancePreserving
+from driftwork.numerics.interpolants import Interpolant, VarianceExploding, VariancePreserving
+
+_PATHS = {"vp": VariancePreserving(), "ddpm": VariancePreserving(0.1), "ve": VarianceExploding()}
 
 
 class Diffusion(FieldModel):
-    """The options are described in `conf/model/diffusion.yaml`."""
+    """Minimises E |ε(t, x_t) - x₀|² on x_t = α(t) x₁ + σ(t) x₀; the score is then -ε / σ.
+
+    Ho et al. (2020) and Song et al. (2021), by default preconditioned as in Karras et al. (2022).
+
+    Args:
+        schedule: A name, or an `Interpolant`: the noise levels for training and for stepping.
+        prediction: "noise" is the loss as written. "v" predicts α x₀ - σ x₁, up to sign and scale
+            (Salimans and Ho, 2022), and has the network correct a Gaussian mixture's field.
+        solver: The default for drawing.
+        **shared: `transform`, `components`, `stretch`, `network`, `module`, `kwargs`, `loss`,
+            `width`, `depth`, `batch_size`, `lr` and `patience`, as in `FieldModel`.
+    """
 
     def __init__(
         self,
         data: Dataset,
         *,
-        schedule: Literal["vp", "ve"] = "vp",
+        schedule: Literal["vp", "ddpm", "ve"] | InstanceOf[Interpolant] = "vp",
+        prediction: Literal["v", "noise"] = "v",
         solver: SolverName = "multistep",
-        components: Natural = 64,
-        network: Network = "auto",
-        module: Function = None,
-        width: Count | None = None,
-        depth: Count = 3,
-        batch_size: Count | None = None,
-        lr: Positive = 0.004,
-        patience: Count | None = 300,
+        **shared: Any,
     ) -> None:
-        path = VariancePreserving() if schedule == "vp" else VarianceExploding()
-        made, suits = field_network(data, network, module, width, depth)
-        super().__init__(
-            data, made, path, False, solver, components, batch_size or suits, lr, patience
-        )
+        path = _PATHS[schedule] if isinstance(schedule, str) else schedule
+        super().__init__(data, path, prediction, solver, **shared)

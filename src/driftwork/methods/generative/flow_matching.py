@@ -1,41 +1,49 @@
-"""Flow matching (Lipman et al., 2023; Albergo et al., 2023; Tong et al., 2024).
+"""Flow matching: a learned ODE from noise to data."""
 
-A field is regressed on the velocity of paths between pairs of noise and data. Its ODE then carries
-the one distribution to the other.
-"""
+from typing import Any, Literal
 
-from typing import Literal
+from pydantic import InstanceOf
 
 from driftwork.core.dataset import Dataset
-from driftwork.core.options import Count, Function, Natural, Positive
 from driftwork.methods.generative.denoising import SolverName
-from driftwork.methods.generative.field import FieldModel
-from driftwork.methods.generative.networks import Network, field_network
-from driftwork.numerics.interpolants import Linear, Noisy, Trigonometric
+from driftwork.methods.generative.field import Coupling, FieldModel
+from driftwork.methods.generative.pairing import pair
+from driftwork.methods.generative.start import Law
+from driftwork.numerics.interpolants import Interpolant, Linear, Noisy, Trigonometric
+
+_Path = Literal["linear", "trigonometric", "noisy"] | InstanceOf[Interpolant]
+_PATHS = {"linear": Linear(), "trigonometric": Trigonometric(), "noisy": Noisy()}
+_COUPLINGS = {"independent": None, "transport": pair}
 
 
 class FlowMatching(FieldModel):
-    """The options are described in `conf/model/flow_matching.yaml`."""
+    """Minimises E |v(t, x_t) - dx_t/dt|² on x_t = α(t) x₁ + σ(t) x₀, and draws by dx/dt = v(t, x).
+
+    Lipman et al. (2023), Albergo et al. (2023), and Tong et al. (2024) for the coupling. To change
+    the objective, pass `loss=`, or override `loss` and call `regression`.
+
+    Args:
+        interpolant: A name, or an `Interpolant`.
+        coupling: "transport" is minibatch optimal transport. Or `(x0, x1, context)` to new `x0`.
+        base: A torch distribution of x₀, in place of the standard normal.
+        prediction: "velocity" is the loss as written. "v" rescales input and target to unit
+            variance, and has the network correct a Gaussian mixture's field.
+        solver: The default for drawing.
+        **shared: `transform`, `components`, `stretch`, `network`, `module`, `kwargs`, `loss`,
+            `width`, `depth`, `batch_size`, `lr` and `patience`, as in `FieldModel`.
+    """
 
     def __init__(
         self,
         data: Dataset,
         *,
-        interpolant: Literal["linear", "trigonometric", "noisy"] = "linear",
-        coupling: Literal["independent", "transport"] = "independent",
+        interpolant: _Path = "linear",
+        coupling: Literal["independent", "transport"] | Coupling = "independent",
+        base: Law = None,
+        prediction: Literal["v", "velocity"] = "v",
         solver: SolverName = "midpoint",
-        components: Natural = 64,
-        network: Network = "auto",
-        module: Function = None,
-        width: Count | None = None,
-        depth: Count = 3,
-        batch_size: Count | None = None,
-        lr: Positive = 0.004,
-        patience: Count | None = 300,
+        **shared: Any,
     ) -> None:
-        path = {"linear": Linear(), "trigonometric": Trigonometric(), "noisy": Noisy()}[interpolant]
-        made, suits = field_network(data, network, module, width, depth)
-        paired = coupling == "transport"
-        super().__init__(
-            data, made, path, paired, solver, components, batch_size or suits, lr, patience
-        )
+        path = _PATHS[interpolant] if isinstance(interpolant, str) else interpolant
+        pairing = _COUPLINGS[coupling] if isinstance(coupling, str) else coupling
+        super().__init__(data, path, prediction, solver, pairing, base, **shared)

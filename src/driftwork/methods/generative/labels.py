@@ -74,7 +74,7 @@ class LabelChain:
         features = context.features(self.levels[: context.labels.shape[1]]).clamp(-10, 10)
         numbers = features[:, : len(self.edges)]
         bends = (numbers.unsqueeze(-1) - self.edges[:, 3::4].to(features)).relu().flatten(1) / 3
-        parts = [features.new_ones(len(context), 1), features, bends]
+        parts = [features.new_ones(features.shape[0], 1), features, bends]
         if fine and self.knots is not None:
             knots = self.knots.to(features)
             parts += [hats(x, own) / 2 for x, own in zip(numbers.T, knots, strict=True)]
@@ -83,7 +83,7 @@ class LabelChain:
     def _regressed(self, j: int, before: Context) -> Tensor:
         """The law that the counts back off to."""
         if j not in self.weights:
-            return self.marginals[j].expand(len(before), -1)
+            return self.marginals[j].expand(before.labels.shape[0], -1)
         design = self._design(before, len(self.weights[j]) > self._terms(before)).double()
         return (self.marginals[j].log() + design @ self.weights[j]).softmax(-1).clamp_min(1e-12)
 
@@ -96,7 +96,7 @@ class LabelChain:
 
     def _law(self, j: int, before: Context) -> Tensor:
         law, columns = self._regressed(j, before), self._columns(before)
-        key = law.new_zeros(len(law), dtype=torch.long)
+        key = torch.zeros_like(law[:, 0], dtype=torch.long)
         for table in self.tables[j]:
             key = key * self.radix + columns[table.parent]
             place = torch.searchsorted(table.keys, key).clamp_max(len(table.keys) - 1)

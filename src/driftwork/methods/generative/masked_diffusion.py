@@ -1,8 +1,4 @@
-"""Masked diffusion on sequences of tokens (Sahoo et al., 2024; Shi et al., 2024).
-
-Noise replaces tokens by a mask, and a network guesses them from the rest. Its bound on the
-likelihood is the mean, over all orders, of the log-probability of revealing the tokens one by one.
-"""
+"""Masked diffusion on sequences of tokens."""
 
 from collections.abc import Callable
 
@@ -11,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from driftwork.core.dataset import Batch, Context, Dataset
-from driftwork.core.options import Count, Function, Positive
+from driftwork.core.options import Count, Function, Keywords, Positive
 from driftwork.core.random import uniform
 from driftwork.devices.memory import require_memory
 from driftwork.devices.portable import Portable
@@ -24,7 +20,18 @@ _MOST_STEPS = 128
 
 
 class MaskedDiffusion(Generative):
-    """The options are described in `conf/model/masked_diffusion.yaml`."""
+    """Minimises E [L/k Σ -log p(xᵢ | the rest)], over k masked tokens of L, with k uniform.
+
+    That bounds -log p(x): it is the mean, over all orders, of the cost of revealing the tokens one
+    by one (Sahoo et al., 2024; Shi et al., 2024).
+
+    Args:
+        module, kwargs: Your own network, or `module(length, vocabulary, features, **kwargs)` to
+            make it. It maps `(tokens, context)` to logits; the token `vocabulary` is the mask.
+        width, depth: Of the default transformer.
+        batch_size, lr: Of each step.
+        patience: Steps without a held-out gain before stopping; None never stops.
+    """
 
     takes_tokens = True
     options = ("solver_steps",)
@@ -35,6 +42,7 @@ class MaskedDiffusion(Generative):
         data: Dataset,
         *,
         module: Function = None,
+        kwargs: Keywords = None,
         width: Count = 64,
         depth: Count = 2,
         batch_size: Count | None = None,
@@ -45,12 +53,12 @@ class MaskedDiffusion(Generative):
         batch_size = batch_size or max(16, 2048 // length)
         size = depth * (12 * width + 8 * length) + 3 * vocabulary
         require_memory(4 * (batch_size * length + 6 * width) * size, "model.batch_size × width")
-        if module is None:
+        if module is None and not kwargs:
             network: nn.Module = Transformer(length, vocabulary, data.features, width, depth)
         else:
             example = torch.zeros(2, length, dtype=torch.long), torch.zeros(2, data.features)
             sizes = length, vocabulary, data.features
-            network = _AtPlaces(own_network(module, None, sizes, example, (2, length, vocabulary)))
+            network = _AtPlaces(own_network(module, kwargs, sizes, example, (2, *sizes[:2])))
         super().__init__(data, network, batch_size, lr, patience, 0.003 * length)
         self.noise_size = 2 * length
         self.chunk = max(8, min(2**13, 2**25 // vocabulary) // length)
@@ -87,17 +95,13 @@ class MaskedDiffusion(Generative):
         """An unbiased estimate of the bound on each row's -log p, from one evaluation."""
         n, length = rows.x.shape
         # The golden ratio spreads the counts evenly over any run of neighbouring rows.
-        spread = torch.arange(n, device=rows.x.device) * 0.618034 + uniform(
-            (1,), self.like, generator
-        )
+        first = uniform((1,), self.like, generator)
+        spread = torch.arange(n, device=rows.x.device) * 0.618034 + first
         count = (spread.frac() * length).long() + 1
         masked = uniform((n, length), self.like, generator).argsort(-1) < count.unsqueeze(-1)
-        logits = network(
-            rows.x.masked_fill(masked, self.data.vocabulary), self.features(rows.context)
-        )
-        surprise = functional.cross_entropy(
-            logits.flatten(0, 1), rows.x.flatten(), reduction="none"
-        )
+        tokens = rows.x.masked_fill(masked, self.data.vocabulary)
+        logits = network(tokens, self.features(rows.context)).flatten(0, 1)
+        surprise = functional.cross_entropy(logits, rows.x.flatten(), reduction="none")
         return (surprise.view_as(masked) * masked).sum(-1) * length / count
 
     def _reveal(

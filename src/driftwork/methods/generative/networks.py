@@ -1,7 +1,6 @@
 """Choosing the network of a field: an MLP, a U-Net or the user's own."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn import functional
 
 from driftwork.core.dataset import Dataset
 from driftwork.core.errors import InputError
+from driftwork.core.options import Function, Keywords
 from driftwork.devices.memory import require_memory
 from driftwork.devices.portable import Portable
 from driftwork.nn.mlp import ResidualMLP
@@ -21,17 +21,16 @@ Network = Literal["auto", "mlp", "unet"]
 def field_network(
     data: Dataset,
     network: Network,
-    module: str | Callable[..., Any] | None,
+    module: Function,
+    kwargs: Keywords,
     width: int | None,
     depth: int,
 ) -> tuple[nn.Module, int]:
     """A module from `(t, x, context)` to a field, on flat rows, and a batch size to suit it."""
     context, images = data.features + data.conditional, len(data.shape) == 3
-    if module is not None:
-        t, x = torch.zeros(2, 1), torch.zeros(2, *data.shape)
-        own = own_network(
-            module, None, (data.shape, context), (t, x, torch.zeros(2, context)), x.shape
-        )
+    if module is not None or kwargs:
+        example = torch.zeros(2, 1), torch.zeros(2, *data.shape), torch.zeros(2, context)
+        own = own_network(module, kwargs, (data.shape, context), example, (2, *data.shape))
         return _Shaped(own, data.shape, users=True), 64 if images else 512
     if network == "unet" and not images:
         raise InputError("model.network=unet needs images, and these rows are vectors.")
@@ -59,7 +58,7 @@ class _Shaped(nn.Module):
         self.portable = Portable(inner) if users else None
 
     def forward(self, t: Tensor, x: Tensor, context: Tensor) -> Tensor:
-        x = x.reshape(len(x), *self.shape)
+        x = x.unflatten(1, self.shape)
         if self.portable:
-            return self.portable(t.expand(len(x), 1), x, context).flatten(1)
+            return self.portable(t.expand(x.shape[0], 1), x, context).flatten(1)
         return self.inner(t, x, context).flatten(1)

@@ -12,14 +12,15 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor
-from driftwork.core.options import Count, Input, Positive
+from driftwork.core.method import Monitor
+from driftwork.core.options import Count, Function, Input, Keywords, Positive
 from driftwork.core.random import normal, stream, uniform
 from driftwork.devices.memory import require_memory
-from driftwork.methods.generative.base import Generative, Sampling
-from driftwork.methods.generative.denoising import denoise
+from driftwork.methods.generative.base import Generative, Preparation, Sampling
+from driftwork.methods.generative.denoising import denoise, noise_like
 from driftwork.methods.generative.field import FieldModel
 from driftwork.methods.generative.networks import Network, field_network, tagged
+from driftwork.methods.generative.start import Start
 from driftwork.numerics.interpolants import QUARTER, Field, Linear, Prediction, standing_still
 
 _HELD_OUT = 1024
@@ -27,7 +28,13 @@ _STEPS, _KEPT_EVERY = 16, 2
 
 
 class Student(Generative):
-    """The options are described in `conf/model/reflow.yaml`."""
+    """What `Reflow` and `Consistency` share.
+
+    Args:
+        teacher: A trained `FlowMatching` or `Diffusion`.
+        paths: How many solutions of its ODE to learn from.
+        network, module, kwargs, width, depth, batch_size, lr, patience: As in `FieldModel`.
+    """
 
     options = ("solver_steps",)
     exact = None
@@ -40,6 +47,8 @@ class Student(Generative):
         teacher: Annotated[Any, Input.RUN],
         paths: Count | None = None,
         network: Network = "auto",
+        module: Function = None,
+        kwargs: Keywords = None,
         width: Count | None = None,
         depth: Count = 4,
         batch_size: Count | None = None,
@@ -48,10 +57,12 @@ class Student(Generative):
     ) -> None:
         if not isinstance(teacher, FieldModel):
             raise InputError("model.teacher must be a run of flow_matching or diffusion.")
-        made, suits = field_network(data, network, None, width, depth)
+        if teacher.base:
+            raise InputError("A student starts from the standard normal, and so must its teacher.")
+        made, suits = field_network(data, network, module, kwargs, width, depth)
         super().__init__(data, made, batch_size or suits, lr, patience, 0.1)
         # In a list, so that its weights are neither trained nor saved again.
-        self._teacher = [teacher]
+        self._teacher, self.data_transform = [teacher], teacher.data_transform
         self.noise_size, self.paths = data.dim, paths or max(4096, min(2**16, 2**21 // data.dim))
         require_memory(4 * self.paths * data.dim * (_STEPS // self.every + 1), "model.paths")
 
@@ -59,10 +70,11 @@ class Student(Generative):
     def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
         """What should be zero, `(n, d)`, given states `(angles, n, d)` on the teacher's paths."""
 
-    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
+    def _preparation(
+        self, generator: torch.Generator, monitor: Monitor, start: Start | None = None
+    ) -> Preparation:
         monitor.show("solving the teacher's ODE", 0.0)
-        self.found = self._teacher[0].found
-        self.selection.begin(self.check(None))
+        return self._teacher[0].found
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         states, features = self._teacher_pairs
@@ -110,8 +122,10 @@ class Student(Generative):
 
 
 class Reflow(Student):
-    """Flow matching between the teacher's own noise and draws, whose straight paths seldom cross
-    (Liu et al., 2023). One Euler step then goes all the way, so half of a batch is at t = 0.
+    """Minimises E |v(t, x_t) - (x₁ - x₀)|, on the teacher's pairs (x₀, x₁) (Liu et al., 2023).
+
+    Their straight paths seldom cross, so one Euler step goes all the way, and half of a batch is at
+    t = 0. The arguments are those of `Student`.
     """
 
     every = _STEPS
@@ -131,8 +145,10 @@ class Reflow(Student):
 
 
 class Consistency(Student):
-    """Consistency distillation (Song et al., 2023): the denoiser must give the same end point from
-    any two states of one path. At the end of the path it is the identity, by its form.
+    """Minimises E |f(s, x_s) - f̄(t, x_t)|, for s < t on a teacher's path (Song et al., 2023).
+
+    f is the denoiser, which at t = 1 is the identity by its form, and f̄ has averaged weights. The
+    arguments are those of `Student`.
     """
 
     every = _KEPT_EVERY
@@ -154,10 +170,9 @@ class Consistency(Student):
         field, last = self.field(self.selection.kept, self.features(context)), len(self.angles) - 1
         steps, end = min(how.solver_steps or 1, last), _end(field, self.like, noise)
         # Each further step noises the draw again, less than before, and denoises it.
-        for angle in self.angles[torch.arange(1, steps) * last // steps]:
-            end = _end(
-                field, angle, angle.sin() * end + angle.cos() * normal(end.shape, end, generator)
-            )
+        for k in range(1, steps):
+            angle, fresh = self.angles[k * last // steps].to(end), noise_like(end, generator)
+            end = _end(field, angle, angle.sin() * end + angle.cos() * fresh)
         return self.start.data_transform.inverse(end, self.features(context))
 
     def is_random(self, how: Sampling) -> bool:

@@ -1,4 +1,4 @@
-"""Pairing noise with data by optimal transport within a batch."""
+"""Pairing noise with data by optimal transport within a batch (Tong et al., 2024)."""
 
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -16,12 +16,10 @@ def pair(noise: Tensor, x: Tensor, features: Tensor) -> Tensor:
     would be trained on its own part of the normal, and then sampled from the whole of it.
     """
     paired = []
-    for start, end, tags in zip(
-        *(each.split(_BLOCK) for each in (noise, x, features)), strict=True
-    ):
-        cost = torch.cdist(start, end).square()
+    for x0, x1, tags in zip(*(each.split(_BLOCK) for each in (noise, x, features)), strict=True):
+        cost = torch.cdist(x0, x1).square()
         if tags.shape[1]:
             cost += _CONDITION * x.shape[1] * torch.cdist(tags, tags).square()
         # With the noise in the rows, the search is twice as fast on clustered data.
-        paired.append(start[linear_sum_assignment(cost.cpu().numpy())[1].argsort()])
+        paired.append(x0[linear_sum_assignment(cost.cpu().numpy())[1].argsort()])
     return torch.cat(paired)

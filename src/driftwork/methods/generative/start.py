@@ -1,15 +1,22 @@
-"""What a model of numbers starts from: a chart, and Gaussian mixtures in it."""
+"""What a model of numbers starts from: a transform of the data, and Gaussian mixtures."""
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
-from torch import Tensor
+from pydantic import InstanceOf
+from torch import Tensor, distributions
 
 from driftwork.core.dataset import Batch, Dataset
+from driftwork.core.errors import InputError
+from driftwork.core.random import seeded
 from driftwork.methods.generative.clusters import MixtureFit, Sample, fit_clusters
-from driftwork.methods.generative.transform import Transform, fit_transform
+from driftwork.methods.generative.transform import OwnTransform, Transform, fit_transform
 from driftwork.numerics.gaussians import log_normal
+
+DataTransform = Literal["auto", "none"] | InstanceOf[distributions.Transform] | None
+Law = InstanceOf[distributions.Distribution] | None
 
 
 @dataclass(frozen=True)
@@ -30,32 +37,45 @@ class Start:
         return log_normal(z).logaddexp(mixed) + change + math.log(1e-6)
 
 
+class Base:
+    """A user's distribution of x₀: of one coordinate, for all alike, or of a whole flat row."""
+
+    def __init__(self, law: distributions.Distribution, dim: int) -> None:
+        if (shape := (*law.batch_shape, *law.event_shape)) not in [(), (dim,)]:
+            raise InputError(f"base draws the shape {shape}, and a row has {dim} values.")
+        self.law = law if law.event_shape else distributions.Independent(law.expand([dim]), 1)
+
+    def draw(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        # torch's distributions take no generator.
+        seed = torch.randint(2**62, (), generator=generator, device=generator.device)
+        with seeded(like.device, int(seed)):
+            return self.law.sample(like.shape[:1]).to(like)
+
+
 def fit_start(
     data: Dataset,
-    train: Batch,
-    held_out: Batch,
+    both: list[Batch],
     generator: torch.Generator,
     components: int,
+    choice: DataTransform,
     whiten: bool,
     guided: bool = False,
 ) -> Start:
-    both = [
-        Sample(b.x, b.context.features(data.levels).to(b.x), data.numbers)
-        for b in (train, held_out)
+    """From `both` the training rows and the held-out ones."""
+    train, held_out = (
+        Sample(b.x, b.context.features(data.levels).to(b.x), data.numbers) for b in both
+    )
+    stored = Transform.identity(train.x)
+    if choice == "auto":
+        vectors = len(data.shape) == 1
+        stored = fit_transform(train, held_out, generator, vectors, whiten, data.levels)
+    transform = OwnTransform(choice) if isinstance(choice, distributions.Transform) else stored
+
+    def without_conditions(rows: Sample) -> Sample:
+        return Sample(transform.forward(rows.x, None)[0], rows.features[:, data.condition_dim :], 0)
+
+    mixtures = [
+        fit_clusters(view(train), view(held_out), generator, components, transform.root)
+        for view in ([transform.apply, without_conditions] if guided else [transform.apply])
     ]
-    data_transform = fit_transform(
-        both[0], both[1], generator, len(data.shape) == 1, whiten, data.levels
-    )
-    rows, unseen = map(data_transform.apply, both)
-    mixtures = fit_clusters(rows, unseen, generator, components, data_transform.root)
-    if not guided:
-        return Start(data_transform, mixtures)
-    rows, unseen = (
-        Sample(data_transform.forward(each.x, None)[0], each.features[:, data.condition_dim :], 0)
-        for each in both
-    )
-    return Start(
-        data_transform,
-        mixtures,
-        fit_clusters(rows, unseen, generator, components, data_transform.root),
-    )
+    return Start(stored, *mixtures)

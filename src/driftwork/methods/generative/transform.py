@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributions
 
 from driftwork.core.options import MAX_DIM
 from driftwork.methods.generative.clusters import Sample, fit_clusters
@@ -43,6 +43,8 @@ class Warp:
         return (ratio.asinh() - self.mean) / self.std, -slope.log()
 
     def inverse(self, z: Tensor) -> Tensor:
+        if not len(self.columns):
+            return z
         x = (z[:, self.columns] * self.std + self.mean).sinh() * self.width + self.centre
         return z.index_copy(1, self.columns, x)
 
@@ -50,7 +52,7 @@ class Warp:
         return Warp(*(each[kept] for each in vars(self).values()))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Transform:
     """A warp, a trend, and then the symmetric whitening, which moves points least.
 
@@ -65,7 +67,7 @@ class Transform:
     trend: Trend | None = None
 
     def forward(self, x: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The points in this chart, and the logarithm of the Jacobian in float64."""
+        """The points in these coordinates, and the logarithm of the Jacobian in float64."""
         z, change = self.warp.forward(x.double())
         if self.trend and features is not None:
             z, more = self.trend.forward(z, features)
@@ -80,8 +82,27 @@ class Transform:
             x = x.lerp(self.trend.inverse(x, features), 1 if guidance is None else min(guidance, 1))
         return self.warp.inverse(x)
 
+    @staticmethod
+    def identity(like: Tensor) -> "Transform":
+        none = like[:, :0].double()
+        return Transform(_fit_warp(none), none.new_zeros(()), None, None, 0.0)
+
     def apply(self, rows: Sample) -> Sample:
         return replace(rows, x=self.forward(rows.x, rows.features)[0])
+
+
+class OwnTransform(Transform):
+    """A user's bijection from flat rows to the model's coordinates. It is not stored."""
+
+    def __init__(self, bijection: distributions.Transform) -> None:
+        self.bijection, self.root = bijection, None
+
+    def forward(self, x: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        change = self.bijection.log_abs_det_jacobian(x, z := self.bijection(x))
+        return z, change.reshape(len(x), -1).sum(-1).double()
+
+    def inverse(self, z: Tensor, features: Tensor, guidance: float | None = None) -> Tensor:
+        return self.bijection.inv(z).double()
 
 
 def fit_transform(
@@ -102,25 +123,25 @@ def fit_transform(
 
     def transforms_with(warp: Warp) -> list[Transform]:
         """Without a trend and, if the rows show one, with it."""
-        plain = Transform(warp, whole.mean.new_zeros(()), None, None, 0.0)
+        plain = replace(Transform.identity(train.x), warp=warp)
         trend = fit_trend(plain.apply(train), levels) if bend else None
-        charts = [plain, replace(plain, trend=trend)] if trend else [plain]
-        return [_whitened(each, train, held_out, whiten) for each in charts]
+        candidates = [plain, replace(plain, trend=trend)] if trend else [plain]
+        return [_whitened(each, train, held_out, whiten) for each in candidates]
 
-    def fit(data_transform: Transform) -> Tensor:
+    def fit(transform: Transform) -> Tensor:
         unseen = held_out[:_ROWS]
-        z, change = data_transform.forward(unseen.x, unseen.features)
+        z, change = transform.forward(unseen.x, unseen.features)
         unseen = replace(unseen, x=z)
-        mixture = fit_clusters(data_transform.apply(train[:_ROWS]), unseen, generator, 12).best
+        mixture = fit_clusters(transform.apply(train[:_ROWS]), unseen, generator, 12).best
         return mixture.log_density(unseen) + change
 
-    def judged(charts: list[Transform]) -> tuple[float, Transform]:
-        values, kept = [*map(fit, charts)], 0
-        if len(charts) > 1:
+    def judged(candidates: list[Transform]) -> tuple[float, Transform]:
+        values, kept = [*map(fit, candidates)], 0
+        if len(candidates) > 1:
             # Training rows have shown the trend. The few others can only speak clearly against it.
             gain = values[1] - values[0]
             kept = int(gain.mean() + 1.5 * gain.std() / math.sqrt(len(gain)) > 0)
-        return float(values[kept].mean().nan_to_num(-torch.inf)), charts[kept]
+        return float(values[kept].mean().nan_to_num(-torch.inf)), candidates[kept]
 
     options = [*map(transforms_with, [unbent, whole] if len(whole.columns) else [unbent])]
     if sum(map(len, options)) == 1:
@@ -145,25 +166,15 @@ def _still_needed(warp: Warp, rows: Sample, levels: Sequence[int]) -> Warp:
     return warp.only(gain[warp.columns] + warp.by_column(plain.x)[1].mean(0) > 0)
 
 
-def _whitened(
-    data_transform: Transform, train: Sample, held_out: Sample, whiten: bool
-) -> Transform:
-    z, unseen = (
-        data_transform.forward(each.x.double(), each.features)[0] for each in (train, held_out)
-    )
+def _whitened(transform: Transform, train: Sample, held_out: Sample, whiten: bool) -> Transform:
+    z, unseen = (transform.forward(each.x.double(), each.features)[0] for each in (train, held_out))
     mean = z.mean(0)
     if not whiten:
-        return replace(data_transform, mean=mean)
+        return replace(transform, mean=mean)
     variance, axes = validated_covariance(z - mean, unseen - mean)
     root, inverse_root = (axes.T * variance**power @ axes for power in (0.5, -0.5))
-    return Transform(
-        data_transform.warp,
-        mean,
-        root,
-        inverse_root,
-        -float(variance.log().sum()) / 2,
-        data_transform.trend,
-    )
+    change = -float(variance.log().sum()) / 2
+    return Transform(transform.warp, mean, root, inverse_root, change, transform.trend)
 
 
 def _fit_warp(x: Tensor) -> Warp:

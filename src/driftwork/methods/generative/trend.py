@@ -35,7 +35,7 @@ class Terms:
         features = features.double()
         hinges = (features[:, None, : self.knots.shape[1]] - self.knots).relu().mT.flatten(1)
         products = features[:, self.pairs[0]] * features[:, self.pairs[1]]
-        return torch.cat([features.new_ones(len(features), 1), features, hinges, products], 1)
+        return torch.cat([features.new_ones(features.shape[0], 1), features, hinges, products], 1)
 
 
 @dataclass(frozen=True)
