@@ -229,3 +229,19 @@ def test_fine_tuning_follows_the_new_rows_labels(generator):
     drawn = new.draw(4000, generator)
     same_mean(drawn.context.labels.double(), 0.1)
     assert (drawn.x - 3 * drawn.context.labels).std() == pytest.approx(STD, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", [Reflow, MaskedDiffusion])
+def test_a_student_and_a_model_of_tokens_are_fine_tuned_too(kind, generator):
+    data, options = Dataset.of(torch.arange(300) % 5 // 2), {"width": 8, "batch_size": 32}
+    if kind is Reflow:
+        data = Dataset.of(gaussian(300))
+        options |= {"teacher": fit(FlowMatching(data, components=1), 0, generator), "paths": 50}
+    old, new = fit(kind(data, patience=None, **options), 5, generator), kind(data, **options)
+    new.start_from(old.state_dict(), True, generator)
+    assert torch.equal(new.draw(50, stream(0)).x, old.draw(50, stream(0)).x)
+
+
+def test_a_run_refuses_an_object_that_it_could_not_store(train):
+    with pytest.raises(InputError, match=r"model\.interpolant="):
+        train(data="moons", interpolant=Linear())

@@ -126,3 +126,13 @@ def test_what_cannot_be_exported_is_refused(suffix):
         with pytest.raises(InputError, match=cause):
             export_model(model, data.codec, path, Sampling(solver_steps=1))
         assert not path.exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_an_adaptive_solver_gives_way_to_fixed_steps():
+    model, data = trained(moons, FlowMatching, solver="dopri5", components=0)
+    path = Path("model.pt")
+    assert "32 midpoint steps" in export_model(model, data.codec, path)
+    latent = torch.randn(50, model.latent_size)
+    expected = data.codec.decode(model.generate(latent, None, Sampling(), stream(0)))
+    np.testing.assert_allclose(load(path)(latent[:, 1:]), expected, atol=0.01)

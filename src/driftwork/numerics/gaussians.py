@@ -11,6 +11,7 @@ from torch import Tensor
 class Gaussians:
     """k Gaussians in d dimensions, each in its own axes, where added noise keeps it diagonal.
 
+    `Mixture` keeps Cholesky factors instead, which would need computing again at each noise level.
     Rows come last, where n may be 1: on a CPU, sums over a short last axis are slow.
 
     Attributes:

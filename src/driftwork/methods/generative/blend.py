@@ -13,6 +13,7 @@ def products(target: Tensor, plain: Tensor, learned: Tensor) -> Tensor:
 
 
 def squared_error(sums: Tensor, blend_weight: Tensor | float) -> Tensor:
+    """|target - plain - `blend_weight` (learned - plain)|², from its `products`."""
     return sums[0] - 2 * blend_weight * sums[1] + blend_weight * blend_weight * sums[2]
 
 

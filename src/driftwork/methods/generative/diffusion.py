@@ -2,11 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import InstanceOf
-
 from driftwork.core.dataset import Dataset
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.field import FieldModel
+from driftwork.methods.generative.start import InPython
 from driftwork.numerics.interpolants import Interpolant, VarianceExploding, VariancePreserving
 
 _PATHS = {"vp": VariancePreserving(), "ddpm": VariancePreserving(0.1), "ve": VarianceExploding()}
@@ -19,7 +18,7 @@ class Diffusion(FieldModel):
 
     Args:
         schedule: A name, or an `Interpolant`: the noise levels for training and for stepping.
-        prediction: "noise" is the loss as written. "v" predicts α x₀ - σ x₁, up to sign and scale
+        prediction: "noise" is the loss as written. "v" predicts σ x₁ - α x₀, at unit variance
             (Salimans and Ho, 2022), and has the network correct a Gaussian mixture's field.
         solver: The default for drawing.
         **shared: `transform`, `components`, `stretch`, `network`, `module`, `kwargs`, `loss`,
@@ -30,7 +29,7 @@ class Diffusion(FieldModel):
         self,
         data: Dataset,
         *,
-        schedule: Literal["vp", "ddpm", "ve"] | InstanceOf[Interpolant] = "vp",
+        schedule: Literal["vp", "ddpm", "ve"] | InPython[Interpolant] = "vp",
         prediction: Literal["v", "noise"] = "v",
         solver: SolverName = "multistep",
         **shared: Any,

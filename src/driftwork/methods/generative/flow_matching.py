@@ -2,16 +2,14 @@
 
 from typing import Any, Literal
 
-from pydantic import InstanceOf
-
 from driftwork.core.dataset import Dataset
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.field import Coupling, FieldModel
 from driftwork.methods.generative.pairing import pair
-from driftwork.methods.generative.start import Law
+from driftwork.methods.generative.start import InPython, Law
 from driftwork.numerics.interpolants import Interpolant, Linear, Noisy, Trigonometric
 
-_Path = Literal["linear", "trigonometric", "noisy"] | InstanceOf[Interpolant]
+_Path = Literal["linear", "trigonometric", "noisy"] | InPython[Interpolant]
 _PATHS = {"linear": Linear(), "trigonometric": Trigonometric(), "noisy": Noisy()}
 _COUPLINGS = {"independent": None, "transport": pair}
 
@@ -38,7 +36,7 @@ class FlowMatching(FieldModel):
         data: Dataset,
         *,
         interpolant: _Path = "linear",
-        coupling: Literal["independent", "transport"] | Coupling = "independent",
+        coupling: Literal["independent", "transport"] | InPython[Coupling] = "independent",
         base: Law = None,
         prediction: Literal["v", "velocity"] = "v",
         solver: SolverName = "midpoint",

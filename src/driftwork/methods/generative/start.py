@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import torch
-from pydantic import InstanceOf
+from pydantic import PlainValidator
 from torch import Tensor, distributions
 
 from driftwork.core.dataset import Batch, Dataset
@@ -15,8 +15,16 @@ from driftwork.methods.generative.clusters import MixtureFit, Sample, fit_cluste
 from driftwork.methods.generative.transform import OwnTransform, Transform, fit_transform
 from driftwork.numerics.gaussians import log_normal
 
-DataTransform = Literal["auto", "none"] | InstanceOf[distributions.Transform] | None
-Law = InstanceOf[distributions.Distribution] | None
+
+def _refuse(value: Any) -> None:
+    raise ValueError("a run cannot store an object; give it to the model's constructor")
+
+
+T = TypeVar("T")
+# What a constructor takes and a config does not.
+InPython = Annotated[T, PlainValidator(_refuse)]
+DataTransform = Literal["auto", "none"] | InPython[distributions.Transform] | None
+Law = InPython[distributions.Distribution] | None
 
 
 @dataclass(frozen=True)
