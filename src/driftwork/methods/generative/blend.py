@@ -1,4 +1,4 @@
-"""How much say a network's field gets against the mixture's, at each noise level."""
+"""The weight of a network's field against the mixture's, at each noise level."""
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ def products(target: Tensor, plain: Tensor, learned: Tensor) -> Tensor:
 
 
 def squared_error(sums: Tensor, blend_weight: Tensor | float) -> Tensor:
+    """|target - plain - `blend_weight` (learned - plain)|², from its `products`."""
     return sums[0] - 2 * blend_weight * sums[1] + blend_weight * blend_weight * sums[2]
 
 
