@@ -2,6 +2,8 @@
 from driftwork.api import load as load
 from driftwork.api import resume as resume
 from driftwork.api import train as train
+from driftwork.core.dataset import Batch as Batch
+from driftwork.core.dataset import Context as Context
 from driftwork.core.dataset import Dataset as Dataset
 from driftwork.core.errors import InputError as InputError
 from driftwork.core.errors import RunError as RunError
@@ -17,6 +19,7 @@ from driftwork.core.results import Evidence as Evidence
 from driftwork.core.snapshots import Snapshots as Snapshots
 from driftwork.core.state import Stored as Stored
 from driftwork.core.target import Target as Target
+from driftwork.methods.agents.off_policy import OffPolicy as OffPolicy
 from driftwork.methods.agents.sac import SAC as SAC
 from driftwork.methods.agents.soft_q import SoftQ as SoftQ
 from driftwork.methods.agents.tabular import QLearning as QLearning
@@ -35,6 +38,7 @@ from driftwork.methods.control.rare_event import RareEvent as RareEvent
 from driftwork.methods.control.riccati import RiccatiControl as RiccatiControl
 from driftwork.methods.generative.base import Generative as Generative
 from driftwork.methods.generative.diffusion import Diffusion as Diffusion
+from driftwork.methods.generative.field import FieldModel as FieldModel
 from driftwork.methods.generative.flow_matching import FlowMatching as FlowMatching
 from driftwork.methods.generative.masked_diffusion import MaskedDiffusion as MaskedDiffusion
 from driftwork.methods.generative.normalizing_flow import NormalizingFlow as NormalizingFlow
@@ -78,6 +82,16 @@ from driftwork.metrics.distances import mmd as mmd
 from driftwork.metrics.distances import sliced_wasserstein as sliced_wasserstein
 from driftwork.metrics.evidence import pareto_k as pareto_k
 from driftwork.nn.entropy_sgd import EntropySGD as EntropySGD
+from driftwork.nn.mlp import ResidualMLP as ResidualMLP
+from driftwork.nn.soap import Soap as Soap
+from driftwork.nn.transformer import Transformer as Transformer
+from driftwork.nn.unet import UNet as UNet
+from driftwork.numerics.interpolants import Interpolant as Interpolant
+from driftwork.numerics.interpolants import Linear as Linear
+from driftwork.numerics.interpolants import Noisy as Noisy
+from driftwork.numerics.interpolants import Trigonometric as Trigonometric
+from driftwork.numerics.interpolants import VarianceExploding as VarianceExploding
+from driftwork.numerics.interpolants import VariancePreserving as VariancePreserving
 from driftwork.numerics.transport.bures import gaussian_map as gaussian_map
 from driftwork.numerics.transport.divergence import sinkhorn_divergence as sinkhorn_divergence
 from driftwork.numerics.transport.exact import exact_transport as exact_transport

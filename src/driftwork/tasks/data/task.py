@@ -18,6 +18,7 @@ from driftwork.problems.data.prepared import Prepared
 from driftwork.problems.data.sources import Source, file_settings
 from driftwork.tasks.data import drawing, outputs, scoring
 from driftwork.tasks.data.evaluation import evaluate
+from driftwork.tasks.data.export import export_model
 from driftwork.tasks.sample_files import ARRAYS
 from driftwork.tasks.task import Findings, Setup, Task
 
@@ -89,6 +90,11 @@ class DataTask(Task[Generative]):
 
     def write(self, path: Path, draws: Draws) -> None:
         outputs.write(path, self.codec, draws)
+
+    def export(self, method: Generative, path: Path, checkpoint: str | None) -> str:
+        if checkpoint:
+            raise InputError("checkpoint= is for an agent: a model of data keeps its best.")
+        return export_model(method, self.codec, path)
 
     def evaluate(self, method: Generative, n: int, seed: int) -> Findings:
         return evaluate(method, self.data, n, seed)
