@@ -8,3 +8,4 @@ model:
   particles: null   # null: 2048, or 16384 for spins
   kernel: hmc       # or mala
   moves: 2          # HMC moves a level (four times as many for MALA)
+  prior: null       # FILE.py:NAME of a torch distribution to start from, in place of the warm-up

@@ -12,3 +12,5 @@ model:
   batch_size: null  # null: 512 up to 16 dimensions, and 256 above and for particles
   lr: 0.004
   time_steps: 64    # for particles: the steps of a draw; more cost time, and make weights more even
+  module: null      # FILE.py:NAME, which makes your own hidden layers
+  kwargs: null      # its keywords

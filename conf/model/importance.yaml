@@ -8,3 +8,4 @@ model:
   particles: 65536
   kernel: hmc       # moves the resampled draws of `sample`
   moves: 0
+  prior: null       # FILE.py:NAME of a torch distribution to start from, in place of the warm-up

@@ -10,3 +10,4 @@ model:
   ess: 0.85         # the share of the effective sample that each stage keeps
   kernel: hmc       # or mala
   moves: 10         # the most HMC moves a stage (six times as many for MALA)
+  prior: null       # FILE.py:NAME of a torch distribution to start from, in place of the warm-up

@@ -10,4 +10,7 @@ model:
   width: 64
   batch_size: 256
   replay: 0.125         # the share of a batch that comes from the warm-up's draws; 0: reverse KL alone
+  whiten: true          # false: no warm-up, no replay, and a standard normal base
+  module: null          # FILE.py:NAME, which makes your own network for each coupling layer
+  kwargs: null          # its keywords
   lr: 0.003

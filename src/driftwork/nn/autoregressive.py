@@ -5,6 +5,7 @@ zuko's flows take a pass for each coordinate in one direction or the other.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +37,9 @@ class Autoregressive(nn.Module):
     absent: Tensor
     earlier: Tensor
 
-    def __init__(self, dim: int, regions: int, width: int, components: int) -> None:
+    def __init__(
+        self, dim: int, regions: int, width: int, components: int, own: Any = None
+    ) -> None:
         super().__init__()
         self.dim, self.size = dim, -(-dim // MOST_BLOCKS)
         self.blocks = blocks = -(-dim // self.size)
@@ -51,7 +54,7 @@ class Autoregressive(nn.Module):
         self.turn = nn.Parameter(torch.zeros(dim, dim))
         self.centre = nn.Parameter(torch.zeros(dim, 1))
         self.tail = nn.Parameter(torch.zeros(padded, 1))
-        self.conditioner = Conditioner(padded, blocks, regions, width, components)
+        self.conditioner = Conditioner(padded, blocks, regions, width, components, own)
 
     def log_density(self, u: Tensor, region: Tensor) -> Tensor:
         net, matrix, everything = self.conditioner, self._matrix(), slice(None)
@@ -134,18 +137,22 @@ class Conditioner(nn.Module):
     """Rows come last: on a CPU, sums over a short last axis are slow.
 
     Attributes:
+        hidden: The user's layers, made by `own(width, width)`, in place of the built-in ones.
         tied: For a log-density with terms f(w · u), each shift is to first order a sum over those
             terms of its own entry of w. So the first layer's weights also serve as the last's.
     """
 
-    def __init__(self, dim: int, blocks: int, regions: int, width: int, components: int) -> None:
+    def __init__(
+        self, dim: int, blocks: int, regions: int, width: int, components: int, own: Any
+    ) -> None:
         super().__init__()
+        self.hidden = own and own(width, width)
         size = dim // blocks
         self.first = nn.Parameter(torch.randn(width, dim) / dim**0.5)
         self.bias = nn.Parameter(torch.randn(width).repeat(blocks, 1) / 2)
         self.radial = nn.Parameter(torch.zeros(width, 1))
         self.embedding = nn.Parameter(torch.randn(width, regions) / 2)
-        deep = blocks <= DEEP_UP_TO
+        deep = blocks <= DEEP_UP_TO and not own
         self.second = nn.Parameter(torch.randn(blocks, width, width) / width**0.5) if deep else None
         self.tied = nn.Parameter(torch.zeros(width, 1))
         self.last = nn.Parameter(torch.zeros(blocks, size * (2 + 3 * components), width))
@@ -168,7 +175,10 @@ class Conditioner(nn.Module):
             torch.cat([bias, self.radial.expand_as(bias)], -1),
             torch.cat([torch.ones_like(radius), radius], 1),
         )
-        h = functional.silu(h)
+        if self.hidden is None:
+            h = functional.silu(h)
+        else:
+            h = self.hidden(h.mT.flatten(0, 1)).view_as(h.mT).mT
         if self.second is not None:
             h = h + functional.silu(self.second[blocks] @ h)
         count, outputs, width = self.last.shape

@@ -26,7 +26,9 @@ class PairNetwork(nn.Module):
     detail: Tensor
     marks: Tensor
 
-    def __init__(self, particles: Particles, width: int, depth: int) -> None:
+    def __init__(
+        self, particles: Particles, width: int, depth: int, head: nn.Module | None = None
+    ) -> None:
         super().__init__()
         self.particles = particles
         for name, size in [("spread", ()), ("detail", ()), ("marks", (_STEPS,))]:
@@ -36,7 +38,7 @@ class PairNetwork(nn.Module):
         )
         self.first = nn.Linear(_STEPS + 2, width, bias=False)
         self.layers = nn.ModuleList(_Layer(particles, width) for _ in range(depth))
-        self.last = nn.Linear(width, 3)
+        self.head, self.last = nn.SiLU() if head is None else head, nn.Linear(width, 3)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
 
@@ -74,7 +76,7 @@ class PairNetwork(nn.Module):
         h = self.first(torch.cat([steps, distance * total.rsqrt().unsqueeze(1), close], -1)) + first
         for layer, gain, shift in zip(self.layers, settings[::2], settings[1::2], strict=True):
             h = layer(h, links, gain, shift)
-        push, along, across = self.last(functional.silu(h)).unbind(-1)
+        push, along, across = self.last(self.head(h.flatten(0, 1)).view_as(h)).unbind(-1)
 
         # Central forces are enough: a density that depends on distances alone has no others.
         joined = incidence @ particles.basis(x)

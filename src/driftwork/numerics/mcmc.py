@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from driftwork.core.random import normal, uniform
+from driftwork.core.target import Target
 from driftwork.numerics.mixture import Bernoulli, Mixture
 
 ExactKind = Literal["hmc", "mala"]
@@ -44,6 +45,10 @@ class State:
 
 
 Evaluate = Callable[[Tensor], State]
+
+
+def states_of(target: Target) -> Evaluate:
+    return lambda x: State(x, *target.with_score(x))
 
 
 def metropolis(

@@ -5,6 +5,9 @@ of a step. Both the passive chain (u = 0) and the steered one have Gaussian step
 formula holds with no discretisation error:
 
     log dP⁰/dPᵘ = -Σ (u · (x' - x - f Δt) - v |u|² / 2).
+
+A control is any function `u(t, x)` from times `(n, 1)` and points `(n, d)` to `(n, d)`, or a
+`Control`, which computes what depends on time alone once for the whole grid.
 """
 
 import functools
@@ -13,13 +16,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from driftwork.core.random import normal
 from driftwork.numerics.fused import PIECE, STRIDE, Fused, even_length
 
 # Points in one piece of the gradient pass: few enough for its activations to stay in cache.
 _PIECE = 4096
+Field = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Process:
 
     times: Tensor
     variance: Tensor
-    drift: Callable[[Tensor, Tensor], Tensor] | None = None
+    drift: Field | None = None
     advance: Callable[[int, Tensor, Tensor], Tensor] | None = None
 
     @functools.cached_property
@@ -72,6 +76,23 @@ class Control:
     feature: Callable[[int, Tensor], Tensor] | None = None
     fused: Fused | None = None
 
+    @staticmethod
+    def of(
+        u: "Control | Field", times: Tensor, feature: Callable[[int, Tensor], Tensor] | None = None
+    ) -> "Control":
+        """`u(t, x)` at `times (K,)`, plus the feature. A network with `on_grid` makes its own."""
+        if isinstance(u, Control):
+            return u
+        if hasattr(u, "on_grid"):
+            return u.on_grid(times, feature)
+
+        def field(t: Tensor, x: Tensor, added: Tensor | None) -> Tensor:
+            own = u(t.to(x).expand_as(x[..., :1]).flatten(0, -2), x.flatten(0, -2)).reshape_as(x)
+            return own if added is None else own + added
+
+        parameters = u.parameters() if isinstance(u, nn.Module) else ()
+        return Control(times[:, None], field, [p for p in parameters if p.requires_grad], feature)
+
 
 @dataclass(frozen=True)
 class Paths:
@@ -89,42 +110,42 @@ class Paths:
 
 def simulate(
     process: Process,
-    control: Control,
+    control: Control | Field,
     start: Tensor,
-    generator: torch.Generator,
+    generator: torch.Generator | Tensor,
     keep: bool = False,
+    differentiable: bool = False,
 ) -> Paths:
-    """Run the steered chain. Differentiable through the paths, unless they are kept."""
-    if keep and control.fused and not (control.feature or process.drift or process.advance):
+    """Run the steered chain from `start (n, d)`.
+
+    Args:
+        generator: Or the standard normals themselves, `(K, n, d)`.
+        keep: Return the states too. Autograd then follows the paths only if `differentiable`.
+    """
+    control, detached = Control.of(control, process.times[:-1]), keep and not differentiable
+    bare = not (control.feature or process.drift or process.advance)
+    if detached and bare and control.fused and not isinstance(generator, Tensor):
         return _in_strides(process, control.table, control.fused, start, generator)
-    steps = len(process.variance)
-    states = start.new_empty(steps + 1, *start.shape) if keep else None
-    features, kicks = [], []
+    states, features, kicks = [start] * keep, [], []
     x, cost = start, start.new_zeros(())
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not keep):
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not detached):
         for k, (row, v) in enumerate(zip(control.table, process.variances, strict=True)):
             feature = control.feature(k, x) if control.feature else None
-            if states is not None:
-                states[k] = x
             if keep and feature is not None:
                 features.append(feature)
             u = control.field(row, x, feature)
+            noise = generator[k] if isinstance(generator, Tensor) else normal(u.shape, x, generator)
             # The step in units of √v, taken in two halves: the cost needs the first.
-            half = normal(u.shape, x, generator).add_(u, alpha=v**0.5 / 2)
+            half = noise.add(u, alpha=v**0.5 / 2)
             cost = cost.addcmul(u, half, value=v**0.5)
             if process.advance:
                 x = process.advance(k, x, kick := (half * v**0.5).add_(u, alpha=v / 2))
                 kicks += [kick] * keep
             else:
                 x = process.passive_mean(k, x).add(half, alpha=v**0.5).add_(u, alpha=v / 2)
-    if states is not None:
-        states[steps] = x
-    return Paths(
-        x,
-        -cost.sum(-1),
-        states,
-        *(torch.stack(each) if each else None for each in (features, kicks)),
-    )
+            states += [x] * keep
+        kept = (torch.stack(each) if each else None for each in (states, features, kicks))
+        return Paths(x, -cost.sum(-1), *kept)
 
 
 @torch.no_grad()
@@ -168,10 +189,15 @@ def noised(factor: Tensor, variance: Tensor, end: Tensor, generator: torch.Gener
     return states
 
 
+def log_reversal(forward: Tensor, backward: Tensor, variance: Tensor) -> Tensor:
+    """log B / F of paths, from the residuals `(K, n, d)` of their Gaussian steps in each chain."""
+    return ((forward.square() - backward.square()) / (2 * variance)).sum((0, 2))
+
+
 def bridge_states(
     process: Process, start: Tensor, end: Tensor, generator: torch.Generator
 ) -> Tensor:
-    """Of a driftless process that is pinned at both ends."""
+    """States `(K + 1, n, d)` of a driftless process that is pinned at both ends."""
     if process.drift is not None:
         raise ValueError("Brownian bridges need a process without drift.")
     variance = process.variance[:, None, None]
@@ -191,9 +217,10 @@ def features_along(control: Control, states: Tensor) -> Tensor | None:
 
 @torch.no_grad()
 def along(
-    process: Process, control: Control, states: Tensor, features: Tensor | None = None
+    process: Process, control: Control | Field, states: Tensor, features: Tensor | None = None
 ) -> Paths:
     """Given paths, with their ratio under `control`."""
+    control = Control.of(control, process.times[:-1])
     features = features_along(control, states[:-1]) if features is None else features
     log_ratio = states.new_zeros(states.shape[1])
     for u, noise, v in _pieces(process, control.field, control.table, states, features):
@@ -201,7 +228,7 @@ def along(
     return Paths(states[-1], log_ratio, states, features)
 
 
-def differentiable_log_ratio(process: Process, control: Control, paths: Paths) -> Tensor:
+def differentiable_log_ratio(process: Process, control: Control | Field, paths: Paths) -> Tensor:
     """The log-ratio of kept paths as a function of the control, with the paths held fixed.
 
     Its backward pass evaluates the network again, on many steps at once and a piece at a time.
@@ -209,7 +236,12 @@ def differentiable_log_ratio(process: Process, control: Control, paths: Paths) -
     """
     if paths.states is None:
         raise ValueError("The paths were not kept.")
-    return _Replay.apply(process, control, paths, control.table, *control.parameters)
+    laid = Control.of(control, process.times[:-1])
+    if isinstance(control, Control | nn.Module):
+        return _Replay.apply(process, laid, paths, laid.table, *laid.parameters)
+    # A function does not say what it depends on, so autograd must keep all the steps.
+    pieces = _pieces(process, laid.field, laid.table, paths.states, None, paths.kicks)
+    return paths.log_ratio - sum(((u - u.detach()) * noise).sum((0, 2)) for u, noise, _ in pieces)
 
 
 def _pieces(
@@ -250,7 +282,7 @@ class _Replay(torch.autograd.Function):
                 process, control.field, inputs[0], paths.states, paths.features, paths.kicks
             ):
                 # The derivative of the log-ratio in u is minus the noise.
-                parts = torch.autograd.grad(u, inputs, noise.mul_(weight))
+                parts = torch.autograd.grad(u, inputs, noise.mul_(weight), materialize_grads=True)
                 for total, part in zip(totals, parts, strict=True):
                     total += part
         return None, None, None, *totals

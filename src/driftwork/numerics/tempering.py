@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from driftwork.core.results import Draws
 from driftwork.core.target import Target
-from driftwork.numerics import weights
 from driftwork.numerics.mcmc import Kernel, State, metropolis
 from driftwork.numerics.mixture import Mixture
 
-_PARTING_MOVES = 4
 _TUNING_POINTS, _TUNING_MOVES = 512, 10
 
 
@@ -66,35 +63,22 @@ def _heat(state: State, change: float) -> State:
     return State(state.x, log_density, state.score.add(ratio_score, alpha=change), state.extras)
 
 
-def rejuvenate(
+def refine(
     target: Target,
     reference: Mixture,
-    kernel: Kernel,
-    draws: Draws,
-    n: int,
+    x: Tensor,
+    moves: int,
     generator: torch.Generator,
-) -> Draws:
-    """`n` equally weighted draws from stored particles, moved so that their copies part ways."""
-    x = weights.equalise(draws.x, draws.log_weight_or_zeros(), n, generator).to(target.dtype)
-    moves = _PARTING_MOVES * (1 if kernel.kind == "hmc" else 4)
-    return Draws(_swept(Tempered(target, reference, 1.0), kernel, x, moves, generator))
-
-
-def refine(
-    target: Target, reference: Mixture, x: Tensor, moves: int, generator: torch.Generator
+    kernel: Kernel | None = None,
 ) -> Tensor:
-    """Equally weighted points, each after `moves` sweeps of HMC, which is tuned on copies first."""
-    density, kernel = Tempered(target, reference, 1.0), Kernel.shaped_like(reference, "hmc", x)
-    state = density(x[torch.arange(_TUNING_POINTS, device=x.device) % len(x)])
-    for _ in range(_TUNING_MOVES):
-        state, acceptance = density.sweep(kernel, state, generator)
-        kernel = kernel.tuned(acceptance)
-    return _swept(density, kernel, x, moves, generator)
-
-
-def _swept(
-    density: Tempered, kernel: Kernel, x: Tensor, moves: int, generator: torch.Generator
-) -> Tensor:
+    """Move `x` in place by `moves` sweeps: of `kernel`, or of HMC that is first tuned on copies."""
+    density = Tempered(target, reference, 1.0)
+    if kernel is None:
+        kernel = Kernel.shaped_like(reference, "hmc", x)
+        state = density(x[torch.arange(_TUNING_POINTS, device=x.device) % len(x)])
+        for _ in range(_TUNING_MOVES):
+            state, acceptance = density.sweep(kernel, state, generator)
+            kernel = kernel.tuned(acceptance)
     for part in x.split(8192):
         state = density(part)
         for _ in range(moves):

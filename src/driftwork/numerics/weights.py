@@ -83,6 +83,11 @@ def equalise(x: Tensor, log_weight: Tensor, n: int, generator: torch.Generator) 
     return x[chosen[torch.randperm(n, generator=generator, device=x.device)]]
 
 
+def pick(rows: Tensor, n: int, generator: torch.Generator) -> Tensor:
+    """`n` of the rows, uniformly and with replacement."""
+    return rows[torch.randint(len(rows), (n,), generator=generator, device=rows.device)]
+
+
 def next_increment(log_ratio: Tensor, most: float, keep: float) -> float:
     """The largest δ ≤ `most` whose weights exp(δ · log_ratio) keep an ESS of `keep`.
 

@@ -1,9 +1,4 @@
-"""Annealed importance sampling (Neal, 2001), with thermodynamic integration on the same chains.
-
-log w = Σ (β_k - β_{k-1}) (log ρ - log q)(x_{k-1}) is minus the work done on a chain, and its
-exponential has mean Z exactly, because each move keeps its level's density. One level with no
-move is plain importance sampling.
-"""
+"""Annealed importance sampling, with thermodynamic integration on the same chains."""
 
 from dataclasses import replace
 
@@ -17,12 +12,8 @@ from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
 from driftwork.methods.sampling.warmup.exploration import WarmupResult
-from driftwork.metrics.evidence import (
-    disagreement,
-    evidence_metrics,
-    weight_metrics,
-    weight_warnings,
-)
+from driftwork.methods.sampling.warmup.given import PriorOption, WarmStart
+from driftwork.metrics.evidence import disagreement, weight_metrics, weight_warnings
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.mcmc import ExactKind, Kernel
@@ -30,7 +21,17 @@ from driftwork.numerics.tempering import Tempered, log_ratio
 
 
 class AIS(ParticleSolver):
-    """The options are described in `conf/model/ais.yaml`."""
+    """Annealed importance sampling (Neal, 2001): log w = Σ (β_k − β_{k−1}) log (ρ/q)(x_{k−1}).
+
+    Each move keeps its level's density q^(1−β) ρ^β, so the mean of w is Z exactly. One level with
+    no move is plain importance sampling.
+
+    Args:
+        steps: Levels. None: from 16 to 400, by how far the target is from q.
+        particles: None: 2048, or 16384 for spins.
+        kernel, moves: HMC moves a level, or four times as many of MALA.
+        prior, warm_start: As for `SMC`.
+    """
 
     def __init__(
         self,
@@ -40,9 +41,11 @@ class AIS(ParticleSolver):
         particles: Count | None = None,
         kernel: ExactKind = "hmc",
         moves: Natural = 2,
+        prior: PriorOption = None,
+        warm_start: WarmStart = None,
     ) -> None:
         particles = particles or (2048 if target.colours is None else 16_384)
-        super().__init__(target, particles, "model.particles")
+        super().__init__(target, particles, "model.particles", warm_start, prior)
         require_memory(1000 * (steps or 0), "steps")
         self.steps, self.particles, self.kind, self.moves = steps, particles, kernel, moves
 
@@ -82,7 +85,7 @@ class AIS(ParticleSolver):
             monitor.show("annealing", level / levels, row)
 
         metrics = weight_metrics(log_weight) | ({"log_z_ti": integral} if levels > 1 else {})
-        metrics |= evidence_metrics(found.evidence, "survey_")
+        metrics |= found.metrics()
         warnings = weight_warnings(log_weight)
         warnings += disagreement(weights.evidence(log_weight), found.evidence, "the warm-up's SMC")
         assessment = Assessment(Draws(state.x, log_weight), metrics, warnings)

@@ -1,118 +1,122 @@
-"""Controlled Monte Carlo diffusions (Vargas et al., 2024), trained in pieces (Chen et al., 2025).
-
-Annealed Langevin dynamics go from N(0, I) to the whitened target, with a learned +u forwards and
--u backwards. In training the paths are resampled between pieces, and each piece has a variance of
-its own. Draws run the whole chain without resampling, so they are independent.
-"""
+"""Controlled Monte Carlo diffusions."""
 
 import itertools
-from dataclasses import replace
-from typing import Annotated
+from typing import Any
 
 import torch
-from annotated_types import Ge
-from torch import Tensor
+from torch import Tensor, nn
 
+from driftwork.core.errors import InputError
 from driftwork.core.options import Count, Positive
-from driftwork.core.random import normal
+from driftwork.core.results import Draws
 from driftwork.core.target import Target
-from driftwork.methods.sampling.pis import PIS, Discretisation, variance
-from driftwork.metrics.evidence import weight_curves
-from driftwork.nn.control import ControlNetwork
+from driftwork.methods.sampling.controlled import MAX_SCORE, Discretisation, Rollout, SDESampler
+from driftwork.methods.sampling.processes import ReferenceProcess
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
+from driftwork.methods.sampling.whitening import Whitened
 from driftwork.numerics import sde, weights
 from driftwork.numerics.gaussians import log_normal
 
-_STEEPEST, _LONGEST_STEP = 100.0, 0.2
+_LONGEST_STEP = 0.2
 
 
-class CMCD(PIS):
-    """The options are described in `conf/model/cmcd.yaml`."""
+class CMCD(SDESampler):
+    """Controlled Monte Carlo diffusions (Vargas et al., 2024): z' = z + v (∇ log π / 2 + u) + √v ξ.
 
-    brownian = False
+    π goes geometrically from N(0, I), or the prior, to the target, and the backward chain has −u.
+    The loss is Var log w. Draws run the whole chain without resampling, so they are independent.
+
+    Args:
+        pieces: In training the paths are resampled between so many pieces, and each piece has a
+            variance of its own (Chen et al., 2025).
+        step_size: v. None: as long as is stable at the warm-up's draws; 1 / K with no warm-up.
+        time_steps, shared: As for `SDESampler`.
+    """
 
     def __init__(
         self,
         target: Target,
         *,
         pieces: Count = 4,
-        paths: Annotated[int, Ge(2)] = 256,
+        step_size: Positive | None = None,
         time_steps: Count = 48,
-        width: Count = 64,
-        lr: Positive = 0.003,
+        **shared: Any,
     ) -> None:
-        super().__init__(
-            target, paths=paths, time_steps=time_steps, replay=0.0, score=False, width=width, lr=lr
-        )
-        self.steps, self.pieces = time_steps, min(pieces, time_steps)
+        self.steps, self.pieces, self.step_size = time_steps, min(pieces, time_steps), step_size
+        super().__init__(target, time_steps=time_steps, process=ReferenceProcess(), **shared)
 
-    def laid_out(self, layout: Discretisation) -> Discretisation:
-        """Even steps in β, of a variance at which Langevin's steps are stable on the target."""
-        z = self.space.from_target(layout.warmup.x)
-        score = self.space.reward_with_gradient(z)[1] - z
-        stiffest = score.double().square().mean(0).max()
-        variance = (0.7 / stiffest).clamp_max(_LONGEST_STEP)
-        return replace(layout, times=torch.arange(self.steps + 1).to(variance) * variance)
+    def discretise(self, found: WarmupResult, space: Whitened) -> Discretisation:
+        variance = (0.7 / space.information(found.x).max()).clamp_max(_LONGEST_STEP)
+        return Discretisation(found, torch.arange(self.steps + 1).to(variance) * variance, False)
+
+    def restored(self) -> None:
+        super().restored()
+        if self.step_size:
+            self.times = torch.arange(self.steps + 1).to(self.times) * self.step_size
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
-        z, losses, total = self.start(self.paths, generator), [], []
+        z, pieces = self.start(self.paths, generator), []
         cuts = [self.steps * piece // self.pieces for piece in range(self.pieces + 1)]
         for first, last in itertools.pairwise(cuts):
-            z, ratio, rise = self._piece(self.network, z, range(first, last + 1), generator)
-            log_weight = self.team.join(ratio + rise)
-            losses.append(variance(log_weight, self.team.join(ratio)))
-            total.append(weight_curves(log_weight))
-            z = z[weights.resample((ratio + rise).detach(), len(z), generator)]
-        curves = {key: torch.stack([each[key] for each in total]) for key in total[0]}
-        return torch.stack(losses).sum(), {
-            "log_z": curves["log_z"].sum(),
-            "ess": curves["ess"].min(),
-        }
+            paths, ratio, rise = self._piece(self.network, z, range(first, last + 1), generator)
+            pieces.append(Rollout(paths, self.team.join(ratio), self.team.join(rise)))
+            z = paths.end[weights.resample((ratio + rise).detach(), len(z), generator)]
+        curves = [each.curves for each in pieces]
+        log_z, ess = (torch.stack([each[key] for each in curves]) for key in ("log_z", "ess"))
+        loss = torch.stack([each.log_weight.var() for each in pieces]).sum()
+        return loss, {"log_z": log_z.sum(), "ess": ess.min()}
 
-    def start(self, n: int, generator: torch.Generator) -> Tensor:
-        return normal((n, self.target.dim), self.network.frequencies, generator)
+    def rollout(
+        self, generator: torch.Generator, n: int | None = None, reparameterise: bool = False
+    ) -> Rollout:
+        if reparameterise:
+            raise InputError("CMCD differentiates its weights on fixed paths only.")
+        z = self.start(n or self.paths, generator)
+        paths, *terms = self._piece(self.network, z, range(self.steps + 1), generator)
+        return Rollout(paths, *map(self.team.join, terms))
 
-    def ends(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        levels = range(self.steps + 1)
-        z, ratio, rise = self._piece(self.average, self.start(n, generator), levels, generator)
-        return z, ratio + rise
+    def ends(self, start: Tensor, noise: torch.Generator | Tensor) -> Draws:
+        paths, ratio, rise = self._piece(self.average, start, range(self.steps + 1), noise)
+        return Draws(self.space.to_target(paths.end), ratio + rise)
 
-    def log_weight_to(
-        self, network: ControlNetwork, x: Tensor, generator: torch.Generator
-    ) -> Tensor:
-        _, ratio, rise = self._piece(
-            network, self.whitened(x), range(self.steps, -1, -1), generator
-        )
+    def log_weight_to(self, network: nn.Module, x: Tensor, generator: torch.Generator) -> Tensor:
+        levels = range(self.steps, -1, -1)
+        _, ratio, rise = self._piece(network, self.whitened(x), levels, generator)
         return -(ratio + rise)
 
     def _piece(
-        self, network: ControlNetwork, z: Tensor, levels: range, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Run through `levels`, up or down: the ends, log B/F, and the rise in the log-density."""
+        self, network: nn.Module, z: Tensor, levels: range, noise: torch.Generator | Tensor
+    ) -> tuple[sde.Paths, Tensor, Tensor]:
+        """Run through `levels`, up or down: the paths, log B/F, and the rise in log π."""
         clock = torch.arange(levels.start, levels.stop, levels.step, device=z.device) / self.steps
-        learned, count = network.on_grid(clock.to(z.dtype)), len(levels) - 1
-        process = self.process(count)
+        learned, count = sde.Control.of(network, clock.to(z.dtype)), len(levels) - 1
+        chain = self.chain(count)
 
         def langevin(step: int, z: Tensor) -> Tensor:
-            gradient = self.space.reward_with_gradient(z)[1].clamp(-_STEEPEST, _STEEPEST)
-            return (levels[step] / self.steps * gradient - z) / 2
+            terms = self._terms(levels[step]) or [(0.0, self.space)]
+            score = sum(
+                power * space.reward_with_gradient(z)[1].clamp(-MAX_SCORE, MAX_SCORE)
+                for power, space in terms
+            )
+            return (score - z) / 2
 
         def field(row: Tensor, z: Tensor, feature: Tensor | None) -> Tensor:
             assert feature is not None
             return feature.add(learned.field(row, z, None), alpha=levels.step)
 
         control = sde.Control(learned.table[:-1], field, feature=langevin)
-        paths = sde.simulate(process, control, z, generator, keep=True)
+        paths = sde.simulate(chain, control, z, noise, keep=True)
         assert paths.states is not None and paths.features is not None
         pull = torch.cat([paths.features, langevin(count, paths.end)[None]])
         u = levels.step * learned.field(learned.table.unsqueeze(1), paths.states, None)
-        move, v = paths.states.diff(dim=0), process.variance[:, None, None]
-        forward, backward = move - v * (pull + u)[:-1], move + v * (pull - u)[1:]
-        ratio = ((forward.square() - backward.square()) / (2 * v)).sum((0, 2))
-        return (
-            paths.end,
-            ratio,
-            self._log_prob(levels[-1], paths.end) - self._log_prob(levels[0], z),
-        )
+        move, v = paths.states.diff(dim=0), chain.variance[:, None, None]
+        ratio = sde.log_reversal(move - v * (pull + u)[:-1], move + v * (pull - u)[1:], v)
+        return paths, ratio, self._log_prob(levels[-1], paths.end) - self._log_prob(levels[0], z)
+
+    def _terms(self, level: int) -> list[tuple[float, Whitened]]:
+        """π / N(0, I) as powers of the same ratio for the target and for the prior."""
+        terms = [(level / self.steps, self.space), (1 - level / self.steps, self.prior_space)]
+        return [(power, space) for power, space in terms if power and space]
 
     def _log_prob(self, level: int, z: Tensor) -> Tensor:
-        return log_normal(z) + level / self.steps * self.space.reward(z) if level else log_normal(z)
+        return log_normal(z) + sum(power * space.reward(z) for power, space in self._terms(level))

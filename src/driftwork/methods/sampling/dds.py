@@ -1,50 +1,52 @@
-"""The denoising diffusion sampler (Vargas et al., 2023).
+"""The samplers that reverse a noising of the target: `PIS` on other reference processes."""
 
-The passive chain is an Ornstein-Uhlenbeck process at rest in N(0, I), with exact steps. So the
-weights are those of `pis`, and a path to a given end is the same chain run backwards.
-"""
+from typing import Any
 
-from typing import Any, Literal
-
-import torch
-from torch import Tensor
-
-from driftwork.core.options import Count, Positive, Share
-from driftwork.core.random import normal
+from driftwork.core.options import Count, Positive
 from driftwork.core.target import Target
+from driftwork.methods.sampling.controlled import Score
 from driftwork.methods.sampling.pis import PIS
-from driftwork.numerics import sde
-
-# The share of the variance at the start that is the target's.
-_FIRST_SIGNAL = 0.01
+from driftwork.methods.sampling.processes import OrnsteinUhlenbeck, VariancePreserving
 
 
 class DDS(PIS):
-    """The options are described in `conf/model/dds.yaml`."""
+    """The denoising diffusion sampler (Vargas et al., 2023): z' = √(1 − α) z + α u + √α ξ.
 
-    brownian = False
+    Args:
+        total_noise: Σ α, on the paper's cosine schedule; see `OrnsteinUhlenbeck`.
+        time_steps, score, shared: As for `PIS`.
+    """
 
     def __init__(
         self,
         target: Target,
         *,
-        loss: Literal["log_variance", "kl"] = "log_variance",
-        paths: Count = 256,
+        total_noise: Positive | None = None,
         time_steps: Count = 48,
-        replay: Share = 0.5,
-        width: Count = 64,
-        lr: Positive = 0.003,
+        score: Score = True,
+        **shared: Any,
     ) -> None:
-        sizes: dict[str, Any] = {"paths": paths, "time_steps": time_steps, "width": width}
-        super().__init__(target, loss=loss, replay=replay, score=True, lr=lr, **sizes)
+        process = OrnsteinUhlenbeck(total_noise)
+        super().__init__(target, time_steps=time_steps, score=score, process=process, **shared)
 
-    def chain(self, times: Tensor) -> sde.Process:
-        signal = (_FIRST_SIGNAL**0.5 + (1 - _FIRST_SIGNAL**0.5) * times).square()
-        kept = signal[:-1] / signal[1:]
-        return sde.linear_process(kept.sqrt(), 1 - kept)
 
-    def start(self, n: int, generator: torch.Generator) -> Tensor:
-        return normal((n, self.target.dim), self.network.frequencies, generator)
+class DIS(PIS):
+    """The time-reversed diffusion sampler (Berner et al., 2024): dz = β (z / 2 + u) dt + √β dW.
 
-    def states_to(self, process: sde.Process, end: Tensor, generator: torch.Generator) -> Tensor:
-        return sde.noised((1 - process.variance).sqrt(), process.variance, end, generator)
+    Args:
+        beta_min, beta_max: β at the target and at the start; see `VariancePreserving`.
+        time_steps, score, shared: As for `PIS`.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        beta_min: Positive = 0.05,
+        beta_max: Positive = 10.0,
+        time_steps: Count = 48,
+        score: Score = True,
+        **shared: Any,
+    ) -> None:
+        process = VariancePreserving(beta_min, beta_max)
+        super().__init__(target, time_steps=time_steps, score=score, process=process, **shared)

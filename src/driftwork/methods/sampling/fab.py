@@ -1,16 +1,13 @@
-"""Flow annealed importance sampling bootstrap (Midgley et al., 2023).
-
-The flow q minimises ∫ ρ²/q, the variance of its weights. The gradient of that is maximum likelihood
-on draws of ρ²/q, which AIS makes from the flow's own. A buffer of them serves several steps.
-"""
+"""Flow annealed importance sampling bootstrap."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from driftwork.core.method import SILENT, Monitor
-from driftwork.core.options import Count, Positive
+from driftwork.core.options import Count, Positive, Share
 from driftwork.core.random import stream
 from driftwork.core.state import Stored
 from driftwork.core.target import Target
@@ -36,7 +33,15 @@ class Buffer:
 
 
 class FAB(FlowSampler):
-    """The options are described in `conf/model/fab.yaml`."""
+    """Flow annealed importance sampling bootstrap (Midgley et al., 2023): q minimises ∫ ρ²/q.
+
+    That is the variance of the weights. Its gradient is maximum likelihood on draws of ρ²/q, which
+    AIS makes from the flow's own. A buffer of them serves several steps.
+
+    Args:
+        levels: Of the annealing, with a MALA move at each.
+        replay, lr, shared: As for `FlowSampler`.
+    """
 
     buffer: Stored[Buffer]
 
@@ -45,14 +50,11 @@ class FAB(FlowSampler):
         target: Target,
         *,
         levels: Count = 4,
-        transforms: Count = 4,
-        width: Count = 64,
-        batch_size: Count = 256,
+        replay: Share = 0.0,
         lr: Positive = 0.001,
+        **shared: Any,
     ) -> None:
-        super().__init__(
-            target, transforms=transforms, width=width, batch_size=batch_size, replay=0.0, lr=lr
-        )
+        super().__init__(target, replay=replay, lr=lr, **shared)
         self.levels = levels
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
@@ -65,7 +67,7 @@ class FAB(FlowSampler):
         now = self.log_ratio(self.network, buffer.z[picks])
         # Where the flow has risen since, ρ²/q has fallen.
         correction = (buffer.log_ratio[picks] - now.detach()).clamp_max(2).exp()
-        return -(correction * now).mean(), buffer.curves
+        return -(correction * now).mean() + self.forward_kl(generator), buffer.curves
 
     def on_step(self, step: int) -> None:
         super().on_step(step)

@@ -1,39 +1,39 @@
-"""A normalizing flow fitted to a density, by the reverse KL with path gradients.
+"""A normalizing flow fitted to a density."""
 
-The gradient of E log q/ρ has a term that is zero on average but noisy. Leaving it out (Roeder et
-al., 2017) gives one that vanishes at the optimum. The flow starts from the warm-up's mixture.
-"""
-
-import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.method import SILENT, Learner, Monitor
-from driftwork.core.options import Count, Positive, Share
+from driftwork.core.errors import InputError
+from driftwork.core.options import Count, Function, Keywords, Share
 from driftwork.core.random import normal
-from driftwork.core.results import Assessment, Draws
-from driftwork.core.state import Stored
+from driftwork.core.results import Draws
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
-from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
+from driftwork.methods.sampling.learned import LearnedSampler
 from driftwork.methods.sampling.whitening import Whitened
 from driftwork.metrics.evidence import weight_curves
-from driftwork.nn.average import update_average
-from driftwork.nn.flows import Architecture, build_flow
+from driftwork.nn.flows import Architecture, build_flow, own_layers
 from driftwork.numerics import weights
 from driftwork.numerics.gaussians import Gaussians, log_normal
-from driftwork.numerics.mixture import Mixture
 
 _BATCH = 4096
 
 
-class FlowSampler(Learner):
-    """The options are described in `conf/model/target/normalizing_flow.yaml`."""
+class FlowSampler(LearnedSampler):
+    """A flow q from the warm-up's mixture, fitted by the reverse KL, E_q log q/ρ.
 
-    found: Stored[WarmupResult]
-    weighted = True
+    Its path gradient (Roeder et al., 2017) leaves out a noisy term of mean zero, and so vanishes at
+    the optimum.
+
+    Args:
+        architecture, transforms, width: See `build_flow`.
+        replay: The share of `batch_size` that comes from the warm-up's draws, for the forward KL.
+        module, kwargs: Your network for each coupling layer, from `(n, inputs)` to `(n, outputs)`.
+            It is made as `module(inputs, outputs, **kwargs)`.
+        shared: `whiten`, `lr` and `warm_start`, as for `LearnedSampler`.
+    """
 
     def __init__(
         self,
@@ -44,19 +44,19 @@ class FlowSampler(Learner):
         width: Count = 64,
         batch_size: Count = 256,
         replay: Share = 0.125,
-        lr: Positive = 0.003,
+        module: Function = None,
+        kwargs: Keywords = None,
+        **shared: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(target, **shared)
         size = transforms * (width + 24 * target.dim) * (24 * width + 40 * batch_size)
         require_memory(size, "model.width × batch_size")
-        self.target, self.lr, self.replayed = target, lr, int(replay * batch_size)
-        self.drawn = batch_size - self.replayed
+        self.replayed = 0 if self.warm_start is False else int(replay * batch_size)
+        self.drawn, own = batch_size - self.replayed, own_layers(module, kwargs)
+        if own and target.dim == 1:
+            raise InputError("A flow in one dimension has no network for model.module to replace.")
         # Both directions are needed at every step, so each layer has two passes.
-        self.network = build_flow(architecture, target.dim, 0, transforms, width, passes=2)
-        self.average = copy.deepcopy(self.network).requires_grad_(False)
-
-    def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        self._adopt(warm_up(self.target, generator, monitor))
+        self.set_network(build_flow(architecture, target.dim, 0, transforms, width, 2, False, own))
 
     def loss(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor]]:
         z = self.sampled(self.network, self.drawn, generator)
@@ -65,45 +65,33 @@ class FlowSampler(Learner):
         log_weight = reward - ratio
         path = ((own_score - gradient) * (z - z.detach())).sum(-1)
         gain = self.team.join((log_weight - path).where(log_weight.isfinite(), -torch.inf))
-        loss, curves = -weights.finite_mean(gain), weight_curves(gain)
-        if self.replayed:
-            # The forward KL, on the warm-up's draws, keeps every mode and tail in view.
-            pool = self.found.x
-            picks = torch.randint(len(pool), (self.replayed,), generator=generator, device=z.device)
-            replayed = self.log_ratio(self.network, self._whitened(pool[picks]))
-            loss = loss - replayed.sum() / self.drawn
-        return loss, curves
+        return -weights.finite_mean(gain) + self.forward_kl(generator), weight_curves(gain)
 
-    def on_step(self, step: int) -> None:
-        update_average(self.average, self.network, step)
+    def forward_kl(self, generator: torch.Generator) -> Tensor | float:
+        """On the warm-up's draws, up to a constant. It keeps every mode and tail in view."""
+        if not self.replayed:
+            return 0.0
+        z = self._whitened(weights.pick(self.found.x, self.replayed, generator))
+        return -self.log_ratio(self.network, z).sum() / self.drawn
 
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        sizes = [min(_BATCH, n - start) for start in range(0, n, _BATCH)]
-        z = [self.sampled(self.average, size, generator) for size in sizes]
-        log_weight = torch.cat([self._log_weight(part) for part in z])
-        return Draws(torch.cat([self.space.to_target(part) for part in z]), log_weight)
+        def batch(size: int) -> Draws:
+            z = self.sampled(self.average, size, generator)
+            return Draws(self.space.to_target(z), self._log_weight(z))
+
+        return self._in_batches(batch, n, _BATCH)
 
     @torch.no_grad()
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """log ρ/q. Under the target its mean is at least log Z."""
         return torch.cat([self._log_weight(self._whitened(part)) for part in x.split(_BATCH)])
 
-    @property
-    def reference(self) -> Mixture:
-        return self.found.reference
-
-    def assess(self, n: int, generator: torch.Generator) -> Assessment:
-        draws = self.draw(n, generator)
-        return assess_guarded(draws, self.reverse_log_weight, self.target, self.found, generator)
-
     def restored(self) -> None:
-        if hasattr(self, "found"):
-            self._adopt(self.found)
-
-    def _adopt(self, found: WarmupResult) -> None:
-        self.found, self.space = found, Whitened(self.target, found.reference)
-        mixture = self.space.mixture(found.reference)
+        if not self.reference:
+            return
+        self.space = Whitened(self.target, self.reference)
+        mixture = self.space.mixture(self.reference)
         vectors, widths, _ = torch.linalg.svd(mixture.scale)
         parts = (
             mixture.log_weight[:, None],
@@ -111,7 +99,7 @@ class FlowSampler(Learner):
             widths[..., None] ** 2,
             vectors.mT.contiguous(),
         )
-        self.base = Gaussians(*(each.to(next(self.network.parameters())) for each in parts))
+        self.base = Gaussians(*(each.to(self._here) for each in parts))
 
     def sampled(self, flow: nn.Module, n: int, generator: torch.Generator) -> Tensor:
         noise = normal((n, self.target.dim + 1), self.base.mean, generator)

@@ -13,8 +13,9 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.target import Target
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
 from driftwork.methods.sampling.warmup.exploration import WarmupResult
+from driftwork.methods.sampling.warmup.given import WarmStart
 from driftwork.metrics.chains import bulk_ess, r_hat, tail_ess
-from driftwork.numerics.mcmc import Kernel, KernelName, State, metropolis
+from driftwork.numerics.mcmc import Kernel, KernelName, State, metropolis, states_of
 from driftwork.numerics.mixture import Mixture
 
 _MAX_R_HAT = 1.01
@@ -24,7 +25,14 @@ _MAX_BIAS = 0.05
 
 
 class MCMC(ParticleSolver):
-    """The options are described in `conf/model/mcmc.yaml`."""
+    """Many Markov chains, judged by rank-normalised R-hat and ESS (Vehtari et al., 2021).
+
+    Args:
+        steps, warmup: The moves of each of the `chains`, and those before that tune the step size.
+        kernel: "langevin" has no Metropolis step, and so is slightly biased.
+        jumps: Before each move, propose a draw of the reference. Not for Langevin or for spins.
+        warm_start: What to use in place of `warm_up`; see `warmed_up`.
+    """
 
     def __init__(
         self,
@@ -35,8 +43,9 @@ class MCMC(ParticleSolver):
         warmup: Natural = 100,
         kernel: KernelName = "hmc",
         jumps: bool = True,
+        warm_start: WarmStart = None,
     ) -> None:
-        super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains")
+        super().__init__(target, chains * min(steps, _MAX_KEPT) // 8, "model.chains", warm_start)
         self.steps, self.chains, self.warmup, self.kind = steps, chains, warmup, kernel
         self.jumps = jumps and kernel != "langevin" and target.colours is None
 
@@ -44,9 +53,7 @@ class MCMC(ParticleSolver):
         return rows % self.chains
 
     def solve(self, found: WarmupResult, generator: torch.Generator, monitor: Monitor) -> Solution:
-        def evaluate(x: Tensor) -> State:
-            return State(x, *self.target.with_score(x))
-
+        evaluate = states_of(self.target)
         # Each mode gets a chain, however light, so that R-hat notices if they cannot cross.
         peaks = found.x[found.reference.log_shares(found.x).argmax(-1)][: self.chains // 2 + 1]
         rest = found.x[torch.arange(self.chains - len(peaks)) % len(found.x)]

@@ -1,8 +1,4 @@
-"""Log-variance within a trust region (Blessing et al., 2025). It needs no gradient of the target.
-
-Each stage draws a buffer of paths from the control as it stands, P. It then fits the control to
-P w^β, where β is the largest power of the weights that keeps within `radius` nats of P.
-"""
+"""Log-variance within a trust region."""
 
 import math
 from dataclasses import dataclass
@@ -17,8 +13,8 @@ from driftwork.core.random import stream
 from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
+from driftwork.methods.sampling.controlled import SDESampler, floored
 from driftwork.methods.sampling.mixture_control import MAX_STEPS
-from driftwork.methods.sampling.pis import PIS, variance
 from driftwork.metrics.evidence import weight_curves
 from driftwork.numerics import sde, weights
 
@@ -33,8 +29,16 @@ class TrustRegionStage:
     curves: dict[str, Tensor]
 
 
-class TrustRegion(PIS):
-    """The options are described in `conf/model/trust_region.yaml`."""
+class TrustRegion(SDESampler):
+    """Log-variance in a trust region (Blessing et al., 2025). It needs no gradient of the target.
+
+    Each stage draws paths from the control as it stands, P. It then fits the control to P w^β, for
+    the largest β with KL(P w^β ‖ P) ≤ `radius`.
+
+    Args:
+        buffer, stage_steps: The paths and the updates of a stage.
+        shared: As for `SDESampler`.
+    """
 
     stage: Stored[TrustRegionStage]
     capturable = False
@@ -46,14 +50,10 @@ class TrustRegion(PIS):
         radius: Positive = 0.1,
         buffer: Count = 4096,
         stage_steps: Count = 50,
-        paths: Count = 256,
-        time_steps: Count | None = None,
-        width: Count = 64,
-        lr: Positive = 0.003,
+        **shared: Any,
     ) -> None:
-        sizes: dict[str, Any] = {"paths": paths, "time_steps": time_steps, "width": width}
-        super().__init__(target, replay=0.0, score=False, lr=lr, **sizes)
-        require_memory(24 * buffer * (time_steps or MAX_STEPS) * target.dim, "model.buffer")
+        super().__init__(target, **shared)
+        require_memory(24 * buffer * (self.time_steps or MAX_STEPS) * target.dim, "model.buffer")
         self.radius, self.size, self.stage_steps = radius, buffer, stage_steps
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
@@ -70,7 +70,7 @@ class TrustRegion(PIS):
         paths = sde.along(process, control, kept.states[:, picks], features)
         log_ratio = self.team.join(sde.differentiable_log_ratio(process, control, paths))
         aim = self.team.join(self.stage.aim[picks])
-        return variance(aim + log_ratio, log_ratio), self.stage.curves
+        return floored(aim + log_ratio, log_ratio).var(), self.stage.curves
 
     def on_step(self, step: int) -> None:
         super().on_step(step)
@@ -82,7 +82,7 @@ class TrustRegion(PIS):
         generator = stream(seed, "stage", step, device=self.target.device)
         process, control = self.steer(self.average)
         paths = sde.simulate(process, control, self.start(self.size, generator), generator, True)
-        log_weight = paths.log_ratio + self.reward(process, paths)
+        log_weight = paths.log_ratio + self.reward(paths)
         power = trusted_power(log_weight, self.radius)
         curves = weight_curves(log_weight) | {"power": log_weight.new_tensor(power)}
         self.stage = TrustRegionStage(seed, paths, power * log_weight - paths.log_ratio, curves)

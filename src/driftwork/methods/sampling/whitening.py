@@ -10,11 +10,12 @@ from driftwork.numerics.mixture import Mixture
 
 
 class Whitened:
-    """z = L⁻¹ (x - μ), with μ and L Lᵀ the moments of `reference`; without one, z = x."""
+    """z = L⁻¹ (x - μ), with μ and L Lᵀ / `sigma`² the moments of `reference`, or of N(0, I)."""
 
-    def __init__(self, target: Target, reference: Mixture | None) -> None:
+    def __init__(self, target: Target, reference: Mixture | None, sigma: float = 1.0) -> None:
         origin = target.origin()
         mean, scale = reference.moments() if reference else (origin, (origin + 1).diag())
+        scale = sigma * scale
         self.target, self.mean, self.scale = target, mean.to(origin), scale.to(origin)
         self.constant = float(scale.diagonal().log().sum()) + target.dim / 2 * math.log(math.tau)
 
@@ -42,7 +43,7 @@ class Whitened:
         reward = value.double() + z.square().sum(-1) / 2 + self.constant
         return reward, (score @ self.scale).to(z).add_(z)
 
-    def differentiable_reward(self, z: Tensor) -> Tensor:
-        """The reward, with the target's own score as its first derivative."""
-        reward, gradient = self.reward_with_gradient(z)
-        return reward + (gradient * (z - z.detach())).sum(-1)
+    def information(self, x: Tensor) -> Tensor:
+        """The Fisher information of each whitened coordinate, from draws `x` of the target."""
+        z = self.from_target(x)
+        return (self.reward_with_gradient(z)[1] - z).double().square().mean(0)

@@ -1,9 +1,4 @@
-"""Gaussian variational inference by the Bures-Wasserstein gradient flow (Lambert et al., 2022).
-
-Each Gaussian follows the affine part of the field ∇ log(ρ / q), in the coordinates that it whitens,
-so a target's conditioning does not slow it. A step multiplies the covariance's factor by I + h G,
-with |h G| ≤ 1/2, so the covariance stays positive. At q = ρ the field, and its noise, are zero.
-"""
+"""Gaussian variational inference."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,8 +14,9 @@ from driftwork.core.results import Assessment, Draws
 from driftwork.core.state import Stored
 from driftwork.core.target import Target
 from driftwork.devices.memory import require_memory
-from driftwork.methods.sampling.guarded import assess_guarded
-from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
+from driftwork.methods.sampling.learned import assess_weights
+from driftwork.methods.sampling.warmup.exploration import WarmupResult
+from driftwork.methods.sampling.warmup.given import WarmStart, warmed_up
 from driftwork.numerics import weights
 from driftwork.numerics.covariance import cholesky_of_rows
 from driftwork.numerics.mixture import Mixture
@@ -38,7 +34,17 @@ class Fit:
 
 
 class GaussianVI(Solver):
-    """The options are described in `conf/model/gaussian_vi.yaml`."""
+    """Minimises KL(q ‖ ρ) by the Bures-Wasserstein gradient flow (Lambert et al., 2022).
+
+    Each Gaussian follows the affine part of ∇ log(ρ / q), in the coordinates that it whitens, so
+    conditioning does not slow it. A step multiplies the covariance's factor by I + h G, with
+    |h G| ≤ 1/2, so the covariance stays positive. At q = ρ the field, and its noise, are zero.
+
+    Args:
+        components, covariance: Of the mixture q.
+        steps, batch_size: Each component's draws in a step are at least four for each dimension.
+        warm_start: What to use in place of `warm_up`; see `warmed_up`.
+    """
 
     weighted = True
     found: Stored[Fit]
@@ -51,14 +57,16 @@ class GaussianVI(Solver):
         covariance: Literal["full", "diagonal"] = "full",
         components: Count = 1,
         batch_size: Count = 256,
+        warm_start: WarmStart = None,
     ) -> None:
         super().__init__()
+        self.warm_start = warm_start
         self.target, self.steps, self.diagonal = target, steps, covariance == "diagonal"
         self.components, self.batch_size = components, max(batch_size, 4 * target.dim)
         require_memory(100 * components * target.dim * self.batch_size, "model.components")
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        found = warm_up(self.target, generator, monitor)
+        found = warmed_up(self.warm_start, self.target, generator, monitor)
         start = self._start(found)
         course = descend(self.target, start, self.steps, self.batch_size, self.diagonal, generator)
         slopes = []
@@ -86,15 +94,11 @@ class GaussianVI(Solver):
         return self.target(x).double() - self.found.q.log_density(x.double())
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
-        draws, fit = self.draw(n, generator), self.found
-        found = assess_guarded(draws, self.reverse_log_weight, self.target, fit.warmup, generator)
-        converged = fit.slope < _MAX_SLOPE
+        found = assess_weights(self, self.found.warmup, n, generator)
+        converged = self.found.slope < _MAX_SLOPE
         warnings = [] if converged else ["The descent has not converged. Raise steps."]
-        return replace(
-            found,
-            figures=found.figures | {"converged": converged},
-            doubts=found.doubts + warnings,
-        )
+        metrics = found.figures | {"converged": converged}
+        return Assessment(found.draws, metrics, found.doubts + warnings)
 
     def _start(self, found: WarmupResult) -> Mixture:
         """The warm-up's heaviest components, and any more that are wanted at its particles."""

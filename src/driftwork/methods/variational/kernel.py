@@ -1,10 +1,4 @@
-"""Particles that descend the KL from the target, held apart by a kernel.
-
-Both flows run in the coordinates that the warm-up whitens, with the kernel exp(-|z - z'|² / h).
-A kernel narrower than the cloud lets it collapse, since in several dimensions a particle then feels
-no other, so h is by default twice the median squared distance. Some bias is left,
-so the particles are compared with the warm-up's, which have none.
-"""
+"""Particles that descend the KL from the target, held apart by a kernel."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -23,6 +17,7 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.particles import ParticleSolver, Solution
 from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.methods.sampling.warmup.fitting import fit_one
+from driftwork.methods.sampling.warmup.given import WarmStart
 from driftwork.methods.sampling.whitening import Whitened
 from driftwork.numerics import weights
 
@@ -33,6 +28,17 @@ _RIDGE = 1e-3
 
 
 class KernelFlow(ParticleSolver):
+    """Particles follow `velocity`, in whitened coordinates, with the kernel exp(-|z - z'|² / h).
+
+    Some bias is left, so they are compared with the warm-up's, which have none.
+
+    Args:
+        bandwidth: h. None: twice the median squared distance. A narrower kernel lets the cloud
+            collapse, since in several dimensions a particle then feels no other.
+        steps, lr: Of Adam, which moves the `particles`.
+        warm_start: What to use in place of `warm_up`; see `warmed_up`.
+    """
+
     takes_spins = False
 
     def __init__(
@@ -43,8 +49,9 @@ class KernelFlow(ParticleSolver):
         particles: Annotated[int, Ge(2)] = 256,
         bandwidth: Positive | None = None,
         lr: Positive = 0.1,
+        warm_start: WarmStart = None,
     ) -> None:
-        super().__init__(target, particles, "model.particles")
+        super().__init__(target, particles, "model.particles", warm_start)
         require_memory(32 * particles**2, "model.particles")
         self.steps, self.particles, self.bandwidth, self.lr = steps, particles, bandwidth, lr
 
@@ -94,12 +101,11 @@ class KernelFlow(ParticleSolver):
 
     def draw(self, n: int, generator: torch.Generator) -> Draws:
         """The particles themselves, repeated if more are asked for."""
-        draws = self._solved().assessment.draws
-        return Draws(weights.equalise(draws.x, draws.log_weight_or_zeros(), n, generator))
+        return Draws(self._resampled(n, generator))
 
 
 class SVGD(KernelFlow):
-    """Stein variational gradient descent (Liu and Wang, 2016): it smooths the velocity."""
+    """Stein variational gradient descent (Liu and Wang, 2016): ż = E [k ∇ log ρ + ∇k]."""
 
     def velocity(self, z: Tensor, score: Tensor) -> Tensor:
         kernel, repulsion = self.kernel(z)

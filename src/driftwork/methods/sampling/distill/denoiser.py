@@ -1,4 +1,4 @@
-"""The pupil for identical particles: a diffusion whose network has their symmetries.
+"""The proposal for identical particles: a diffusion whose network has their symmetries.
 
 Each step back through the noise is Gaussian, with the mean and the full covariance that the network
 gives. The ratio of the noising chain's density to that of this chain is an exact importance weight.
@@ -7,6 +7,7 @@ gives. The ratio of the noising chain's density to that of this chain is an exac
 import copy
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ from driftwork.methods.sampling.distill.proposal import REFRESH, bound_curves
 from driftwork.methods.sampling.warmup.exploration import WarmupResult
 from driftwork.nn.average import update_average
 from driftwork.nn.pairs import PairNetwork
-from driftwork.numerics.mcmc import Kernel, State
+from driftwork.numerics.mcmc import Kernel, states_of
 
 _DEPTH, _PAIRS_AT_ONCE = 3, 16384
 _MEASURE_EVERY, _MEASURED = 8 * REFRESH, 64
@@ -100,11 +101,11 @@ class Chains:
 
 
 class Denoiser(Stateful):
-    """`average` follows `network`, and is the one that draws."""
+    """Trains `network` by denoising score matching, and draws with its `average`."""
 
     buffer: Stored[Chains]
 
-    def __init__(self, target: Target, width: int, batch_size: int, steps: int) -> None:
+    def __init__(self, target: Target, width: int, batch_size: int, steps: int, own: Any) -> None:
         super().__init__()
         particles = target.particles
         assert particles
@@ -116,8 +117,8 @@ class Denoiser(Stateful):
         )
         self.target, self.batch_size = target, batch_size
         self.chunk = max(8, _PAIRS_AT_ONCE // pairs)
-        self.network = PairNetwork(particles, width, _DEPTH)
-        self.average = Chain(copy.deepcopy(self.network).requires_grad_(False), steps)
+        self.network = PairNetwork(particles, width, _DEPTH, own and own(width, width))
+        self.average = Chain(copy.deepcopy(self.network).requires_grad_(False), steps).eval()
 
     def begin(self, found: WarmupResult, generator: torch.Generator) -> None:
         score = self.target.with_score(found.x)[1]
@@ -176,9 +177,7 @@ class Denoiser(Stateful):
         return copy.deepcopy(self.average).cpu()
 
     def _move(self, generator: torch.Generator) -> None:
-        def evaluate(x: Tensor) -> State:
-            return State(x, *self.target.with_score(x))
-
+        evaluate = states_of(self.target)
         state = evaluate(self.buffer.x)
         scale = (self.network.detail * torch.eye(self.target.dim).to(state.x)).unsqueeze(0)
         # In units of the shortest length, a quarter turn would not get far.

@@ -100,7 +100,7 @@ class Preconditioner:
 def transforms(
     preconditioner: Preconditioner, x: Tensor, score: Tensor, generator: torch.Generator
 ) -> list[Preconditioner]:
-    """The atlas with several choices of axes. No rule says which is best, so they must be tried.
+    """Several choices of axes. No rule says which is best, so they must be tried.
 
     They are the user's own; those, led by the ones that set the target's local width, as the scale
     of a hierarchical model does; and the most independent directions, the most Gaussian first.

@@ -21,7 +21,7 @@ from driftwork.methods.sampling.distill.preconditioner import Preconditioner
 from driftwork.nn.autoregressive import Autoregressive
 from driftwork.nn.average import update_average
 from driftwork.numerics import weights
-from driftwork.numerics.mcmc import Kernel, State
+from driftwork.numerics.mcmc import Kernel, states_of
 
 REFRESH = 16
 _CHUNK = 512
@@ -31,7 +31,7 @@ _WILD = 10.0
 
 @dataclass(frozen=True)
 class Points:
-    """In an atlas's coordinates, with the target's log-density of (region, u) in float64."""
+    """In preconditioned coordinates, with the target's log-density of (region, u) in float64."""
 
     u: Tensor
     region: Tensor
@@ -76,7 +76,7 @@ def bound_curves(new: Tensor, old: Tensor) -> dict[str, Tensor]:
 
 
 class Proposal(Stateful):
-    """`average` follows `network`, and is the one that draws."""
+    """Trains `network` on a replay buffer, and draws with its `average`."""
 
     buffer: Stored[ReplayBuffer]
     chunk = 4096
@@ -84,7 +84,8 @@ class Proposal(Stateful):
     def __init__(self, target: Target, network: Autoregressive, batch_size: int) -> None:
         super().__init__()
         self.target, self.network, self.batch_size = target, network, batch_size
-        self.average = copy.deepcopy(network).requires_grad_(False)
+        self.noise_size = 2 * target.dim + 1
+        self.average = copy.deepcopy(network).requires_grad_(False).eval()
 
     def begin(self, preconditioner: Preconditioner, x: Tensor, generator: torch.Generator) -> None:
         """With the network as it now is, and equally weighted particles `x`."""
@@ -95,6 +96,13 @@ class Proposal(Stateful):
         )
 
     def loss(self, generator: torch.Generator) -> Tensor:
+        """J = ∫ (p − q) r, for r = log p/q. Since ∇r = −∇ log q and ∇q = q ∇ log q,
+
+            ∇J = −∫ (p − q + q r) ∇ log q.
+
+        `pull` is that bracket over the density of the pool, with two terms tamed far from the
+        optimum: p is scaled by `_WILD` / r where r exceeds `_WILD`, and r becomes 4 asinh(r / 4).
+        """
         buffer = self.buffer
         picks = torch.randint(
             len(buffer.log_source), (self.batch_size,), generator=generator, device=generator.device
@@ -102,7 +110,7 @@ class Proposal(Stateful):
         batch, source = buffer.pool[picks], buffer.log_source[picks]
         log_q = self.network.log_density(batch.u, batch.region)
         log_p, fixed = batch.log_prob - buffer.curves["log_z"], log_q.detach()
-        # A draw that the network has already left behind has no more say.
+        # A draw that the network has already left behind gets a bounded weight.
         p, q = (log_p - source).exp(), (fixed - source).clamp_max(1.5).exp()
         ratio = (log_p - fixed).clamp(-1e4, 1e4)
         pull = p * _WILD / ratio.clamp_min(_WILD) - q + q * 4 * (ratio / 4).asinh()
@@ -119,7 +127,7 @@ class Proposal(Stateful):
     def drawn(
         self, preconditioner: Preconditioner, n: int, generator: torch.Generator
     ) -> tuple[Tensor, Points]:
-        noise = normal((n, 2 * self.target.dim + 1), self.network.turn, generator)
+        noise = normal((n, self.noise_size), self.network.turn, generator)
         region, u = self.average.draw(noise)
         x = preconditioner.place(u, region).to(self.target.dtype)
         return x, Points(u, region, self.target(x).double() + preconditioner.log_factor(x, region))
@@ -139,7 +147,7 @@ class Proposal(Stateful):
         return self.located(self.buffer.preconditioner, x, generator).log_weight(self.average)
 
     def metrics(self) -> dict[str, float]:
-        return {"regions": len(self.buffer.preconditioner.mean)}
+        return {"regions": len(self.buffer.preconditioner.mean), "noise_size": self.noise_size}
 
     def standalone(self) -> nn.Module:
         return _Standalone(self)
@@ -176,10 +184,7 @@ class Proposal(Stateful):
         generator: torch.Generator,
     ) -> tuple[Points, Tensor]:
         """HMC takes particles to places that the network has not learned of."""
-
-        def evaluate(x: Tensor) -> State:
-            return State(x, *self.target.with_score(x))
-
+        evaluate = states_of(self.target)
         x = preconditioner.place(points.u, points.region).to(self.target.dtype)
         kernel = Kernel.shaped_like(preconditioner.gate, "hmc", x, step_size)
         state, acceptance = kernel.move(evaluate, evaluate(x), generator)
@@ -194,7 +199,7 @@ class _Standalone(nn.Module):
 
     def __init__(self, proposal: Proposal) -> None:
         super().__init__()
-        self.noise_size = 2 * proposal.target.dim + 1
+        self.noise_size = proposal.noise_size
         self.network = copy.deepcopy(proposal.average).cpu()
         self.preconditioner = from_plain(
             Preconditioner, asdict(proposal.buffer.preconditioner), torch.device("cpu")

@@ -1,14 +1,15 @@
-"""The sampler itself: two explorations, one to learn from and one to be checked against."""
+"""The sampler itself: two warm-ups, one to learn from and one to be checked against."""
 
 import math
 import statistics
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.method import SILENT, Learner, Monitor
-from driftwork.core.options import Count, Natural, NonNegative, Positive
+from driftwork.core.method import SILENT, Monitor
+from driftwork.core.options import Count, Function, Keywords, Natural, NonNegative, Positive
 from driftwork.core.random import derive_seed
 from driftwork.core.results import Assessment, Draws
 from driftwork.core.state import Stored
@@ -17,14 +18,15 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.distill.denoiser import Denoiser
 from driftwork.methods.sampling.distill.proposal import REFRESH, Proposal
 from driftwork.methods.sampling.distill.start import started
-from driftwork.methods.sampling.guarded import assess_guarded
+from driftwork.methods.sampling.learned import LearnedSampler
 from driftwork.methods.sampling.warmup.exploration import WarmupResult, warm_up
+from driftwork.methods.sampling.warmup.given import WarmStart, warmed_up
 from driftwork.methods.sampling.warmup.modes import MAX_MODES
-from driftwork.metrics.evidence import disagreement, evidence_metrics
+from driftwork.metrics.evidence import disagreement
 from driftwork.nn.autoregressive import DEEP_UP_TO, MOST_BLOCKS, Autoregressive
+from driftwork.nn.flows import own_layers
 from driftwork.nn.soap import Soap
 from driftwork.numerics import weights
-from driftwork.numerics.mixture import Mixture
 
 # A warm-up adds a few components to the modes that it lists.
 _REGIONS = MAX_MODES + 16
@@ -41,10 +43,22 @@ class Progress:
     history: list[float]
 
 
-class Distill(Learner):
-    """The options are described in `conf/model/distill.yaml`."""
+class Distill(LearnedSampler):
+    """Anneal, then fit a density q to the particles by KL(p ‖ q) + KL(q ‖ p); see `Proposal`.
 
-    weighted = True
+    Identical particles get a diffusion with their symmetries instead; see `Denoiser`.
+
+    Args:
+        tolerance: Stop once a third of the steps gains fewer nats than this. 0: never stop early.
+        trial_steps: For each choice of coordinates. 0: a region for each component of the warm-up.
+        width, components, batch_size: None: by the dimension. `components` Gaussians make up
+            each coordinate's conditional.
+        time_steps: Of the diffusion.
+        module, kwargs: Your hidden layers, made as `module(width, width, **kwargs)`. They act on
+            each coordinate's conditional, or on each pair of particles.
+        lr, warm_start: As for `LearnedSampler`. With a `warm_start` there is no second warm-up.
+    """
+
     progress: Stored[Progress]
 
     def __init__(
@@ -58,19 +72,22 @@ class Distill(Learner):
         batch_size: Count | None = None,
         lr: Positive = 0.004,
         time_steps: Count = 64,
+        module: Function = None,
+        kwargs: Keywords = None,
+        warm_start: WarmStart = None,
     ) -> None:
-        super().__init__()
-        self.target, self.lr, self.tolerance = target, lr, tolerance
-        self.trial_steps = trial_steps
+        super().__init__(target, lr=lr, warm_start=warm_start)
+        self.tolerance, self.trial_steps, own = tolerance, trial_steps, own_layers(module, kwargs)
         self.proposal: Proposal | Denoiser = (
-            Denoiser(target, width or 32, batch_size or 256, time_steps)
+            Denoiser(target, width or 32, batch_size or 256, time_steps, own)
             if target.particles
-            else _autoregressive(target, width, components, batch_size)
+            else _autoregressive(target, width, components, batch_size, own)
         )
 
     def prepare(self, generator: torch.Generator, monitor: Monitor = SILENT) -> None:
-        first = warm_up(self.target, generator, monitor)
-        second = warm_up(self.target, generator, monitor, _PERSISTENCE, first)
+        first = second = warmed_up(self.warm_start, self.target, generator, monitor)
+        if self.warm_start is None:
+            second = warm_up(self.target, generator, monitor, _PERSISTENCE, first)
         # The one that saw more mass has missed less.
         if second.evidence.log_z > first.evidence.log_z + 3 * second.evidence.stderr:
             first, second = second, first
@@ -106,14 +123,7 @@ class Distill(Learner):
 
     @torch.no_grad()
     def draw(self, n: int, generator: torch.Generator) -> Draws:
-        proposal, x = self.proposal, self.target.origin().new_empty(n, self.target.dim)
-        log_weight = x.new_empty(n, dtype=torch.float64)
-        for part, weight in zip(
-            x.split(proposal.chunk), log_weight.split(proposal.chunk), strict=True
-        ):
-            draws = proposal.draw(len(part), generator)
-            part[:], weight[:] = draws.x, draws.log_weight_or_zeros()
-        return Draws(x, log_weight)
+        return self._in_batches(lambda m: self.proposal.draw(m, generator), n, self.proposal.chunk)
 
     @torch.no_grad()
     def reverse_log_weight(self, x: Tensor, generator: torch.Generator) -> Tensor:
@@ -122,20 +132,17 @@ class Distill(Learner):
         return torch.cat([self.proposal.reverse_log_weight(part, generator) for part in parts])
 
     @property
-    def reference(self) -> Mixture:
-        return self.progress.taught.reference
+    def warmup(self) -> WarmupResult:
+        return self.progress.taught
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
-        taught, unseen = self.progress.taught, self.progress.unseen
-        draws = self.draw(n, generator)
-        found = assess_guarded(draws, self.reverse_log_weight, self.target, taught, generator)
-        learned = weights.evidence(draws.log_weight_or_zeros())
+        found, unseen = super().assess(n, generator), self.progress.unseen
+        learned = weights.evidence(found.draws.log_weight_or_zeros())
+        metrics = self.proposal.metrics()
+        if unseen.evidence == self.warmup.evidence:
+            return replace(found, figures=found.figures | metrics)
         reverse = self.reverse_log_weight(unseen.x, generator)
-        metrics = {
-            **evidence_metrics(unseen.evidence, "second_survey_"),
-            "log_z_upper": float(reverse.mean()),
-            **self.proposal.metrics(),
-        }
+        metrics |= unseen.metrics("second_survey_") | {"log_z_upper": float(reverse.mean())}
         warnings = disagreement(learned, unseen.evidence, "a second, independent exploration")
         if (missed := (reverse > learned.log_z + math.log(n)).double().mean()) > 0.01:
             warnings.append(
@@ -144,12 +151,12 @@ class Distill(Learner):
             )
         return replace(found, figures=found.figures | metrics, doubts=found.doubts + warnings)
 
-    def standalone(self) -> nn.Module:
+    def standalone(self, flat: Target) -> nn.Module:
         return self.proposal.standalone()
 
 
 def _autoregressive(
-    target: Target, width: int | None, components: int | None, batch_size: int | None
+    target: Target, width: int | None, components: int | None, batch_size: int | None, own: Any
 ) -> Proposal:
     dim, few = target.dim, target.dim <= DEEP_UP_TO
     width, batch_size = width or (64 if few else 128), batch_size or (512 if few else 256)
@@ -157,4 +164,4 @@ def _autoregressive(
     each = min(dim, MOST_BLOCKS) * width + 12 * components * dim
     size = 32 * each * max(batch_size, 1024) + 64 * each * (width + dim)
     require_memory(size, "model.width × components × batch_size")
-    return Proposal(target, Autoregressive(dim, _REGIONS, width, components), batch_size)
+    return Proposal(target, Autoregressive(dim, _REGIONS, width, components, own), batch_size)

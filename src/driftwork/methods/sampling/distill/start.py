@@ -1,4 +1,4 @@
-"""Choosing the regions and the axes that a pupil learns in, by short trials of each."""
+"""Choosing the regions and the axes that a proposal learns in, by short trials of each."""
 
 import copy
 import math

@@ -1,6 +1,6 @@
 """Find where an unknown target lies, how wide it is and which modes it has.
 
-Every sampler starts from this. Two searches make up for each other's blind spots: climbing finds
+Samplers start here by default. Two searches make up for each other's blind spots: climbing finds
 narrow and distant modes, and tempering finds mass that lies far from any peak.
 """
 
@@ -20,6 +20,7 @@ from driftwork.methods.sampling.warmup.fitting import extended, fit_one, improve
 from driftwork.methods.sampling.warmup.grid_search import NODES, add_spikes, grid_maxima
 from driftwork.methods.sampling.warmup.modes import NEGLIGIBLE, Mode, find_modes
 from driftwork.methods.sampling.warmup.screening import screen_for_modes
+from driftwork.metrics.evidence import evidence_metrics
 from driftwork.numerics import weights
 from driftwork.numerics.annealing import Plan, Population, anneal
 from driftwork.numerics.mcmc import Kernel
@@ -48,6 +49,9 @@ class WarmupResult:
     close: bool
     warnings: list[str]
 
+    def metrics(self, prefix: str = "survey_") -> dict[str, float]:
+        return evidence_metrics(self.evidence, prefix) if self.evidence.stderr < math.inf else {}
+
 
 def warm_up(
     target: Target,
@@ -56,9 +60,11 @@ def warm_up(
     persistence: int = 0,
     earlier: WarmupResult | None = None,
 ) -> WarmupResult:
-    """While it has found few modes, it screens for another up to `persistence` more times.
+    """Fit a reference mixture to the target. Any sampler takes the result as `warm_start`.
 
-    The grid search of few dimensions is not repeated after an `earlier` warm-up of the target.
+    Args:
+        persistence: How many more times to screen for a mode, while it has found few.
+        earlier: A warm-up of the same target, whose grid search is then not repeated.
     """
 
     def run(reference: Mixture, plan: Plan, phase: str) -> Population:

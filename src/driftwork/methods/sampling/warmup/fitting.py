@@ -89,7 +89,7 @@ def _refit(mixture: Mixture, x: Tensor, weight: Tensor, steps: int) -> Mixture:
 def _split(mixture: Mixture, x: Tensor, weight: Tensor, key: Tensor | None) -> Mixture:
     """Halve each large component at the median of `key`, or else across its longest axis.
 
-    Halving by the target's height separates the neck of a funnel from its mouth, and a core
+    Halving by the target's density separates the neck of a funnel from its mouth, and a core
     from its tails; halving along the axis follows a bend.
     """
     owner = mixture.log_shares(x).argmax(0)
