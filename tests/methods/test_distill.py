@@ -148,7 +148,8 @@ def test_an_exploration_that_misses_a_mode_is_caught_by_the_other(monkeypatch):
 
     for order in (1, -1):
         found = [warm_up(each, stream(0)) for each in (modes(0), modes(0, 30))][::order]
-        monkeypatch.setattr(sampler, "warm_up", lambda *_, found=found: found.pop())
+        for name in ("warmed_up", "warm_up"):
+            monkeypatch.setattr(sampler, name, lambda *_, found=found: found.pop())
         model = sampler.Distill(modes(0, 30), width=8)
         model.prepare(stream(1))
         result = model.assess(2000, stream(2))
@@ -178,7 +179,7 @@ def test_an_exported_sampler_gives_exact_weights_in_the_users_units(train, cli):
     for mean, std, inside in np.array(printed.stdout.split(), float).reshape(2, 3):
         assert (abs(mean - 2 * math.sqrt(math.tau)) < 4 * std / 5000**0.5, inside) == (True, 1)
     train(model="importance", target="gaussian", out="other")
-    assert "only model=distill" in cli("export", "run=other", "out=b.pt")[1]
+    assert "Only model=distill" in cli("export", "run=other", "out=b.pt")[1]
 
 
 def test_a_narrow_mode_beside_a_wide_one_is_found_by_persistence():

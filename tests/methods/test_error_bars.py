@@ -1,10 +1,11 @@
 """Over 100 seeds, 95% intervals must cover the truth at least 88 times."""
 
+import functools
+
 import torch
 from cases import SKEWED_LOG_Z, skewed_target
 
 from driftwork.core.random import stream
-from driftwork.methods.sampling import particles, pis
 from driftwork.methods.sampling.ais import AIS
 from driftwork.methods.sampling.pis import PIS
 from driftwork.methods.sampling.smc import SMC
@@ -13,9 +14,9 @@ from driftwork.numerics.annealing import Plan, anneal
 from driftwork.numerics.mixture import Mixture
 
 METHODS = {
-    "smc": lambda target: SMC(target, particles=2048),
-    "ais": lambda target: AIS(target, particles=512, steps=6),
-    "pis": lambda target: PIS(target, paths=32, time_steps=12, width=16),
+    "smc": functools.partial(SMC, particles=2048),
+    "ais": functools.partial(AIS, particles=512, steps=6),
+    "pis": functools.partial(PIS, paths=32, time_steps=12, width=16),
 }
 
 
@@ -40,17 +41,17 @@ def fitted_estimate(method, generator):
     return figures["log_z"], figures["log_z_stderr"]
 
 
-def test_every_estimator(monkeypatch):
+def test_every_estimator():
     estimates = {name: [] for name in METHODS}
     for seed in range(100):
         torch.manual_seed(seed)
         # A warm-up is most of the cost, so each serves five seeds of every method.
         if seed % 5 == 0:
             found = warm_up(skewed_target(), stream(seed))
-        for module in (particles, pis):
-            monkeypatch.setattr(module, "warm_up", lambda *_, found=found: found)
         for name, make in METHODS.items():
-            estimates[name].append(fitted_estimate(make(skewed_target()), stream(seed, name)))
+            estimates[name].append(
+                fitted_estimate(make(skewed_target(), warm_start=found), stream(seed, name))
+            )
     for name in METHODS:
         check_coverage(estimates[name], name)
 

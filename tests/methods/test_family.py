@@ -10,11 +10,9 @@ import torch
 from cases import SKEWED_LOG_Z, SKEWED_MEAN, assert_identical, fit, same_mean, skewed_target
 
 from driftwork.core.random import stream
-from driftwork.methods.sampling import flow, pis
 from driftwork.methods.sampling.adjoint_sampling import AdjointSampling
 from driftwork.methods.sampling.cmcd import CMCD
-from driftwork.methods.sampling.dds import DDS
-from driftwork.methods.sampling.dis import DIS
+from driftwork.methods.sampling.dds import DDS, DIS
 from driftwork.methods.sampling.fab import FAB
 from driftwork.methods.sampling.off_policy import OffPolicyLogVariance
 from driftwork.methods.sampling.trust_region import TrustRegion, trusted_power
@@ -44,13 +42,11 @@ def misplaced():
 
 
 @pytest.mark.parametrize("name", FAMILY)
-def test_training_narrows_the_bounds_and_the_weights_are_exact(name, generator, monkeypatch):
-    for module in (pis, flow):
-        monkeypatch.setattr(module, "warm_up", lambda *_: misplaced())
+def test_training_narrows_the_bounds_and_the_weights_are_exact(name, generator):
     gaps = []
     for steps in (0, 75):
         torch.manual_seed(0)
-        model = fit(FAMILY[name](skewed_target()), steps, generator)
+        model = fit(FAMILY[name](skewed_target(), warm_start=misplaced()), steps, generator)
         draws = model.draw(6000, generator)
         upper = model.reverse_log_weight(misplaced().x, generator).mean()
         assert draws.log_weight.mean() < SKEWED_LOG_Z < upper

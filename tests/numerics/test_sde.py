@@ -66,6 +66,26 @@ def test_the_fast_gradient_equals_plain_autograd(kind, hinted, generator):
     torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.parametrize("as_module", [False, True])
+def test_a_plain_function_is_a_control(as_module, generator):
+    class Steering(torch.nn.Linear):
+        def forward(self, t, x):
+            assert (t.shape, x.shape) == ((len(x), 1), (len(x), 3))
+            return (1 + t) * super().forward(x).tanh()
+
+    _, process, _ = setup(31, pull)
+    module = Steering(3, 3).double()
+    u = module if as_module else lambda t, x: module(t, x)
+    paths = sde.simulate(process, u, torch.zeros(300, 3).double(), generator, keep=True)
+    by_hand = sde.Control(process.times, lambda t, x, _: module(t.expand(len(x), 1), x))
+    plain = textbook_log_ratio(process, by_hand, paths.states)
+    torch.testing.assert_close(sde.along(process, u, paths.states).log_ratio, plain)
+    ours = sde.differentiable_log_ratio(process, u, paths)
+    torch.testing.assert_close(ours, plain)
+    gradients = (torch.autograd.grad(each.var(), [*module.parameters()]) for each in (ours, plain))
+    torch.testing.assert_close(*gradients)
+
+
 def peak_activations(steps):
     """The most bytes that autograd holds at once during a log-variance step."""
     live = peak = 0

@@ -10,6 +10,7 @@ A control is any function `u(t, x)` from times `(n, 1)` and points `(n, d)` to `
 `Control`, which computes what depends on time alone once for the whole grid.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,8 @@ def simulate(
         return _in_strides(process, control.table, control.fused, start, generator)
     states, features, kicks = [start] * keep, [], []
     x, cost = start, start.new_zeros(())
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not detached):
+    # torch.export cannot load a program in which the mode was set, even to what it was.
+    with torch.no_grad() if detached and torch.is_grad_enabled() else contextlib.nullcontext():
         for k, (row, v) in enumerate(zip(control.table, process.variances, strict=True)):
             feature = control.feature(k, x) if control.feature else None
             if keep and feature is not None:
