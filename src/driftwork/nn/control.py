@@ -17,7 +17,7 @@ class ControlNetwork(nn.Module):
     """An MLP of the point, shifted by a Fourier embedding of time. It starts at u = 0.
 
     Args:
-        depth: Hidden layers.
+        width, depth, activation: Of the hidden layers, as in Zhang and Chen (2022).
         linear: Add a(t) ⊙ x, which a narrow MLP cannot supply in many dimensions.
         gated: Add b(t) ⊙ s(x), if the feature has a second `dim` columns that hold s.
     """

@@ -70,7 +70,7 @@ def anneal(
     generator: torch.Generator,
     on_stage: Callable[[int, Stage], None] = lambda number, stage: None,
 ) -> Population:
-    """Carry particles from `reference` to `target` by reweighting, resampling and MCMC moves."""
+    """SMC along q^(1-β) ρ^β, from `reference` to `target` (Del Moral, Doucet and Jasra, 2006)."""
     size = plan.particles // plan.islands
     density = Tempered(target, reference)
     state = density.from_reference(size * plan.islands, generator)

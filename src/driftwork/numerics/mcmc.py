@@ -48,13 +48,14 @@ Evaluate = Callable[[Tensor], State]
 
 
 def states_of(target: Target) -> Evaluate:
+    """What a kernel needs in order to keep `target` invariant."""
     return lambda x: State(x, *target.with_score(x))
 
 
 def metropolis(
     state: State, proposal: State, log_odds: Tensor, generator: torch.Generator
 ) -> tuple[State, Tensor]:
-    """Accept or reject each proposal; also gives each one's chance of acceptance."""
+    """Accept each proposal with the chance min(1, exp(`log_odds`)), which is also returned."""
     chance = _chance(log_odds)
     return state.accept(uniform(chance.shape, chance, generator) < chance, proposal), chance
 

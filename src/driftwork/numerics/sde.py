@@ -213,6 +213,7 @@ def bridge_states(
 
 
 def features_along(control: Control, states: Tensor) -> Tensor | None:
+    """The control's feature at each of `states (K, n, d)`."""
     feature = control.feature
     return torch.stack([feature(k, x) for k, x in enumerate(states)]) if feature else None
 

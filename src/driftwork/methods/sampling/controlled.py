@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from driftwork.core.errors import InputError
+from driftwork.core.launcher import EAGER
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Function, Keywords, Positive
 from driftwork.core.random import normal
@@ -211,6 +212,8 @@ class SDESampler(LearnedSampler):
     def start(self, n: int, generator: torch.Generator) -> Tensor:
         like, shape, spread = self._here, (n, self.target.dim), self.process.spread
         if self.prior:
+            if self.launcher is not EAGER:
+                raise InputError("hardware.graphs=true cannot capture the draws of a model.prior.")
             return self.whitened(self.prior.sample(n, self.space.mean, generator))
         return spread * normal(shape, like, generator) if spread else like.new_zeros(shape)
 
@@ -250,8 +253,8 @@ class SDESampler(LearnedSampler):
         return reward + self.process.correction(self.chain(), paths.states)
 
     def ends(self, start: Tensor, noise: torch.Generator | Tensor) -> Draws:
-        # Brownian motion from the origin needs no states for its weights.
-        keep = self.process != Brownian()
+        # Only a prior or a correction makes the weights depend on more than the ends.
+        keep = bool(self.prior) or type(self.process).correction is not ReferenceProcess.correction
         paths = sde.simulate(*self.steer(self.average), start, noise, keep)
         return Draws(self.space.to_target(paths.end), paths.log_ratio + self.reward(paths))
 

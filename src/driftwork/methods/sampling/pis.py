@@ -1,7 +1,7 @@
 """The path-integral sampler."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
@@ -13,6 +13,12 @@ from driftwork.devices.memory import require_memory
 from driftwork.methods.sampling.controlled import Score, SDESampler
 from driftwork.methods.sampling.mixture_control import MAX_STEPS
 from driftwork.numerics import weights
+
+if TYPE_CHECKING:
+    Loss = Literal["log_variance", "kl"] | Callable[[Tensor], Tensor]
+else:
+    # What a config is checked against: a run can store a name, but not a function.
+    Loss = Literal["log_variance", "kl"]
 
 
 class PIS(SDESampler):
@@ -34,7 +40,7 @@ class PIS(SDESampler):
         self,
         target: Target,
         *,
-        loss: Literal["log_variance", "kl"] | Callable[[Tensor], Tensor] = "log_variance",
+        loss: Loss = "log_variance",
         replay: Share = 0.5,
         score: Score = None,
         **shared: Any,

@@ -105,7 +105,10 @@ class KernelFlow(ParticleSolver):
 
 
 class SVGD(KernelFlow):
-    """Stein variational gradient descent (Liu and Wang, 2016): ż = E [k ∇ log ρ + ∇k]."""
+    """Stein variational gradient descent (Liu and Wang, 2016): ż = E [k ∇ log ρ + ∇k].
+
+    The arguments are those of `KernelFlow`.
+    """
 
     def velocity(self, z: Tensor, score: Tensor) -> Tensor:
         kernel, repulsion = self.kernel(z)

@@ -95,7 +95,7 @@ class Prior(Mixture):
         """Refuse a prior that is zero where `target` is not; with no target, zero anywhere."""
         wide = Mixture(self.log_weight, self.mean, self.scale, tail=0.5)
         x = wide.sample(_DRAWS, self.density.origin(), stream(0, device=self.density.device))
-        x = x[self.density(x) == -torch.inf]
+        x = x[~Portable(self.distribution.support.check)(x)]
         if len(x) and (not target or target(x).isfinite().any()):
             raise InputError(
                 "model.prior is zero where it must not be, so log Z would be too low. For SMC and "
