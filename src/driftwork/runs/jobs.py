@@ -17,6 +17,8 @@ from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
 
+_ONLY_OF_TRAINING = {"name", "class", "from", "module", "loss", "lr", "paths", "batch_size"}
+
 
 @dataclasses.dataclass(frozen=True)
 class Training:
@@ -89,7 +91,10 @@ class Training:
                     f"init={folder.path} has another network: its {name} is "
                     f"{'missing' if shape is None else [*shape]}, and here {[*weight.shape]}."
                 )
-        return state, parts.task.matches(folder.fingerprint())
+        # What that run prepared would take the place of an option that has been changed.
+        theirs, ours = folder.config()["model"], parts.config["model"]
+        same = all(ours.get(key) == theirs[key] for key in theirs.keys() - _ONLY_OF_TRAINING)
+        return state, same and parts.task.matches(folder.fingerprint())
 
 
 def _made(group: str, make: Callable[..., Any], *arguments: Any) -> Any:

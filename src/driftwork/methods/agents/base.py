@@ -85,6 +85,18 @@ class Explorer(Agent):
         self.vector_env.start(generator.initial_seed())
         self._plan(self.policy.like, generator)
 
+    def start_from(
+        self,
+        state: dict[str, Any],
+        same_problem: bool,
+        generator: torch.Generator,
+        monitor: Monitor,
+    ) -> None:
+        """Keep the networks and the scales in which they were fitted, but no experience."""
+        scales = {k: v for k, v in state["_extra_state"].items() if k in ("unit", "alpha")}
+        self.load_state_dict(state | {"_extra_state": scales})
+        self.prepare(generator, monitor)
+
     def advance(self, most: int, generator: torch.Generator) -> bool:
         # The count is 0 if the environment failed in a scoring, which is then still due.
         count = min(most, self.round - self.steps % self.round, self.score_at - self.steps)

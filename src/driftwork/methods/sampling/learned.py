@@ -56,6 +56,19 @@ class LearnedSampler(Learner):
         self.found = warmed_up(self.warm_start, self.target, generator, monitor)
         self.restored()
 
+    def start_from(
+        self,
+        state: dict[str, Any],
+        same_problem: bool,
+        generator: torch.Generator,
+        monitor: Monitor,
+    ) -> None:
+        """On the same density, the warm-up in whose coordinates the weights were fitted stays."""
+        if same_problem:
+            self.load_state_dict(state)
+        else:
+            super().start_from(state, same_problem, generator, monitor)
+
     @property
     def warmup(self) -> WarmupResult | None:
         return getattr(self, "found", None)

@@ -85,8 +85,8 @@ class _Flat(Target, nn.Module):
             return torch.jit.script(score)
 
 
-def export_sampler(method: Any, density: Density, device: torch.device, path: Path) -> None:
-    """The file takes standard normals `(n, noise_size)`, and gives draws and their log q."""
+def export_sampler(method: Any, density: Density, device: torch.device, path: Path) -> int:
+    """Write a file from standard normals `(n, noise_size)` to draws and log q; return that size."""
     if not (standalone := getattr(method, "standalone", None)):
         raise InputError("Only model=distill, and pis and the samplers like it, can be exported.")
     flat = _Flat(density, method.target.dtype, scripted=path.suffix.lower() == ".pt")
@@ -110,3 +110,4 @@ def export_sampler(method: Any, density: Density, device: torch.device, path: Pa
         ) from error
     finally:
         density.to(device)
+    return sampler.noise_size

@@ -132,8 +132,8 @@ class DensityTask(Task[Sampler]):
     def export(self, method: Any, path: Path, checkpoint: str | None) -> str:
         if checkpoint:
             raise InputError("checkpoint= is for an agent: a sampler has only its last.")
-        export_sampler(method, self.density, self.given.device, path)
-        draw = f"{loader(path)}(torch.randn(n, {method.standalone().noise_size}))"
+        size = export_sampler(method, self.density, self.given.device, path)
+        draw = f"{loader(path)}(torch.randn(n, {size}))"
         return f"x, log_q = {draw}\nlog_weight = log_density(x) - log_q"
 
     def evaluate(self, method: Sampler, n: int, seed: int) -> Findings:

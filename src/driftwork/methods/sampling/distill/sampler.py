@@ -98,6 +98,10 @@ class Distill(LearnedSampler):
             self.proposal.load_state_dict(proposal.state_dict())
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
+    def start_from(self, *arguments: Any) -> None:  # type: ignore[override]
+        super().start_from(*arguments)
+        self.progress.history.clear()
+
     def optimiser(self) -> torch.optim.Optimizer:
         return Soap(self.proposal.network.parameters(), self.lr)
 
