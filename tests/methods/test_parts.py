@@ -11,6 +11,8 @@ from cases import SKEWED_LOG_Z, SKEWED_MEAN, fit, same_mean, skewed, skewed_draw
 from torch import distributions, nn
 
 import driftwork
+from driftwork.config.build import factory
+from driftwork.config.compose import compose
 from driftwork.core.random import normal, stream
 from driftwork.core.results import Draws
 from driftwork.core.target import Target
@@ -82,6 +84,17 @@ def test_a_users_network_is_trained_and_its_weights_are_exact(kind, generator):
     exact(sampler.draw(6000, generator))
     # Dropout is off in the network that draws.
     assert torch.equal(*(sampler.draw(9, stream(1)).log_weight for _ in range(2)))
+
+
+def test_a_users_layers_keep_the_symmetry_of_particles():
+    torch.manual_seed(0)
+    target = factory(compose({"target": "dw4"}), "target")().target()
+    network = Distill(target, module=Layers, kwargs={"hidden": 7}).eval().proposal.network
+    nn.init.normal_(network.last.weight)
+    x, sigma = torch.randn(5, target.dim), torch.ones(1, 1)
+    mean = network(x, sigma)[:, 0]
+    torch.testing.assert_close(network(-x, sigma)[:, 0], -mean)
+    assert torch.autograd.grad(mean.square().sum(), network.head[0].weight)[0].any()
 
 
 def cubed(log_weight):

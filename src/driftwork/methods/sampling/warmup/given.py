@@ -63,7 +63,7 @@ def warmed_up(
 class Prior(Mixture):
     """A torch distribution as a reference. The fields of `Mixture` are a Gaussian fitted to it."""
 
-    distribution: Distribution
+    distribution: Any
     density: Target
 
     @staticmethod
