@@ -47,8 +47,18 @@ def test_a_model_of_data_moves_to_new_rows(train):
     second = train(init=first, data=moved, steps=150, eval_draws=100)
     x = driftwork.load(second.path).sample(2000, seed=0)
     assert (x[:, 0].mean(), x[:, 0].std()) == pytest.approx((1, 0.5), abs=0.15)
-    with pytest.raises(InputError):
-        train(init=first, data=np.ones((600, 3)).cumsum(0), steps=1)
+    with pytest.raises(InputError, match="needs the 2 columns"):
+        train(init=first, data=rows[:, [0, 1, 1]], steps=1)
+
+
+def test_new_rows_keep_their_categories_or_are_refused(train):
+    x = np.random.default_rng(0).normal(size=600)
+    kinds = np.array(["b", "c", "d"])[np.arange(600) % 3]
+    first = train(data={"x": x + 5 * (kinds == "d"), "kind": kinds}, steps=5, eval_draws=100)
+    some = train(init=first, data={"x": x + 5, "kind": np.full(600, "d")}, steps=5, eval_draws=100)
+    assert (some.table(200, seed=0).kind == "d").mean() > 0.95
+    with pytest.raises(InputError, match="'kind' has values"):
+        train(init=first, data={"x": x, "kind": np.where(x > 2, "a", kinds)}, steps=1)
 
 
 def test_an_agent_keeps_its_policy(train):

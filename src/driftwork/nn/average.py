@@ -14,6 +14,10 @@ def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
     decay = vars(average).get("ema_decay")
     weight = 10 / (step + 9) if decay is None else max(1 - decay, 1 / step)
     torch._foreach_lerp_([*average.parameters()], [*network.parameters()], weight)
+    # The running statistics of a user's batch norm.
+    for kept, new in zip(average.modules(), network.modules(), strict=False):
+        if getattr(new, "track_running_stats", False):
+            torch._foreach_copy_([*kept.buffers()], [*new.buffers()])
 
 
 def set_ema_decay(model: nn.Module, decay: float) -> None:

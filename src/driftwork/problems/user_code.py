@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from driftwork.core.errors import InputError, nearest
 from driftwork.problems.opened_files import watch
@@ -50,11 +50,12 @@ def load_callable(reference: str) -> Callable[..., Any]:
             sys.path.append(str(path.parent))
         _forget_neighbours(set(sys.modules) - loaded - {module_name}, path.parent)
     found = getattr(module, name, None)
-    if not callable(found):
+    # A prior is an object, and no function.
+    if not (callable(found) or hasattr(found, "log_prob")):
         names = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         hint = nearest(name, names) if names else ""
         raise InputError(f"{path} has no function {name!r}. {hint}")
-    return found
+    return cast(Callable[..., Any], found)
 
 
 def describe(error: BaseException) -> str:

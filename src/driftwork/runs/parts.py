@@ -72,6 +72,7 @@ class Parts:
         make_method = factory(config, "model")
         make_task = get_class(catalogue.task_of(config))
         teacher = teacher_of(config)
+        inherited = bool(settings.init and not stored)
         if not stored and (earlier := teacher or (settings.init and Folder(settings.init))):
             stored = earlier.fingerprint()
         dtype = {None: None, 32: torch.float32, 64: torch.float64}[hardware.bits]
@@ -90,7 +91,7 @@ class Parts:
         # A user's file that draws its data from it at import gets the same data every time.
         with torch.random.fork_rng(devices=[]), memory_advice(what_to_lower(config)):
             torch.default_generator.manual_seed(0)
-            task = make_task(Setup(make_problem, taker, device, dtype, stored, whole))
+            task = make_task(Setup(make_problem, taker, device, dtype, stored, whole, inherited))
             if teacher and stored and not task.matches(stored):
                 raise InputError(f"The data are not those that {teacher.path} was trained on.")
             loaded = _loaded(config, task, device, dtype or torch.float32)

@@ -51,6 +51,7 @@ class Setup:
         method: The class of the method that will be shown it.
         stored: The fingerprint of the run that is being opened, if any.
         whole: False if the run is only to be drawn from or scored with.
+        inherited: Whether `stored` is that of another run, which this one fine-tunes.
     """
 
     problem: Callable[[], Any]
@@ -59,6 +60,7 @@ class Setup:
     dtype: torch.dtype | None
     stored: Mapping[str, Any] | None = None
     whole: bool = True
+    inherited: bool = False
 
     @property
     def reads_sentinel(self) -> bool:

@@ -4,7 +4,7 @@ import copy
 import statistics
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -93,7 +93,8 @@ class Explorer(Agent):
         monitor: Monitor,
     ) -> None:
         """Keep the networks and the scales in which they were fitted, but no experience."""
-        scales = {k: v for k, v in state["_extra_state"].items() if k in ("unit", "alpha")}
+        kept = ("unit", "alpha", "scale") if same_problem else ("alpha",)
+        scales = {name: each for name, each in state["_extra_state"].items() if name in kept}
         self.load_state_dict(state | {"_extra_state": scales})
         self.prepare(generator, monitor)
 

@@ -44,7 +44,7 @@ class DataTask(Task[Generative]):
         stored = _codec(setup.stored) if setup.stored else None
         if self.whole:
             self.source.levels = stored.levels if stored else None
-            self.data = data = Prepared(self.source, self.tokens, stored)
+            self.data = data = Prepared(self.source, self.tokens, stored, setup.inherited)
             like = torch.zeros((), dtype=setup.dtype or torch.float32, device=setup.device)
             train, validation = data.rows(data.train, like), data.rows(data.validation, like)
             self.codec, self.given = data.codec, data.codec.dataset(train, validation)

@@ -98,7 +98,7 @@ class Distill(LearnedSampler):
             self.proposal.load_state_dict(proposal.state_dict())
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
-    def start_from(self, *arguments: Any) -> None:  # type: ignore[override]
+    def start_from(self, *arguments: Any) -> None:
         super().start_from(*arguments)
         self.progress.history.clear()
 
