@@ -2,6 +2,7 @@
 # the model it gets by default, and the demo problem. Unless it is always needed,
 # a fitted model is used without it. A kind may take a second group `beside` its own.
 #   implied_by      keywords of driftwork.train that choose an option of the group, if none is named
+#   needs           what a user's own method must have, and the class that supplies it
 #   sample_options  what `driftwork sample` takes for it
 #   tables          the files that its evaluation may write, which out= must not replace
 #   next            the commands that the terminal suggests when a run has ended
@@ -21,6 +22,7 @@ target:
   demo: logistic
   always_needed: true
   implied_by: {energy: python}
+  needs: {LearnedSampler: [draw, assess]}
   sample_options: [refine]
   tables: [estimates.csv, multipliers.csv]
   next:
@@ -30,6 +32,7 @@ data:
   _target_: driftwork.tasks.data.task.DataTask
   model: flow_matching
   demo: penguins
+  needs: {Generative: [takes_tokens]}
   sample_options: [condition, guidance, reward, solver, solver_steps]
   tables: [couplings.csv, multipliers.csv, weights.csv]
   next:

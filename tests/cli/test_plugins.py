@@ -55,6 +55,21 @@ def test_optuna_finds_the_best_of_its_trials_and_goes_on_with_them(cli):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "defaults: [{override /hydra/sweeper: optuna}]\n"
+        "hydra: {sweeper: {n_trials: 2, params: {steps: 'int(interval(2,40))'}}}",
+        "hydra: {sweeper: {params: {steps: '2,3'}}}",
+    ],
+)
+def test_an_experiment_may_hold_the_search(text, cli):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/search.yaml").write_text(f"# @package _global_\n{text}")
+    status, printed = cli(*SWEEP, "--config-dir", "conf", "experiment=search")
+    assert (status, len(summaries())) == (0, 2), printed
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["hydra/launcher=jobilb"], "joblib"),

@@ -47,7 +47,7 @@ def test_a_subclass_has_the_problem_the_options_and_the_defaults_of_its_base():
     marks = {"name": "Mine", "class": "mine.py:Mine", "from": "pis"}
     assert own == base | {"model": base["model"] | marks}
     scaled = compose({"model": "mine.Scaled", "model.factor": "0.5"})["model"]
-    assert (scaled["factor"], scaled["depth"], scaled["paths"]) == ("0.5", 2, 256)
+    assert (scaled["factor"], scaled["depth"], "paths" in scaled) == ("0.5", 2, False)
     with pytest.raises(InputError, match="works on a density"):
         compose({"model": "mine.py:Mine", "data": "moons"})
     with pytest.raises(InputError, match="must be a class that extends"):
@@ -63,6 +63,7 @@ def test_it_is_stored_resumed_and_run_only_when_trusted(cli):
         status, printed = cli(*command, "run=run")
         assert (status, "trust=true" in printed) == (2, True)
     assert cli("train", "init=run")[0] == 2
+    assert cli("train", "experiment=run/config.yaml", "out=again")[0] == 2
     assert cli("compare", "run")[0] == 0
     assert not Path("imported").exists()
     assert cli("resume", "run=run", "steps=6", "trust=true")[0] == 0
@@ -137,3 +138,56 @@ def test_mistakes_in_a_config_folder_are_named(cli):
     assert (status, "nothing" in printed) == (2, True)
     write("conf/model/pis.yaml", "width: 3")
     assert "is shipped. Rename" in cli("train", "--config-dir", "conf", "model=pis")[1]
+
+
+def test_an_option_that_is_asked_for_reaches_the_class_or_is_refused(train):
+    class Fast(PIS):
+        def __init__(self, target, **shared):
+            super().__init__(target, **{"lr": 0.01} | shared)
+
+    assert train(*SMALL, model=Fast).model.lr == 0.01
+    assert train(*SMALL, model=Fast, lr=0.003).model.lr == 0.003
+    with pytest.raises(InputError, match="multiple values"):
+        train(*SMALL, "model.activation=silu", model="mine.py:Scaled")
+
+
+def test_a_class_in_a_package_fine_tunes_the_model_that_it_extends(train):
+    write("own_package/__init__.py", "")
+    write("own_package/sizes.py", "FACTOR = 2")
+    write("own_package/methods.py", "from .sizes import FACTOR\n" + MINE)
+    run = train(model="own_package.methods.Mine", init=train("model=pis", *SMALL), steps=1)
+    assert (run.summary["model"], run.config["model"]["width"]) == ("Mine", 16)
+
+
+def test_what_a_class_lacks_is_named(train):
+    class Bare(PIS):
+        def loss(self, generator):
+            return super().loss(generator)[0]
+
+    class Scratch(driftwork.Learner):
+        prepare = loss = draw = print
+
+    class Shifted(PIS):
+        def draw(self, n, generator):
+            return super().draw(n, generator)
+
+    with pytest.raises(InputError, match="a scalar and a dict"):
+        train(*SMALL, model=Bare)
+    with pytest.raises(InputError, match="no assess"):
+        train(model=Scratch, target="gaussian")
+    with pytest.raises(InputError, match="a draw of its own"):
+        train(*SMALL, model=Shifted).export("sampler.pt")
+
+
+def test_callbacks_compose_and_keywords_refer_to_settings():
+    write("conf/callbacks/both.yaml", "defaults: [early_stopping, model_checkpoint, _self_]\n"
+          "early_stopping: {patience: 9}")  # fmt: skip
+    write("conf/logger/mine.yaml", "csv: {_target_: a.CSVLogger, name: 'run-${seed}'}")
+    config = compose(
+        {"config_dir": "conf", "model": "pis", "callbacks": "both", "logger": "mine", "steps": "7"}
+        | {"scheduler": "torch.optim.lr_scheduler.CosineAnnealingLR", "scheduler.T_max": "${steps}"}
+    )
+    assert config["callbacks.early_stopping"]["patience"] == 9
+    assert "callbacks.model_checkpoint" in config
+    assert config["scheduler"]["kwargs"] == {"T_max": 7}
+    assert config["logger"]["kwargs"] == {"name": "run-0"}

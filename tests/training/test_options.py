@@ -48,6 +48,13 @@ def test_any_optimiser_and_scheduler_of_torch(train):
     assert not Path("none").exists()
 
 
+def test_a_plateau_is_seen_across_a_resume(train):
+    plateau = ["scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau", "scheduler.patience=0"]
+    part = train(*SMALL, *plateau, "scheduler.threshold=0.9999", steps=150)
+    rates = curves(driftwork.resume(part.path, 201, trust=True, quiet=True)).lr
+    assert [rates[200], rates[201]] == pytest.approx([0.003, 0.0003])
+
+
 def test_one_step_of_sgd_has_the_length_of_the_clipped_gradient(train):
     plain = [*SMALL, "optimizer=sgd", "scheduler=constant", "trainer.gradient_clip_val=1e-3"]
     a, b = (weights(train(*plain, f"optimizer.lr={lr}", steps=1)) for lr in (1, 3))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftwork.config import catalogue
+from driftwork.config.classes import TRAINING
 from driftwork.config.secrets import hidden_keywords
 from driftwork.tasks.wording import ESTIMATES, UNRELIABLE, aligned, estimate_rows, result_rows
 
@@ -35,7 +36,10 @@ def conclude(run: "Run") -> None:
     if summary["reliable"]:
         print(run.task.caveat)
     path = os.path.relpath(run.path) if run.path.is_relative_to(Path.cwd()) else str(run.path)
-    has_code = any(mark in (Input.CODE, Input.MODULE) for mark, _ in inputs_of(run.config).values())
+    marks = {
+        mark for key, (mark, _) in inputs_of(run.config).items() if not key.startswith(TRAINING)
+    }
+    has_code = bool(marks & {Input.CODE, Input.MODULE})
     print(f"\nRun folder: {path}")
     print(f"Report:     {Path(path, run.folder.report.name)}")
     if tables := sorted({file.name for file in run.path.glob("*.csv")} - {"metrics.csv"}):

@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from driftwork.cli.exits import exit_status
 from driftwork.config import catalogue
-from driftwork.config.compose import own_hydra
+from driftwork.config.compose import own_hydra, search_path
 from driftwork.config.secrets import given_in, scrubbed
 from driftwork.config.sweeps import SweepJob
 from driftwork.core.errors import InputError, RunError
@@ -28,14 +28,31 @@ _EXTRAS = ("joblib", "submitit", "optuna")
 _QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra.job.name=driftwork"]
 
 
-def launch(train: Train, jobs: list[SweepJob], settings: list[str], out: Path) -> dict[str, int]:
-    """The exit status of each job, from the launcher that `settings` choose."""
+def settings_of(settings: list[str], experiment: str | None, folder: str | None) -> DictConfig:
+    """Hydra's own node of the config: from the command line, and from a user's experiment."""
+    with catalogue.searching(folder):
+        if experiment in catalogue.own_options("experiment"):
+            search = map(search_path, catalogue.own_folders())
+            settings = [f"experiment={experiment}", *search, *settings]
+    try:
+        with own_hydra():
+            config = hydra.compose("config", [*_QUIET, *settings], return_hydra_config=True)
+    except InputError as error:
+        for extra in _EXTRAS:
+            if f"/{extra}" in str(error).partition("\n")[0]:
+                error.add_note(f'It comes with `pip install ".[{extra}]"`.')
+        raise
+    return OmegaConf.masked_copy(config, ["hydra"])
+
+
+def launch(train: Train, jobs: list[SweepJob], config: DictConfig, out: Path) -> dict[str, int]:
+    """The exit status of each job, from the launcher that `config` chooses."""
     arguments = {job.name: job.arguments for job in jobs}
 
     def run(config: DictConfig) -> int:
         return status_of(train, arguments[config.chosen[0]])
 
-    with _plugged(settings, out) as (config, context):
+    with _plugged(config, out) as context:
         launcher = Plugins.instance().instantiate_launcher(context, run, config)
         results = launcher.launch([[name] for name in arguments], initial_job_idx=0)
     return {name: each.return_value for name, each in zip(arguments, results, strict=True)}
@@ -51,10 +68,10 @@ def status_of(train: Train, arguments: list[str]) -> int:
 
 
 def search(
-    trial: Callable[[list[str]], float], space: list[str], settings: list[str], out: Path
+    trial: Callable[[list[str]], float], space: list[str], config: DictConfig, out: Path
 ) -> None:
-    """Let the sweeper that `settings` choose call `trial` with values from `space`."""
-    with _plugged(settings, out) as (config, context):
+    """Let the sweeper that `config` chooses call `trial` with values from `space`."""
+    with _plugged(config, out) as context:
         # With a seed it proposes the same trials again, so a repeated command goes on with them.
         if OmegaConf.select(config, "hydra.sweeper.sampler.seed", default=0) is None:
             config.hydra.sweeper.sampler.seed = 0
@@ -76,21 +93,13 @@ class _Loader:
 
 
 @contextlib.contextmanager
-def _plugged(settings: list[str], out: Path) -> Iterator[tuple[DictConfig, HydraContext]]:
+def _plugged(config: DictConfig, out: Path) -> Iterator[HydraContext]:
     root = logging.getLogger()
     handlers, level = [*root.handlers], root.level
-    try:
-        with own_hydra():
-            config = hydra.compose(None, [*_QUIET, *settings], return_hydra_config=True)
-    except InputError as error:
-        for extra in _EXTRAS:
-            if f"/{extra}" in str(error).partition("\n")[0]:
-                error.add_note(f'It comes with `pip install ".[{extra}]"`.')
-        raise
     config.hydra.sweep.dir, config.hydra.sweep.subdir = str(out).replace("${", r"\${"), "."
     loader: Any = _Loader()
     try:
-        yield config, HydraContext(loader, Callbacks(config))
+        yield HydraContext(loader, Callbacks(config))
     except (InputError, RunError):
         raise
     except Exception as error:

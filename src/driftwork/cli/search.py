@@ -4,6 +4,7 @@ import math
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
+from omegaconf import DictConfig
 
 from driftwork.cli import plugins
 from driftwork.cli.comparing import show_comparison
@@ -16,7 +17,11 @@ from driftwork.runs.folder import Folder
 
 
 def search(
-    arguments: list[str], settings: list[str], metric: str | None, train: plugins.Train
+    arguments: list[str],
+    node: DictConfig,
+    metric: str | None,
+    direction: str | None,
+    train: plugins.Train,
 ) -> None:
     """`metric` is a key of the summary. One by which `compare` ranks runs is maximised."""
     space = [each for each in arguments if _is_swept(each)]
@@ -25,11 +30,10 @@ def search(
     out = Folder(named) if named else Folder.fresh("sweep")
     if out.holds_run:
         raise InputError(f"{out.path} holds a run. A sweep needs a folder of its own.")
-    given = parse(settings).get("hydra.sweeper.direction")
-    direction = given or ("maximize" if metric in (None, *MERITS) else "minimize")
-    worst = -math.inf if direction == "maximize" else math.inf
-    if not given and any("optuna" in each for each in settings):
-        settings = [*settings, f"hydra.sweeper.direction={direction}"]
+    sweeper = node.hydra.sweeper
+    if "direction" in sweeper and not direction and metric in (None, *MERITS):
+        sweeper.direction = "maximize"
+    worst = -math.inf if "maximize" in str(sweeper.get("direction")) else math.inf
 
     def trial(chosen: list[str]) -> float:
         job = SweepJob(job_name(dict(each.split("=", 1) for each in chosen)), [*fixed, *chosen])
@@ -43,7 +47,7 @@ def search(
             raise InputError(f"Add metric= with a number of the summary. {nearest(key, summary)}")
         return worst if summary[key] is None else summary[key]
 
-    plugins.search(trial, space, settings, out.path)
+    plugins.search(trial, space, node, out.path)
     if not any(out.path.glob("*/run.json")):
         raise RunError("No trial of the sweep has run.")
     print()

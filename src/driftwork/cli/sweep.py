@@ -1,5 +1,6 @@
 """`train -m`: planning a sweep's jobs and their folders, and saying how they ended."""
 
+import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -29,12 +30,23 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
     arguments = [e for e in arguments if e not in settings and not e.startswith(OPTIONS)]
     parallel = convert(own.get("parallel", 1), Parallel, "parallel")
     only = convert(own.get("only"), Natural | None, "only")
-    if settings:
-        _check_for_plugins(arguments, settings, own)
-    if any("hydra/sweeper=" in each and not each.endswith("=basic") for each in settings):
-        from driftwork.cli.search import search
+    named = parse(each for each in arguments if each.startswith(("experiment=", "config_dir=")))
+    launcher = None
+    if settings or len(named) == 2:
+        from driftwork.cli import plugins, search
 
-        return search(arguments, settings, own.get("metric"), train)
+        node = plugins.settings_of(settings, named.get("experiment"), named.get("config_dir"))
+        choices = node.hydra.runtime.choices
+        if {choices["hydra/launcher"], choices["hydra/sweeper"]} != {"basic"}:
+            _check_for_plugins(arguments, settings, own, choices["hydra/launcher"])
+            launcher = functools.partial(plugins.launch, config=node)
+        if choices["hydra/sweeper"] != "basic":
+            direction = parse(settings).get("hydra.sweeper.direction")
+            return search.search(arguments, node, own.get("metric"), direction, train)
+        arguments = [
+            *(f"{k}={v}" for k, v in (node.hydra.sweeper.params or {}).items()),
+            *arguments,
+        ]
     if "metric" in own:
         raise InputError("metric= is what a sweeper optimises: add hydra/sweeper=optuna.")
     jobs = expand(arguments)
@@ -66,10 +78,8 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
     fresh = Folder.fresh("sweep").path if None in outs else None
     jobs = [_placed(job, configs[job.name], fresh, apart) for job in jobs if job.name in configs]
     folders = [Folder(parse(job.arguments)["out"].replace(r"\${", "${")) for job in jobs]
-    if settings:
-        from driftwork.cli.plugins import launch
-
-        statuses = launch(train, jobs, settings, folders[0].path.parent)
+    if launcher:
+        statuses = launcher(train, jobs, out=folders[0].path.parent)
     else:
         from driftwork.cli.pool import run_all
 
@@ -87,12 +97,14 @@ def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
     return None
 
 
-def _check_for_plugins(arguments: list[str], settings: list[str], own: dict[str, Any]) -> None:
+def _check_for_plugins(
+    arguments: list[str], settings: list[str], own: dict[str, Any], launcher: str
+) -> None:
     if own.keys() - {"metric"}:
         raise InputError("parallel= and only= do not go with Hydra's plugins, which have n_jobs.")
     if any(each.startswith("hydra.sweep.") for each in settings):
         raise InputError("The folder of a sweep is out=DIR.")
-    for each in arguments if any("submitit" in each for each in settings) else []:
+    for each in arguments if "submitit" in launcher else []:
         if scrubbed(each, given_in(arguments)) != each:
             raise InputError(
                 f"submitit would write {each.partition('=')[0]}, which looks like a secret, to its "

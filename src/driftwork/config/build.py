@@ -7,7 +7,7 @@ from typing import Any
 from hydra.utils import get_object
 
 from driftwork.config import catalogue, classes
-from driftwork.config.checks import checked, convert, option_types, options_of
+from driftwork.config.checks import checked, convert, option_types
 from driftwork.config.compose import Config
 from driftwork.core.options import Input
 
@@ -27,10 +27,6 @@ def factory(config: Config, group: str) -> "functools.partial[Any]":
         return functools.partial(taker, **config[group]["kwargs"] or {})
     options = {k: v for k, v in config[group].items() if k not in ("name", "class", "from")}
     config[group] |= (options := checked(taker, options, f"{group}."))
-    if classes.is_own(config, group):
-        # Its constructor may pass one of them to its base by itself.
-        defaults = {name: each.default for name, each in options_of(taker).items()}
-        options = {k: v for k, v in options.items() if v != defaults[k]}
     if "steps" in option_types(taker) and config["steps"] is not None:
         options["steps"] = convert(config["steps"], int, "steps")
     return functools.partial(taker, **options)

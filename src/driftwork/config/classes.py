@@ -4,8 +4,9 @@ Its settings name it as `class`. A model's also have `from`, the shipped model t
 argument can have either name. The arguments of any other class are its `kwargs`.
 """
 
-import importlib
+import importlib.util
 import inspect
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from driftwork.problems.user_code import describe, load_callable
 
 # The groups that only training needs. Each callback is a group `callbacks.NAME`.
 TRAINING = ("optimizer", "scheduler", "callbacks", "logger")
+UNSET = object()
 _PLAIN = bool | int | float | str | list | None
 
 
@@ -55,9 +57,20 @@ def name_of(reference: Any) -> str:
 
 
 def load(reference: Any) -> Any:
-    if is_file(reference):
-        return load_callable(reference) if isinstance(reference, str) else reference
+    if not isinstance(reference, str):
+        return reference
     module, _, name = reference.rpartition(":")
+    if is_file(reference):
+        file = Path(module).expanduser().resolve()
+        root = next(each for each in file.parents if not (each / "__init__.py").exists())
+        if root == file.parent or not file.is_file():
+            return load_callable(reference)
+        # A package's file may have relative imports.
+        sys.path += [str(root)] * (str(root) not in sys.path)
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
+        found = importlib.util.find_spec(module.partition(".")[0])
+        if not (found and found.origin and Path(found.origin).resolve().is_relative_to(root)):
+            return load_callable(reference)
     try:
         return getattr(importlib.import_module(module), name)
     except Exception as error:
@@ -72,6 +85,11 @@ def model_class(reference: Any) -> type:
         raise InputError(
             f"model={name_of(reference)} must be a class that extends one of driftwork's methods, "
             "or its Learner, Solver or Agent."
+        )
+    for hook in filter(vars(found).get, ("training_step", "configure_optimizers")):
+        raise InputError(
+            f"{hook} is a hook of driftwork.LearnerModule, and {found.__name__}'s would never be "
+            "called. A method overrides loss and optimiser."
         )
     if inspect.isabstract(found):
         missing = ", ".join(sorted(found.__abstractmethods__))
@@ -88,12 +106,17 @@ def shipped_base(model: type) -> tuple[str | None, str | None]:
 def model_options(model: type, base: type | None, inherited: dict[str, Any]) -> dict[str, Any]:
     """Its arguments' defaults; where one is as in `base`, that model's setting."""
     before, options = options_of(base) if base else {}, {}
+    # A user's constructor may set those that it passes on, so these wait to be asked for.
+    shipped = inspect.getattr_static(model, "__init__").__module__.startswith("driftwork.")
+    named = options_of(model) if shipped else inspect.signature(model).parameters
     for name, parameter in options_of(model).items():
         default = (
             [*parameter.default] if isinstance(parameter.default, tuple) else parameter.default
         )
         if name in inherited and name in before and before[name].default == parameter.default:
-            options[name] = inherited[name]
+            options[name] = (
+                inherited[name] if name in named or inherited[name] != default else UNSET
+            )
         elif name != "steps" and (default is parameter.empty or isinstance(default, _PLAIN)):
             options[name] = "???" if default is parameter.empty else default
     return options

@@ -44,7 +44,9 @@ def compose(overrides: Mapping[str, Any], short_keys: bool = False) -> Config:
 def _with_own_files(overrides: dict[str, Any]) -> dict[str, Any]:
     """Put the settings of each choice from `--config-dir` in its place."""
     for group in ("experiment", *catalogue.groups()):
-        if (name := overrides.get(group)) in [*catalogue.own_options(group)]:
+        if group != "callbacks" and (name := overrides.get(group)) in [
+            *catalogue.own_options(group)
+        ]:
             plain = _shipped()
             own = _composed((f"{group}={name}",), catalogue.own_folders())
             own = {key: value for key, value in own.items() if value != plain.get(key)}
@@ -61,10 +63,12 @@ def _callbacks(chosen: Any, overrides: dict[str, Any]) -> Config:
     found: Config = {}
     for each in chosen if isinstance(chosen, list | tuple) else [chosen]:
         if each in [*catalogue.own_options("callbacks")]:
-            inner = _with_own_files({"callbacks": each})
-            own = _callbacks(inner.pop("callbacks", None), inner)
-            found |= _assigned(own, inner)
-        elif each:
+            # Hydra would merge the callbacks of a defaults list into one.
+            body = dict(catalogue.entry("callbacks", each))
+            listed = [name for name in body.pop("defaults", []) if name != "_self_"]
+            inner = on_top_of({"callbacks": body}, {})
+            found |= _assigned(_callbacks(inner.pop("callbacks", listed), inner), inner)
+        elif each and each != "none":
             group = _training_group("callbacks", each)
             twin = len(found) + 1 if f"callbacks.{group['name']}" in found else ""
             found[f"callbacks.{group['name']}{twin}"] = group
@@ -121,6 +125,11 @@ def _own_model(reference: Any, choices: dict[str, str]) -> Config:
         base = get_class(catalogue.entry("model", name, kind)["_target_"])
     else:
         config = _hydra(_paired({key: each for key, each in choices.items() if key != "model"}))
+        for parent, needed in kinds[catalogue.problem_kind(config)].get("needs", {}).items():
+            if missing := [each for each in needed if not hasattr(model, each)]:
+                raise InputError(
+                    f"{model.__name__} has no {missing[0]}: extend driftwork.{parent}."
+                )
     options = classes.model_options(model, base, config["model"])
     return config | {"model": {"name": model.__name__, "class": reference, "from": name} | options}
 
@@ -132,7 +141,8 @@ def _overridden(config: Config, overrides: Mapping[str, Any], short_keys: bool) 
         f" for model={config['model']['name']}, which works on {what} "
         f"({kind}={config[kind]['name']})"
     )
-    _assigned(config, overrides, short_keys, where)
+    model = _assigned(config, overrides, short_keys, where)["model"]
+    config["model"] = {key: each for key, each in model.items() if each is not classes.UNSET}
     for key, value in flatten(config):
         if isinstance(value, str) and value == "???":
             group = key.rpartition(".")[0]
@@ -216,11 +226,13 @@ def _shipped(*choices: str) -> Config:
 
 
 def _composed(choices: Sequence[str], folders: Sequence[Path]) -> Config:
-    search = [
-        f"hydra.searchpath=[{json.dumps(f'file://{each}', ensure_ascii=False)}]" for each in folders
-    ]
+    search = map(search_path, folders)
     with own_hydra():
         return cast(Config, OmegaConf.to_container(hydra.compose("config", [*choices, *search])))
+
+
+def search_path(folder: Path) -> str:
+    return f"hydra.searchpath=[{json.dumps(f'file://{folder}', ensure_ascii=False)}]"
 
 
 @contextlib.contextmanager
@@ -240,17 +252,25 @@ def own_hydra() -> Iterator[None]:
 
 def _interpolated(config: Config) -> Config:
     """Resolve references such as `out=runs/seed-${seed}`."""
-    pending = [key for key, value in flatten(config) if isinstance(value, str) and "${" in value]
-    for key, value in flatten(config):
-        for name in re.findall(r"oc\.env:\W*(\w+)", value) if key in pending else []:
+    plain = [(k, v) for k, v in flatten(config) if isinstance(v, str) or k.endswith(KEYWORDS)]
+    pending = {key: value for key, value in plain if "${" in str(value)}
+    for key, value in pending.items():
+        for name in re.findall(r"oc\.env:\W*(\w+)", str(value)):
             if is_secret(name, os.environ.get(name, "")):
                 raise InputError(f"{key} would put the secret {name} into the run's config.yaml.")
     try:
         known: Any = pending and OmegaConf.create(config, flags={"allow_objects": True})
-        for key in pending:
+        for key, before in pending.items():
             group, _, leaf = key.rpartition(".")
-            assign(config, key, (known[group] if group else known)[leaf])
+            value = (known[group] if group else known)[leaf]
+            if isinstance(before, dict):
+                # What a keyword refers to may still be text, and nothing else will give it a type.
+                resolved: Any = OmegaConf.to_container(value, resolve=True)
+                value = {k: typed(resolved[k]) if "${" in str(v) else v for k, v in before.items()}
+            assign(config, key, value)
     except OmegaConfBaseException as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{pending[0]}: {cause}. Write \\${{ for a literal ${{.") from error
+        raise InputError(
+            f"{next(iter(pending))}: {cause}. Write \\${{ for a literal ${{."
+        ) from error
     return config

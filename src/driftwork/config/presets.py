@@ -52,8 +52,13 @@ def _group(key: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """A group's choice, under its own key, and its options. `_target_` may name any class."""
     group, name = key.partition(".")[0], options.get("name")
     if key == "callbacks" and not _chooses(options):
-        each = (_group(f"{key}.{k}", v) for k, v in options.items() if isinstance(v, Mapping))
-        return {k: v for settings in each for k, v in settings.items()}
+        return on_top_of({f"{key}.{name}": each for name, each in options.items()}, {})
+    if (
+        key == "logger"
+        and len(options) == 1
+        and isinstance(inner := [*options.values()][0], Mapping)
+    ):
+        return _group(key, inner)
     settings = {
         f"{key}.{option}": value
         for option, value in options.items()

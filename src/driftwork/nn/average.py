@@ -3,6 +3,8 @@
 import torch
 from torch import nn
 
+from driftwork.core.errors import InputError
+
 
 @torch.no_grad()
 def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
@@ -11,13 +13,16 @@ def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
     The rule does not use the planned length, so a run that is extended equals a longer one.
     After `set_ema_decay` it is an exponential average, which begins as the mean of all steps.
     """
+    kept, trained = [*average.parameters()], [*network.parameters()]
+    if len(kept) != len(trained):
+        raise InputError("The averaged network is another one: use model.module, or set_network.")
     decay = vars(average).get("ema_decay")
     weight = 10 / (step + 9) if decay is None else max(1 - decay, 1 / step)
-    torch._foreach_lerp_([*average.parameters()], [*network.parameters()], weight)
+    torch._foreach_lerp_(kept, trained, weight)
     # The running statistics of a user's batch norm.
-    for kept, new in zip(average.modules(), network.modules(), strict=False):
-        if getattr(new, "track_running_stats", False):
-            torch._foreach_copy_([*kept.buffers()], [*new.buffers()])
+    for old, new in zip(average.modules(), network.modules(), strict=False):
+        if vars(new).get("track_running_stats"):
+            torch._foreach_copy_([*old.buffers()], [*new.buffers()])
 
 
 def set_ema_decay(model: nn.Module, decay: float) -> None:

@@ -154,7 +154,8 @@ def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
     """The model and the problem, and each setting in which another run of those differs."""
     names = ["model.name", f"{catalogue.problem_kind([k.partition('.')[0] for k in own])}.name"]
     peers = [other for other in everyone if all(other.get(key) == own[key] for key in names)]
-    varied = [key for key in own if key and any(other.get(key) != own[key] for other in peers)]
+    # The options of a choice are shown only beside a run with the same choice.
+    varied = [key for key in own if key and any(o.get(key, own[key]) != own[key] for o in peers)]
     shown = [f"{key}={_short(own[key], [each.get(key) for each in peers])}" for key in varied]
     return " ".join([" on ".join(str(own[key]) for key in names), *shown])
 

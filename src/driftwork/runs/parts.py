@@ -22,7 +22,7 @@ from driftwork.devices.gpu import memory_advice, use_prebuilt_kernels
 from driftwork.devices.portable import Portable
 from driftwork.devices.threads import cpu_threads
 from driftwork.io.reading import Reading
-from driftwork.problems.user_code import load_callable
+from driftwork.problems.user_code import describe, load_callable
 from driftwork.runs.folder import Folder
 from driftwork.runs.teachers import teacher_of
 from driftwork.tasks.task import Setup, Task
@@ -96,7 +96,12 @@ class Parts:
                 raise InputError(f"The data are not those that {teacher.path} was trained on.")
             loaded = _loaded(config, task, device, dtype or torch.float32)
             torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-            method = make_method(task.given, **loaded).to(device, dtype or torch.float32)
+            try:
+                method = make_method(task.given, **loaded).to(device, dtype or torch.float32)
+            except TypeError as error:
+                if "class" not in config["model"]:
+                    raise
+                raise InputError(f"{taker.__name__} cannot be made: {describe(error)}") from error
         if not isinstance(method, Solver) and settings.steps is None:
             raise InputError(f"model={config['model']['name']} needs a number of steps.")
         return Parts(config, settings, hardware, device, task, method, place)

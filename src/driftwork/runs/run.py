@@ -196,6 +196,8 @@ class Run:
     def export_with_usage(self, out: str | Path, checkpoint: str | None = None) -> tuple[Path, str]:
         """As `export`, and also the lines of Python that load and call the file."""
         export, checkpoint = self._job("export"), self._checkpoint(checkpoint)
+        if not getattr(self.model, "draw", self.export).__module__.startswith("driftwork."):
+            raise InputError("This model has a draw of its own, which the file would not follow.")
         path = self.destination(out, FORMATS)
         return path, export(self.model, path, checkpoint)
 

@@ -154,7 +154,7 @@ class LearnerModule(MethodModule[Learner]):
         monitor: Is told the progress of the method's `prepare`.
         optimiser: Makes one from the weights, in place of the method's own.
         scheduler: Makes one from the optimiser. It steps with each update or, if it is a
-            `ReduceLROnPlateau`, on the loss at the end of each epoch.
+            `ReduceLROnPlateau`, on the loss of every hundredth.
         ema_decay: Of the averaged weights. By default they follow the last tenth of the steps.
 
     Attributes:
@@ -197,10 +197,14 @@ class LearnerModule(MethodModule[Learner]):
         if not self._make_scheduler:
             return made
         scheduler = {"scheduler": self._make_scheduler(made), "interval": "step"}
-        if isinstance(scheduler["scheduler"], ReduceLROnPlateau):
-            scheduler |= {"interval": "epoch", "monitor": "loss"}
-            self.watched = True
-        return {"optimizer": made, "lr_scheduler": scheduler}
+        return {"optimizer": made, "lr_scheduler": scheduler | {"reduce_on_plateau": False}}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if metric is not None or not isinstance(scheduler, ReduceLROnPlateau):
+            super().lr_scheduler_step(scheduler, metric)
+        elif self.global_step % _EPOCH_STEPS == 0:
+            # Lightning would leave out the epoch in which a run is resumed.
+            scheduler.step(self.curves()["loss"])
 
     def on_fit_start(self) -> None:
         loop, own = self.trainer.fit_loop, self._own_optimiser
@@ -303,7 +307,8 @@ class LearnerModule(MethodModule[Learner]):
 
     def curves(self) -> dict[str, float]:
         means = self._mean_curves().tolist()
-        return dict(zip(self.latest, means, strict=True)) | {"lr": self._rate}
+        curves = dict(zip(self.latest, means, strict=True))
+        return curves | {"lr": curves.get("lr", self._rate)}
 
     @torch.no_grad()
     def require_sound(self) -> None:
@@ -337,9 +342,21 @@ class LearnerModule(MethodModule[Learner]):
         """A whole number stands for a batch that the method draws itself."""
         with self.stepping(*purpose):
             generator = stream(self.seed, *purpose, device=self.device)
-            if isinstance(batch, int):
-                return self.method.loss(generator)
-            return self.method.loss_on(batch, generator)
+            method = self.method
+            found = (
+                method.loss(generator)
+                if isinstance(batch, int)
+                else method.loss_on(batch, generator)
+            )
+        if not (isinstance(found, tuple) and found[0].numel() == 1) or "step" in found[1]:
+            raise InputError(
+                f"{type(method).__name__}.loss must return a scalar and a dict of scalars, none of "
+                "which is called step."
+            )
+        loss, curves = found
+        for name in [name for name, each in curves.items() if not isinstance(each, Tensor)]:
+            curves = curves | {name: loss.new_tensor(curves[name])}
+        return loss, curves
 
     def _both_ways(self, generator: torch.Generator) -> tuple[Tensor, dict[str, Tensor], Any]:
         """The loss, the curves and the gradients, as one piece of work for a graph."""
@@ -397,5 +414,5 @@ class LearnerModule(MethodModule[Learner]):
     def _diverged(self, step: int, loss: float) -> RunError:
         return RunError(
             f"Training diverged at step {step}: the loss went from {self._first_loss:.3g} to "
-            f"{loss:.3g}. Try a lower model.lr."
+            f"{loss:.3g}. Try a lower model.lr{', or optimizer.lr' * bool(self._make_optimiser)}."
         )

@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import re
+import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +15,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins import CheckpointIO
 
+from driftwork.core.errors import RunError
 from driftwork.core.launcher import EAGER
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
@@ -80,7 +83,13 @@ def fit(job: "Job") -> None:
         # that signal waits for the GPU at every step. It has no option to leave either out.
         vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
         vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
-        trainer.fit(module, ckpt_path=job.checkpoint if job.saved else None)
+        try:
+            trainer.fit(module, ckpt_path=job.checkpoint if job.saved else None)
+        except (RuntimeError, TypeError, ValueError) as error:
+            files = [each.filename for each in traceback.extract_tb(error.__traceback__)]
+            if not any(re.search("pytorch.callbacks|optim.lr_scheduler", each) for each in files):
+                raise
+            raise RunError(f"A callback or the scheduler has failed: {error}") from error
 
 
 def _compile(job: "Job") -> None:
