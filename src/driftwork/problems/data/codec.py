@@ -4,7 +4,6 @@ A codec holds plain lists only. A run stores it, and can then draw and score wit
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -47,25 +46,23 @@ class Numeric:
         x = np.log(values.clip(1e-300)) if self.log else values
         return (x - self.centre) / self.scale
 
-    def unscaled(self, x: np.ndarray) -> np.ndarray:
+    def unscaled(self, x: Tensor) -> Tensor:
         """What falls beyond an edge is folded back over it, or joins the pile that is on it."""
-        x = x.astype(float)
-        if self.floor is not None and not self.piled[0]:
-            edge = self.scaled(np.array(self.floor - self.step / 2))
-            x = edge + abs(x - edge)
-        if self.ceiling is not None and not self.piled[1]:
-            edge = self.scaled(np.array(self.ceiling + self.step / 2))
-            x = edge - abs(x - edge)
+        x = x.double()
+        for side, limit, piled in zip((1, -1), (self.floor, self.ceiling), self.piled, strict=True):
+            if limit is not None and not piled:
+                edge = float(self.scaled(np.array(limit - side * self.step / 2)))
+                x = edge + side * (x - edge).abs()
         values = x * self.scale + self.centre
-        values = self.rounded(np.exp(values) if self.log else values)
-        return values.clip(-np.inf if self.floor is None else self.floor, self.ceiling)
+        values = self.rounded(values.exp() if self.log else values)
+        return values.clamp(-math.inf if self.floor is None else self.floor, self.ceiling)
 
-    def rounded(self, values: np.ndarray) -> np.ndarray:
+    def rounded(self, values: Tensor) -> Tensor:
         if not self.step:
             return values
-        values = self.low + np.rint((values - self.low) / self.step) * self.step
+        values = self.low + ((values - self.low) / self.step).round() * self.step
         # Rounding again, to a power of ten well below the step, turns 0.30000000000000004 into 0.3.
-        return values.round(max(4 - math.floor(math.log10(self.step)), 0)) + 0.0
+        return values.round(decimals=max(4 - math.floor(math.log10(self.step)), 0)) + 0.0
 
 
 @dataclass(frozen=True)
@@ -77,9 +74,6 @@ class Derived:
     weights: list[float]
     offset: float
     tolerance: float
-
-    def values(self, rows: np.ndarray) -> np.ndarray:
-        return self.offset + rows[:, self.sources] @ self.weights
 
 
 @dataclass(frozen=True)
@@ -153,7 +147,10 @@ class Codec:
         )
         if self.tokens:
             return Batch(torch.from_numpy(_nearest(self.tokens, raw)).to(like.device), context)
-        x = self._by_column(Numeric.scaled, raw)
+        if self.channels is not None:
+            x = self.numeric[0].scaled(raw)
+        else:
+            x = np.stack([*map(Numeric.scaled, self.numeric, raw.T)], 1)
         x[:, self._atoms] *= ~self._at_atom(context).cpu().numpy()
         return Batch(torch.from_numpy(np.ascontiguousarray(x)).to(like), context)
 
@@ -193,29 +190,39 @@ class Codec:
             if each.log:
                 known &= (values[:, each.column] > 0) | (values[:, each.column] == each.atom)
         for tied in [] if conditions else self.derived:
-            known &= abs(values[:, tied.of.column] - tied.values(values)) <= tied.tolerance
+            total = tied.offset + values[:, tied.sources] @ tied.weights
+            known &= abs(values[:, tied.of.column] - total) <= tied.tolerance
         if self.tokens and not conditions:
             known &= _among(self.tokens, values[:, : self.width]).all(1)
         return known
 
     def decode(self, rows: Batch) -> np.ndarray:
         """Flat rows, which keep to each column's grid and edges, and to an image's range."""
-        values, x = np.empty((len(rows), len(self.names))), rows.x.cpu().numpy()
-        labels, numbers = rows.context.labels.cpu().numpy(), rows.context.numbers.cpu().numpy()
-        body = np.array(self.tokens)[x] if self.tokens else self._by_column(Numeric.unscaled, x)
-        if self.channels is not None:
-            body = body.clip(self.numeric[0].low, self.numeric[0].high)
-        values[:, self._columns] = body
+        return self.decoded(rows).numpy()
+
+    def decoded(self, rows: Batch) -> Tensor:
+        """`decode`, in operations that torch can trace for an export."""
+        x, labels, numbers = rows.x.cpu(), rows.context.labels.cpu(), rows.context.numbers.cpu()
+        values = x.new_zeros(x.shape[0], len(self.names), dtype=torch.float64)
+        if self.tokens:
+            values[:, : self.width] = values.new_tensor(self.tokens)[x]
+        elif self.channels is not None:
+            (pixel,), order = self.numeric, torch.tensor(self._columns.argsort())
+            values[:, : self.width] = pixel.unscaled(x).clamp(pixel.low, pixel.high)[:, order]
+        else:
+            for i, each in enumerate(self.numeric):
+                values[:, each.column] = each.unscaled(x[:, i])
         for i, label in enumerate(self.labels):
-            values[:, label.column] = np.array(label.values)[labels[:, i]]
+            values[:, label.column] = values.new_tensor(label.values)[labels[:, i]]
         for i, number in enumerate(self.numbers):
             values[:, number.column] = number.unscaled(numbers[:, i])
         for constant in self.constants:
             values[:, constant.column] = constant.values[0]
-        for i, flags in zip(self._atoms, labels[:, len(self.labels) :].T, strict=True):
-            values[flags == 1, self.numeric[i].column] = self.numeric[i].atom
+        for i, each in enumerate(self.numeric[k] for k in self._atoms):
+            values[:, each.column].masked_fill_(labels[:, len(self.labels) + i] == 1, each.atom)
         for tied in self.derived:
-            values[:, tied.of.column] = tied.of.rounded(tied.values(values))
+            total = tied.offset + values[:, tied.sources] @ values.new_tensor(tied.weights)
+            values[:, tied.of.column] = tied.of.rounded(total)
         return values
 
     def features(self, values: np.ndarray) -> Tensor:
@@ -252,13 +259,6 @@ class Codec:
 
     def _at_atom(self, context: Context) -> Tensor:
         return context.labels[:, len(self.labels) :] == 1
-
-    def _by_column(
-        self, convert: Callable[[Numeric, np.ndarray], np.ndarray], x: np.ndarray
-    ) -> np.ndarray:
-        if self.channels is not None:
-            return convert(self.numeric[0], x)
-        return np.stack([*map(convert, self.numeric, x.T)], 1)
 
     def _each(self, name: str) -> np.ndarray:
         values = np.array([getattr(each, name) for each in self.numeric], float)

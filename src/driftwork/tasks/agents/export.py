@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from driftwork.core.environment import ObservationPart
 from driftwork.nn.policy import Policy
-from driftwork.tasks.programs import loader, save_program
+from driftwork.tasks.programs import save_program
 
 
 class _StandalonePolicy(nn.Module):
@@ -46,6 +46,7 @@ def export_policy(policy: Policy, path: Path) -> str:
         else torch.zeros(2, *field.shape, dtype=policy.like.dtype)
         for field in fields
     }
-    save_program(module, batch if fields[0].path else batch[""], path)
+    example = batch if fields[0].path else batch[""]
+    load = save_program(module, path, example, example, "This policy cannot be exported")
     batched = ", with a batch axis first" * (path.suffix.lower() == ".pt2")
-    return f"actions = {loader(path)}(observations)\n# Observations are float32 tensors{batched}."
+    return f"actions = {load}(observations)\n# Observations are float32 tensors{batched}."

@@ -1,22 +1,25 @@
 """Writing a model of data as a file that needs torch and nothing else."""
 
 import copy
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from driftwork.core.dataset import Context
+from driftwork.core.dataset import Batch, Context
 from driftwork.core.errors import InputError
-from driftwork.core.random import seeded, stream
+from driftwork.core.random import stream
 from driftwork.methods.generative.base import Generative, Sampling
 from driftwork.methods.generative.field import FieldModel
 from driftwork.problems.data.codec import Codec, Label, Numeric
 from driftwork.tasks.programs import save_program
+
+_REFUSAL = (
+    "This model cannot be exported. Your own parts must be written in torch, with no branch on a "
+    "tensor's values, and x.shape[0] for len(x)"
+)
 
 
 def export_model(method: Generative, codec: Codec, path: Path, how: Sampling | None = None) -> str:
@@ -41,26 +44,7 @@ def export_model(method: Generative, codec: Codec, path: Path, how: Sampling | N
         conditions = torch.tensor([known] * n, dtype=torch.float64)
         return {"noise": noise, "conditions": conditions} if given else noise
 
-    def check(program: Any) -> None:
-        # A trace takes the size of its example to be a constant wherever Python has seen it.
-        draws = []
-        for each in (program, module):
-            with seeded(torch.device("cpu"), 0):
-                draws.append(each(inputs(23)))
-        torch.testing.assert_close(*draws, rtol=1e-3, atol=1e-3)
-
-    try:
-        save_program(module, inputs(19), path, check)
-    except (AssertionError, RuntimeError, ValueError) as error:
-        raise InputError(
-            "This model cannot be exported. Your own parts must be written in torch, with no "
-            f"branch on a tensor's values, and x.shape[0] for len(x) ({type(error).__name__})."
-        ) from error
-    load = (
-        "torch.jit.load({!r})"
-        if path.suffix.lower() == ".pt"
-        else "torch.export.load({!r}).module()"
-    )
+    load = save_program(module, path, inputs(19), inputs(23), _REFUSAL)
     call = f"torch.randn(n, {size})"
     if given:
         call = f'{{"noise": {call}, "conditions": c}}'
@@ -71,11 +55,11 @@ def export_model(method: Generative, codec: Codec, path: Path, how: Sampling | N
     for name, levels in codec.levels.items():
         notes.append(f"{name}: {', '.join(f'{k} = {text}' for k, text in enumerate(levels))}.")
     shape = ", ".join(map(str, codec.shape))
-    return "\n".join([f"{load.format(str(path))}({call}) gives draws (n, {shape}).", *notes])
+    return "\n".join([f"{load}({call}) gives draws (n, {shape}).", *notes])
 
 
 class _Program(nn.Module):
-    """`Generative.generate` and `Codec.decode`, in operations that torch can trace."""
+    """`Generative.generate`, in operations that torch can trace."""
 
     def __init__(self, method: Generative, codec: Codec, how: Sampling) -> None:
         super().__init__()
@@ -97,47 +81,9 @@ class _Program(nn.Module):
         context = Context(torch.cat(codes, 1), torch.cat(numbers, 1))
         context = method.found.labels.extend(context, noise)
         x = method.transform(noise[:, -method.noise_size :], context, how, None)  # type: ignore[arg-type]
-        rows = _decoded(codec, x, context.labels, given).where(known.unsqueeze(-1), torch.nan)
-        return rows.unflatten(1, codec.shape)
-
-
-def _decoded(codec: Codec, x: Tensor, labels: Tensor, given: Tensor) -> Tensor:
-    if codec.channels is not None:
-        (pixel,), order = codec.numeric, torch.tensor(codec.pixels.ravel().argsort().tolist())
-        return _unscaled(pixel, x).clamp(pixel.low, pixel.high)[:, order].float()
-    columns = {each.column: _unscaled(each, x[:, i]) for i, each in enumerate(codec.numeric)}
-    for i, each in enumerate(codec.numbers, codec.given):
-        columns[each.column] = given[:, i]
-    for i, label in enumerate(codec.labels):
-        columns[label.column] = x.new_tensor(label.values)[labels[:, i]]
-    for constant in codec.constants:
-        columns[constant.column] = torch.full_like(x[:, 0], constant.values[0])
-    atoms = [(each.column, each.atom) for each in codec.numeric if each.atom is not None]
-    for i, (column, atom) in enumerate(atoms, len(codec.labels)):
-        columns[column] = columns[column].masked_fill(labels[:, i] == 1, atom)
-    for tied in codec.derived:
-        sources = torch.stack([columns[i] for i in tied.sources], 1)
-        total = tied.offset + sources @ x.new_tensor(tied.weights)
-        columns[tied.of.column] = _rounded(tied.of, total)
-    return torch.stack([columns[i] for i in range(codec.width)], 1)
-
-
-def _unscaled(column: Numeric, x: Tensor) -> Tensor:
-    """As `Numeric.unscaled`."""
-    for side, limit, piled in zip(
-        (1, -1), (column.floor, column.ceiling), column.piled, strict=True
-    ):
-        if limit is not None and not piled:
-            edge = float(column.scaled(np.array(limit - side * column.step / 2)))
-            x = edge + side * (x - edge).abs()
-    values = x * column.scale + column.centre
-    values = _rounded(column, values.exp() if column.log else values)
-    return values.clamp(-math.inf if column.floor is None else column.floor, column.ceiling)
-
-
-def _rounded(column: Numeric, values: Tensor) -> Tensor:
-    """As `Numeric.rounded`."""
-    if not column.step:
-        return values
-    values = column.low + ((values - column.low) / column.step).round() * column.step
-    return values.round(decimals=max(4 - math.floor(math.log10(column.step)), 0))
+        rows = codec.decoded(Batch(x, context))
+        # As they were given, and not rounded to their column's grid.
+        for i, number in enumerate(codec.numbers, codec.given):
+            rows[:, number.column] = given[:, i]
+        rows = rows[:, : codec.width].where(known[:, None], torch.nan).unflatten(1, codec.shape)
+        return rows if codec.channels is None else rows.float()

@@ -93,9 +93,9 @@ def _trajectories(method: FieldModel, codec: Codec, generator: torch.Generator) 
     shown = codec.numeric[:2]
     features = method.features(context).repeat(len(states), 1)
     points = method.start.data_transform.inverse(states.flatten(0, 1), features)
-    x = points.view_as(states).cpu().numpy()
+    x = points.view_as(states).cpu()
     paths = [
-        replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i])
+        replace(each, step=0, floor=None, ceiling=None).unscaled(x[..., i]).numpy()
         for i, each in enumerate(shown)
     ]
     names = [codec.names[each.column] for each in shown]

@@ -15,6 +15,11 @@ from driftwork.core.target import Target
 from driftwork.problems.densities.base import Density
 from driftwork.tasks.programs import save_program
 
+_REFUSAL = (
+    "This sampler cannot be exported. Bounds that depend on other parameters must be computed in "
+    "torch, with no Python branch on their values"
+)
+
 
 class _InUserUnits(nn.Module):
     def __init__(self, sampler: nn.Module, density: Density, flat: nn.Module) -> None:
@@ -85,29 +90,19 @@ class _Flat(Target, nn.Module):
             return torch.jit.script(score)
 
 
-def export_sampler(method: Any, density: Density, device: torch.device, path: Path) -> int:
-    """Write a file from standard normals `(n, noise_size)` to draws and log q; return that size."""
+def export_sampler(method: Any, density: Density, device: torch.device, path: Path) -> str:
+    """Write the map from standard normals to draws and their log q; say how to use it."""
     if not (standalone := getattr(method, "standalone", None)):
         raise InputError("Only model=distill, and pis and the samplers like it, can be exported.")
     flat = _Flat(density, method.target.dtype, scripted=path.suffix.lower() == ".pt")
     module = _InUserUnits(sampler := standalone(flat), density, flat)
     noise = torch.randn(16, sampler.noise_size, generator=stream(0, "export"))
-    example, other = noise.split([5, 11])
-
-    def check(program: Any) -> None:
-        # A trace takes whatever NumPy computed for its example to be a constant.
-        torch.testing.assert_close(program(other), module(other), rtol=1e-3, atol=1e-3)
-
     try:
         # So that the file, which holds the bounds, loads on a machine with no GPU.
         density.cpu()
         with torch.no_grad():
-            save_program(module, example, path, check)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(
-            "This sampler cannot be exported. Bounds that depend on other parameters must be "
-            f"computed in torch, with no Python branch on their values ({type(error).__name__})."
-        ) from error
+            load = save_program(module, path, noise[:5], noise[5:], _REFUSAL)
     finally:
         density.to(device)
-    return sampler.noise_size
+    draw = f"{load}(torch.randn(n, {sampler.noise_size}))"
+    return f"x, log_q = {draw}\nlog_weight = log_density(x) - log_q"

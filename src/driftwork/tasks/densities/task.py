@@ -23,7 +23,6 @@ from driftwork.tasks.densities import netcdf, observables
 from driftwork.tasks.densities.evaluation import evaluate
 from driftwork.tasks.densities.export import export_sampler
 from driftwork.tasks.pieces import resampled
-from driftwork.tasks.programs import loader
 from driftwork.tasks.sample_files import ARRAYS, write_file
 from driftwork.tasks.task import Findings, Setup, Task, same_values
 
@@ -132,9 +131,7 @@ class DensityTask(Task[Sampler]):
     def export(self, method: Any, path: Path, checkpoint: str | None) -> str:
         if checkpoint:
             raise InputError("checkpoint= is for an agent: a sampler has only its last.")
-        size = export_sampler(method, self.density, self.given.device, path)
-        draw = f"{loader(path)}(torch.randn(n, {size}))"
-        return f"x, log_q = {draw}\nlog_weight = log_density(x) - log_q"
+        return export_sampler(method, self.density, self.given.device, path)
 
     def evaluate(self, method: Sampler, n: int, seed: int) -> Findings:
         require_memory(n * 8 * (6 * self.density.dim + 4), f"An evaluation on {n} draws")
