@@ -52,7 +52,7 @@ class Normaliser(nn.Module):
         variance, mean = torch.var_mean(x, 0, correction=0)
         self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
         self.mean.lerp_(mean, share)
-        # An entry that has never changed has taught the networks nothing, so they do not see it.
+        # An entry that has never changed carries no information, so the networks do not see it.
         self.factor.copy_(torch.where(self.variance > 0, self.variance.rsqrt(), 0))
 
 

@@ -1,4 +1,4 @@
-"""Denoising diffusion: the case of flow matching whose path is a Gaussian noising process."""
+"""Denoising diffusion: flow matching whose path is a Gaussian noising process."""
 
 from typing import Any, Literal
 

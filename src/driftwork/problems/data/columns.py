@@ -17,7 +17,7 @@ _MOST_TOKENS, _LONGEST = 20_000, 1024
 
 
 def fit_codec(
-    records: Records, columns: list[int], values: np.ndarray, wishes: ColumnOptions, tokens: bool
+    records: Records, columns: list[int], values: np.ndarray, options: ColumnOptions, tokens: bool
 ) -> Codec:
     """`values` are rows of the `columns` that are kept: all, or a sample and then its two ends."""
     names = [records.names[i] for i in columns]
@@ -25,7 +25,7 @@ def fit_codec(
     asked = {
         option: [find_column(names, name, f"data.{option}: the data") for name in listed]
         for option in ("condition", "categorical", "continuous")
-        for listed in [getattr(wishes, option)]
+        for listed in [getattr(options, option)]
     }
     shape = list(records.body.shape[1:]) if records.body.ndim > 2 else [body]
     levels = {name: records.levels[name] for name in names if name in records.levels}

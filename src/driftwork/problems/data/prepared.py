@@ -34,7 +34,7 @@ class Prepared:
         self, source: Source, tokens: bool, codec: Codec | None = None, inherited: bool = False
     ) -> None:
         self.records = records = source.read(tokens)
-        found = usable(records, source.wishes, tokens)
+        found = usable(records, source.options, tokens)
         self.columns, self.digest, self.notes = found.columns, found.digest, records.notes
         # A file's codes follow its own categories, which may be fewer than the codec's.
         self._codes = {
@@ -47,7 +47,7 @@ class Prepared:
         rows, most = found.rows, max(_SAMPLED // len(self.columns), 256)
         some = np.sort(np.random.RandomState(0).permutation(rows)[:most])
         sample, groups = self.values(some), None
-        if source.wishes.group:
+        if source.options.group:
             groups = copies(found.hashes, lambda i: self.values(rows[i]), sample, tokens)
         if groups is not None:
             repeats = len(rows) - len(np.unique(groups))
@@ -60,12 +60,12 @@ class Prepared:
         if codec is None:
             # A sample may have missed the one row in which a column is not constant.
             sample = np.vstack([sample, found.ends]) if len(some) < len(rows) else sample
-            codec = fit_codec(records, self.columns, sample, source.wishes, tokens)
+            codec = fit_codec(records, self.columns, sample, source.options, tokens)
             if records.words and records.beside is None and records.lines is not None:
                 codec = replace(codec, joiner=" " * (source.reading(True).tokens == "words"))
             if len(some) < len(rows):
                 codec = self._with_rare_values(codec, rows, most)
-        parts = split(len(rows), source.wishes.held_out, groups)
+        parts = split(len(rows), source.options.held_out, groups)
         if len(some) == len(rows):
             parts = self._mended(parts, sample, codec, rows)
         self.codec, (self.train, self.validation, self.test) = codec, (rows[part] for part in parts)

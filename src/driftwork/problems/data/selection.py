@@ -33,9 +33,9 @@ class Usable:
     digest: str
 
 
-def usable(records: Records, wishes: ColumnOptions, tokens: bool) -> Usable:
+def usable(records: Records, options: ColumnOptions, tokens: bool) -> Usable:
     """Leave out what cannot be modelled, and say so in the records' notes."""
-    columns = _columns(records, wishes)
+    columns = _columns(records, options)
     complete, hashes, wild, start = [], [], [], 0
     least, most = _sane_range(records, columns, tokens)
     low, high = np.full((2, len(columns)), [[np.inf], [-np.inf]])
@@ -110,10 +110,10 @@ def _sane_range(records: Records, columns: list[int], tokens: bool) -> np.ndarra
     return ends
 
 
-def _columns(records: Records, wishes: ColumnOptions) -> list[int]:
+def _columns(records: Records, options: ColumnOptions) -> list[int]:
     """Of a table, those that are filled and not free text. Beside an array, only conditions."""
     asked = {
-        option: [records.find(name, f"data.{option}") for name in getattr(wishes, option)]
+        option: [records.find(name, f"data.{option}") for name in getattr(options, option)]
         for option in ("condition", "ignore", "categorical", "continuous")
     }
     for first, second in [("condition", "ignore"), ("categorical", "continuous")]:

@@ -120,11 +120,11 @@ def digest_of(*sides: Side) -> str:
 
 def read_side(source: Source, group: str, numbers_only: bool = True) -> Side:
     """Unless `numbers_only`, columns of text are passed over."""
-    wishes, records = source.wishes, source.read(False)
-    if wishes.condition or wishes.categorical:
+    options, records = source.options, source.read(False)
+    if options.condition or options.categorical:
         raise InputError("This model has no conditions or categories. Use data.ignore for them.")
-    weights = [records.find(wishes.weight, f"{group}.weight")] if wishes.weight else []
-    ignored = [records.find(name, f"{group}.ignore") for name in wishes.ignore]
+    weights = [records.find(options.weight, f"{group}.weight")] if options.weight else []
+    ignored = [records.find(name, f"{group}.ignore") for name in options.ignore]
     ignored += [
         i for i, name in enumerate(records.names) if name in records.levels and not numbers_only
     ]

@@ -36,14 +36,14 @@ class ColumnOptions:
 class Source(ABC):
     """`levels` are the categories of the stored run that these data are read for, if any."""
 
-    wishes = ColumnOptions()
+    options = ColumnOptions()
     levels: dict[str, list[str]] | None = None
 
     def reading(self, tokens: bool) -> Reading:
         return Reading(
             tokens="characters" if tokens else None,
-            conditions=self.wishes.condition,
-            skipped=self.wishes.ignore,
+            conditions=self.options.condition,
+            skipped=self.options.ignore,
         )
 
     @abstractmethod
@@ -86,8 +86,8 @@ class File(Source):
         if not isinstance(path, str | Held):
             raise InputError(f"path={path}: it should name one file or folder.")
         self.path, self.tokens = path, tokens
-        lists = [each or [] for each in (condition, ignore, categorical, continuous)]
-        self.wishes = ColumnOptions(lists[0], lists[1], lists[2], lists[3], held_out, group, weight)
+        own = [each or [] for each in (condition, ignore, categorical, continuous)]
+        self.options = ColumnOptions(own[0], own[1], own[2], own[3], held_out, group, weight)
         self.format = Reading(
             key=key, decimal=decimal, header=header, encoding=encoding, size=size, length=length
         )
@@ -96,10 +96,10 @@ class File(Source):
         return replace(
             self.format,
             tokens=self.tokens if tokens else None,
-            conditions=self.wishes.condition,
-            categorical=self.wishes.categorical,
+            conditions=self.options.condition,
+            categorical=self.options.categorical,
             levels=self.levels,
-            skipped=self.wishes.ignore,
+            skipped=self.options.ignore,
         )
 
     def read(self, tokens: bool) -> Records:
@@ -118,7 +118,7 @@ class Shipped(Source):
     file: str
 
     def __init__(self, *, condition: Names = None, ignore: Names = None) -> None:
-        self.wishes = ColumnOptions(condition or [], ignore or [])
+        self.options = ColumnOptions(condition or [], ignore or [])
 
     def read(self, tokens: bool) -> Records:
         records = read_records(shipped("data") / self.file, self.reading(tokens))

@@ -35,7 +35,7 @@ class DataTask(Task[Generative]):
     def __init__(self, setup: Setup) -> None:
         assert issubclass(setup.method, Generative)
         self.source: Source = setup.problem()
-        if self.source.wishes.weight:
+        if self.source.options.weight:
             raise InputError(
                 "data.weight is for a transport. A model of data weighs its rows equally."
             )
