@@ -31,6 +31,17 @@ def test_a_sampler_starts_from_the_weights_and_the_warm_up(model, train):
         assert "average" in name or torch.allclose(before, after, atol=1e-6)
 
 
+def test_another_sampler_keeps_the_warm_up_and_prepares_the_rest(train):
+    class Centred(driftwork.PIS):
+        def prepare(self, *arguments):
+            super().prepare(*arguments)
+            self.centre = self.warmup.x.mean(0)
+
+    first = train(*TINY_PIS, "target=gaussian", "eval_draws=500", steps=2)
+    second = train(*TINY_PIS[1:], *STILL, "eval_draws=500", model=Centred, init=first, seed=1)
+    assert torch.equal(second.model.centre, first.model.warmup.x.mean(0))
+
+
 def test_on_another_density_the_warm_up_is_its_own(train):
     first = train(*TINY_PIS, target=lambda x: -x.square().sum(-1) / 2, dim=2, steps=5)
     with pytest.raises(InputError, match="needs it again"):
@@ -47,6 +58,8 @@ def test_a_model_of_data_moves_to_new_rows(train):
     second = train(init=first, data=moved, steps=150, eval_draws=100)
     x = driftwork.load(second.path).sample(2000, seed=0)
     assert (x[:, 0].mean(), x[:, 0].std()) == pytest.approx((1, 0.5), abs=0.15)
+    with pytest.raises(InputError, match="keeps the other model's transform"):
+        train("model.transform=none", init=first, data=rows, steps=1)
     with pytest.raises(InputError, match="needs the 2 columns"):
         train(init=first, data=rows[:, [0, 1, 1]], steps=1)
 

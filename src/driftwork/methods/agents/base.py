@@ -85,18 +85,12 @@ class Explorer(Agent):
         self.vector_env.start(generator.initial_seed())
         self._plan(self.policy.like, generator)
 
-    def start_from(
-        self,
-        state: dict[str, Any],
-        same_problem: bool,
-        generator: torch.Generator,
-        monitor: Monitor,
-    ) -> None:
+    def start_from(self, state: dict[str, Any], same_problem: bool, *arguments: Any) -> None:
         """Keep the networks and the scales in which they were fitted, but no experience."""
         kept = ("unit", "alpha", "scale") if same_problem else ("alpha",)
         scales = {name: each for name, each in state["_extra_state"].items() if name in kept}
         self.load_state_dict(state | {"_extra_state": scales})
-        self.prepare(generator, monitor)
+        self.prepare(*arguments)
 
     def advance(self, most: int, generator: torch.Generator) -> bool:
         # The count is 0 if the environment failed in a scoring, which is then still due.

@@ -164,6 +164,13 @@ class Generative(Learner):
         own conditions and labels' law. Early stopping starts again, with that model to beat.
         """
         self.load_state_dict(state)
+        if self.exact and (start := self.found.start):
+            fitted, size = bool(start.data_transform.mean.ndim), start.mixtures.best.size
+            if fitted != (self.data_transform == "auto") or size > max(self.components, 1):
+                raise InputError(
+                    "Fine-tuning keeps the other model's transform and mixture, so it needs the "
+                    "same model.transform, model.components and model.coupling."
+                )
         pretrained = self.trained is not None
         self.selection.rewind(self.network)
         if hasattr(self.network, "blend_weight"):

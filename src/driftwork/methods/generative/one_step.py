@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.method import SILENT, Monitor
+from driftwork.core.method import Monitor
 from driftwork.core.options import Count, Function, Input, Keywords, Positive
 from driftwork.core.random import normal, stream, uniform
 from driftwork.devices.memory import require_memory
@@ -70,15 +70,9 @@ class Student(Generative):
     def errors(self, states: Tensor, features: Tensor, generator: torch.Generator) -> Tensor:
         """What should be zero, `(n, d)`, given states `(angles, n, d)` on the teacher's paths."""
 
-    def start_from(
-        self,
-        state: dict[str, Any],
-        same_problem: bool,
-        generator: torch.Generator,
-        monitor: Monitor = SILENT,
-    ) -> None:
+    def start_from(self, state: dict[str, Any], same_problem: bool, *arguments: Any) -> None:
         """The same rows may have another teacher, whose coordinates the student must take."""
-        super().start_from(state, False, generator, monitor)
+        super().start_from(state, False, *arguments)
 
     def _preparation(
         self, generator: torch.Generator, monitor: Monitor, start: Start | None = None

@@ -56,18 +56,16 @@ class LearnedSampler(Learner):
         self.found = warmed_up(self.warm_start, self.target, generator, monitor)
         self.restored()
 
-    def start_from(
-        self,
-        state: dict[str, Any],
-        same_problem: bool,
-        generator: torch.Generator,
-        monitor: Monitor,
-    ) -> None:
+    def start_from(self, state: dict[str, Any], same_problem: bool, *arguments: Any) -> None:
         """On the same density, the warm-up in whose coordinates the weights were fitted stays."""
+        given = self.warm_start
         if same_problem:
-            self.load_state_dict(state)
-        else:
-            super().start_from(state, same_problem, generator, monitor)
+            # The other run's method may have stored other things, so `prepare` runs all the same.
+            known = {k: v for k, v in state["_extra_state"].items() if k in self._stored()}
+            self.load_state_dict(state | {"_extra_state": known}, strict=False)
+            self.warm_start = self.warmup or given
+        super().start_from(state, same_problem, *arguments)
+        self.warm_start = given
 
     @property
     def warmup(self) -> WarmupResult | None:

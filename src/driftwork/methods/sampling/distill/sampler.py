@@ -98,9 +98,13 @@ class Distill(LearnedSampler):
             self.proposal.load_state_dict(proposal.state_dict())
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
-    def start_from(self, *arguments: Any) -> None:
-        super().start_from(*arguments)
-        self.progress.history.clear()
+    def start_from(self, state: dict[str, Any], same_problem: bool, *arguments: Any) -> None:
+        """On the same density it keeps its coordinates too, which `prepare` would choose anew."""
+        if same_problem:
+            self.load_state_dict(state)
+            self.progress.history.clear()
+        else:
+            super().start_from(state, same_problem, *arguments)
 
     def optimiser(self) -> torch.optim.Optimizer:
         return Soap(self.proposal.network.parameters(), self.lr)
