@@ -53,7 +53,7 @@ from driftwork.methods.sampling.ais import AIS as AIS
 from driftwork.methods.sampling.cmcd import CMCD as CMCD
 from driftwork.methods.sampling.controlled import SDESampler as SDESampler
 from driftwork.methods.sampling.dds import DDS as DDS
-from driftwork.methods.sampling.dis import DIS as DIS
+from driftwork.methods.sampling.dds import DIS as DIS
 from driftwork.methods.sampling.distill.sampler import Distill as Distill
 from driftwork.methods.sampling.fab import FAB as FAB
 from driftwork.methods.sampling.flow import FlowSampler as FlowSampler
