@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
@@ -42,3 +43,10 @@ def normal(shape: tuple[int, ...], like: Tensor, generator: torch.Generator) -> 
 
 def uniform(shape: tuple[int, ...], like: Tensor, generator: torch.Generator) -> Tensor:
     return torch.rand(shape, generator=generator, device=like.device, dtype=like.dtype)
+
+
+def draw_from(law: Distribution, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
+    """torch's distributions take no generator, so this seeds the global one from `generator`."""
+    seed = torch.randint(2**62, (), generator=generator, device=generator.device)
+    with seeded(like.device, int(seed)):
+        return law.sample((n,)).to(like)

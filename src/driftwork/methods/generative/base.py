@@ -13,12 +13,12 @@ from driftwork.core.dataset import Batch, Context, Dataset
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.options import Count, NonNegative
-from driftwork.core.random import normal, stream
+from driftwork.core.random import draw_from, normal, stream
 from driftwork.core.state import Stored
 from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.denoising import SolverName
 from driftwork.methods.generative.labels import LabelChain, fit_labels
-from driftwork.methods.generative.start import Base, DataTransform, Start
+from driftwork.methods.generative.start import DataTransform, Law, Start
 from driftwork.methods.generative.transform import OwnTransform
 from driftwork.nn.selection import Selection
 
@@ -72,7 +72,7 @@ class Generative(Learner):
     found: Stored[Preparation]
     like: Tensor
     components = 0
-    base: Base | None = None
+    base: Law = None
     data_transform: DataTransform = None
     _given: Batch | None = None
 
@@ -282,6 +282,10 @@ class Generative(Learner):
                 own = own.logaddexp(self.start.floor(each.x, self.features(each.context)))
             parts.append(own)
         return torch.cat(parts) + self.found.labels.log_probability(rows.context)
+
+    def base_draws(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        """x₀: the `noise` itself, or as many draws of the user's `base`."""
+        return draw_from(self.base, len(noise), noise, generator) if self.base else noise
 
     def features(self, context: Context) -> Tensor:
         return context.features(self.data.levels).to(self.like)

@@ -22,7 +22,7 @@ from driftwork.methods.generative.base import Generative, Sampling, Scoring
 from driftwork.methods.generative.clusters import Clusters
 from driftwork.methods.generative.denoising import SolverName, denoise
 from driftwork.methods.generative.networks import Network, field_network, tagged
-from driftwork.methods.generative.start import Base, DataTransform, Law, Start, fit_start
+from driftwork.methods.generative.start import DataTransform, Law, Start, fit_start, of_rows
 from driftwork.numerics import ode
 from driftwork.numerics.gaussians import log_normal
 from driftwork.numerics.interpolants import QUARTER, Field, Interpolant, Prediction, standing_still
@@ -84,9 +84,9 @@ class FieldModel(Generative):
         copies = 2 if prediction == "v" else 1
         super().__init__(data, made, math.ceil((batch_size or suits) / copies), lr, patience)
         self.interpolant, self.prediction, self.solver = interpolant, prediction, solver
-        self.coupling, self.base = coupling, Base(base, data.dim) if base else None
+        self.coupling, self.base = coupling, of_rows(base, data.dim)
         self.data_transform, self.stretch, self._copies = transform, stretch, copies
-        self.criterion = loss or _squared_error
+        self.criterion = loss or nn.functional.mse_loss
         # Unless x₀ is an independent standard normal, there is no score and no mixture's field.
         self.paired = coupling is not None or base is not None
         self.components, self.noise_size = 0 if self.paired else components, data.dim + 1
@@ -183,7 +183,7 @@ class FieldModel(Generative):
             raise InputError("guidance= needs a run that was trained with data.condition=COLUMN.")
         field = self.field(context, 1.0 if how.guidance is None else how.guidance)
         angles = self.angles(how.solver_steps or self.steps(solver))
-        noise = self.base.draw(noise, generator) if self.base else noise
+        noise = self.base_draws(noise, generator)
         straight, tolerance = self.paired or self.prediction == "velocity", self._tolerance / 5
         return angles, denoise(field, noise, angles, solver, generator, straight, tolerance)
 
@@ -212,7 +212,7 @@ class FieldModel(Generative):
         noise, gain = ode.solve_with_density(
             lambda t, u: -field(QUARTER - t, u), z, times, "dopri5", self._tolerance, probes
         )
-        return (self.base.law.log_prob if self.base else log_normal)(noise) - gain + change
+        return (self.base.log_prob if self.base else log_normal)(noise) - gain + change
 
     def estimates(self, how: Scoring) -> bool:
         wide = bool(how.probes) or self.data.dim > EXACT_UP_TO
@@ -268,7 +268,7 @@ class FieldModel(Generative):
         if transform.trend and withheld:
             z[:withheld] = transform.forward(rows.x[:withheld], None)[0]
         noise, spare = normal((2, *z.shape), z, generator)
-        noise = self.base.draw(noise, generator) if self.base else noise
+        noise = self.base_draws(noise, generator)
         noise = self.coupling(noise, z, features) if self.coupling else noise
         if self._copies == 2:
             # Opposite noises cancel most of the gradient's variance. A pairing, which is dear, is
@@ -317,10 +317,6 @@ class FieldModel(Generative):
                 "solver=sde needs a score, which model.coupling=transport lacks, as does any "
                 "coupling or base of your own."
             )
-
-
-def _squared_error(prediction: Tensor, target: Tensor) -> Tensor:
-    return (prediction - target).square().mean()
 
 
 def _bounded(correction: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from driftwork.core.errors import InputError
 from driftwork.core.options import MAX_DIM, Count, Function, Keywords, Natural, Positive
 from driftwork.devices.memory import require_memory
 from driftwork.methods.generative.base import Generative, Sampling, Scoring
-from driftwork.methods.generative.start import Base, DataTransform, Law, Start, fit_start
+from driftwork.methods.generative.start import DataTransform, Law, Start, fit_start, of_rows
 from driftwork.nn.flows import Architecture, build_flow
 from driftwork.nn.own import own_network
 
@@ -67,7 +67,7 @@ class NormalizingFlow(Generative):
         batch_size = min(batch_size, data.train.size) if data.train else batch_size
         super().__init__(data, flow, batch_size, lr, patience)
         self.components, self.noise_size = components, data.dim + 2
-        self.data_transform, self.base = transform, Base(base, data.dim) if base else None
+        self.data_transform, self.base = transform, of_rows(base, data.dim)
 
     def find_start(self, both: list[Batch], generator: torch.Generator) -> Start:
         return fit_start(self.data, both, generator, self.components, self.data_transform, True)
@@ -95,8 +95,7 @@ class NormalizingFlow(Generative):
         z = mixtures.best.given(features).transform(noise[:, 1:])
         if self.trained is not None:
             flowed = torch.special.ndtr(noise[:, 0]) <= self.trained.get_buffer("blend_weight")
-            x0 = mixtures.apart.given(features).transform(noise[:, 1:])
-            x0 = self.base.draw(x0, generator) if self.base else x0
+            x0 = self.base_draws(mixtures.apart.given(features).transform(noise[:, 1:]), generator)
             z = torch.where(flowed.unsqueeze(-1), _inverse(self.trained, x0, features), z)
         return self.start.data_transform.inverse(z, features)
 
@@ -119,7 +118,7 @@ class NormalizingFlow(Generative):
         # A transform of each coordinate by itself gives a Jacobian for each.
         change = change.sum(-1) if change.ndim > 1 else change
         if self.base:
-            return self.base.law.log_prob(x0) + change
+            return self.base.log_prob(x0) + change
         return self.start.mixtures.apart.given(features).log_density(x0) + change
 
 

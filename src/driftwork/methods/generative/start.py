@@ -10,7 +10,6 @@ from torch import Tensor, distributions
 
 from driftwork.core.dataset import Batch, Dataset
 from driftwork.core.errors import InputError
-from driftwork.core.random import seeded
 from driftwork.methods.generative.clusters import MixtureFit, Sample, fit_clusters
 from driftwork.methods.generative.transform import OwnTransform, Transform, fit_transform
 from driftwork.numerics.gaussians import log_normal
@@ -45,19 +44,11 @@ class Start:
         return log_normal(z).logaddexp(mixed) + change + math.log(1e-6)
 
 
-class Base:
+def of_rows(law: Law, dim: int) -> Law:
     """A user's distribution of x₀: of one coordinate, for all alike, or of a whole flat row."""
-
-    def __init__(self, law: distributions.Distribution, dim: int) -> None:
-        if (shape := (*law.batch_shape, *law.event_shape)) not in [(), (dim,)]:
-            raise InputError(f"base draws the shape {shape}, and a row has {dim} values.")
-        self.law = law if law.event_shape else distributions.Independent(law.expand([dim]), 1)
-
-    def draw(self, like: Tensor, generator: torch.Generator) -> Tensor:
-        # torch's distributions take no generator.
-        seed = torch.randint(2**62, (), generator=generator, device=generator.device)
-        with seeded(like.device, int(seed)):
-            return self.law.sample(like.shape[:1]).to(like)
+    if law and (shape := (*law.batch_shape, *law.event_shape)) not in [(), (dim,)]:
+        raise InputError(f"base draws the shape {shape}, and a row has {dim} values.")
+    return distributions.Independent(law.expand([dim]), 1) if law and not law.event_shape else law
 
 
 def fit_start(

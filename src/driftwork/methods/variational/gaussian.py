@@ -46,7 +46,7 @@ class GaussianVI(Solver):
         warm_start: What to use in place of `warm_up`; see `warmed_up`.
     """
 
-    weighted = True
+    weighted, steps_taken = True, 0
     found: Stored[Fit]
 
     def __init__(
@@ -60,7 +60,7 @@ class GaussianVI(Solver):
         warm_start: WarmStart = None,
     ) -> None:
         super().__init__()
-        self.warm_start = warm_start
+        self.warm_start, self.steps_taken = warm_start, steps
         self.target, self.steps, self.diagonal = target, steps, covariance == "diagonal"
         self.components, self.batch_size = components, max(batch_size, 4 * target.dim)
         require_memory(100 * components * target.dim * self.batch_size, "model.components")
@@ -77,10 +77,6 @@ class GaussianVI(Solver):
             self.found = Fit(q, found, torch.inf)
         mean = torch.stack(slopes).mean(0).abs().amax(-1) @ self.found.q.log_weight.exp()
         self.found = replace(self.found, slope=float(mean))
-
-    @property
-    def steps_taken(self) -> int:
-        return self.steps
 
     @property
     def reference(self) -> Mixture:

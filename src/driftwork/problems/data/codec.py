@@ -218,8 +218,9 @@ class Codec:
             values[:, number.column] = number.unscaled(numbers[:, i])
         for constant in self.constants:
             values[:, constant.column] = constant.values[0]
-        for i, each in enumerate(self.numeric[k] for k in self._atoms):
-            values[:, each.column].masked_fill_(labels[:, len(self.labels) + i] == 1, each.atom)
+        atoms = [(each.column, each.atom) for each in self.numeric if each.atom is not None]
+        for i, (column, atom) in enumerate(atoms, len(self.labels)):
+            values[:, column].masked_fill_(labels[:, i] == 1, atom)
         for tied in self.derived:
             total = tied.offset + values[:, tied.sources] @ values.new_tensor(tied.weights)
             values[:, tied.of.column] = tied.of.rounded(total)

@@ -13,7 +13,7 @@ from torch.distributions import Distribution, Independent
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.method import Monitor
 from driftwork.core.options import Input
-from driftwork.core.random import seeded, stream
+from driftwork.core.random import draw_from, seeded, stream
 from driftwork.core.results import Evidence
 from driftwork.core.target import Target
 from driftwork.devices.portable import Portable
@@ -104,9 +104,7 @@ class Prior(Mixture):
             )
 
     def sample(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
-        seed = torch.randint(2**62, (), generator=generator, device=generator.device)
-        with seeded(like.device, int(seed)):
-            return self.distribution.sample((n,)).to(like)
+        return draw_from(self.distribution, n, like, generator)
 
     def with_score(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.density.with_score(x)

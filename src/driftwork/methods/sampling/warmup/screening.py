@@ -68,10 +68,8 @@ def _among(modes: list[Mode], generator: torch.Generator) -> Tensor:
 
 def _explained(modes: list[Mode], x: Tensor) -> tuple[Tensor, Tensor]:
     """The highest of the modes' Gaussians at each point, and whose it is."""
-    log_mass = x.new_tensor([mode.log_mass for mode in modes])
+    peaks = x.new_tensor([mode.log_prob for mode in modes])
     means = torch.stack([mode.mean for mode in modes])
-    scales = torch.stack([mode.scale for mode in modes])
-    volume = scales.diagonal(dim1=1, dim2=2).log().sum(-1) + x.shape[1] / 2 * math.log(math.tau)
-    r2 = Mixture(log_mass, means, scales).squared_distance(x)
-    log_prob, owner = ((log_mass - volume.to(x)).unsqueeze(-1) - r2 / 2).max(0)
+    r2 = Mixture(peaks, means, torch.stack([mode.scale for mode in modes])).squared_distance(x)
+    log_prob, owner = (peaks.unsqueeze(-1) - r2 / 2).max(0)
     return log_prob, owner
