@@ -59,7 +59,8 @@ def test_optuna_finds_the_best_of_its_trials_and_goes_on_with_them(cli):
     [
         "defaults: [{override /hydra/sweeper: optuna}]\n"
         "hydra: {sweeper: {n_trials: 2, params: {steps: 'int(interval(2,40))'}}}",
-        "hydra: {sweeper: {params: {steps: '2,3'}}}",
+        "defaults: [{override /hydra/launcher: joblib}]\n"
+        "hydra: {launcher: {n_jobs: 1}, sweeper: {params: {steps: '2,3'}}}",
     ],
 )
 def test_an_experiment_may_hold_the_search(text, cli):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -191,3 +192,18 @@ def test_callbacks_compose_and_keywords_refer_to_settings():
     assert "callbacks.model_checkpoint" in config
     assert config["scheduler"]["kwargs"] == {"T_max": 7}
     assert config["logger"]["kwargs"] == {"name": "run-0"}
+
+
+def test_a_state_that_could_not_be_read_back_is_refused_at_once(train):
+    class Mixin:
+        note: str
+
+    class Odd(Mixin, PIS):
+        kept: driftwork.Stored[object]
+
+        def on_step(self, step):
+            self.kept = np.float64(step) if step < 3 else Path()
+
+    with pytest.raises(driftwork.RunError, match="holds a pathlib"):
+        train(*SMALL, "model.lr=0.01", model=Odd, checkpoint_every=2, out="run")
+    assert driftwork.load("run", model=Odd).model.kept == 2

@@ -69,3 +69,9 @@ def test_a_stored_run_keeps_its_coordinates_beside_a_finite_floor(monkeypatch):
         assert (run := driftwork.load("run", target=density)).evaluate()["status"] == "finished"
     # The mean of a normal cut off at -1.
     assert run.sample(4000, seed=0).mean() == pytest.approx(0.2876, abs=0.06)
+
+
+def test_an_option_that_a_stored_run_lacks_had_its_default(cli):
+    shutil.copytree(STORED / "flow_matching", "run")
+    status, printed = cli("train", "experiment=run/config.yaml", "model.transform=none", "out=run")
+    assert (status, "model.transform was" in printed) == (2, True), printed

@@ -30,6 +30,10 @@ def test_a_cosine_schedule_is_that_of_torch(train):
     run = train(*SMALL, "scheduler=cosine", "optimizer=adamw", "model.lr=0.01", steps=8)
     expected = [0.01 * (1 + math.cos(math.pi * k / 8)) / 2 for k in range(8)]
     assert [*curves(run).lr] == pytest.approx(expected)
+    again = train(
+        *SMALL, "scheduler=cosine", "optimizer=adamw", "model.lr=0.01", steps=8, out=run.path
+    )
+    assert again.summary == run.summary
 
 
 def test_any_optimiser_and_scheduler_of_torch(train):

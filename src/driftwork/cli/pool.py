@@ -34,7 +34,10 @@ def run_all(
     parallel, gpus = min(parallel, len(jobs)), torch.cuda.device_count()
     # A copy of this process has its imports, which take longer than a small job. Nothing has been
     # computed yet, so there are no threads to lose; but CUDA does not survive being copied.
-    copies = sys.platform == "linux" and not gpus
+    # A user's model has been imported, though, and may have started some.
+    copies = (
+        sys.platform == "linux" and not gpus and all("class" not in c["model"] for c in configs)
+    )
     if copies:
         _import_ahead(configs)
     context: Any = multiprocessing.get_context("fork" if copies else "spawn")
@@ -79,9 +82,7 @@ def _import_ahead(configs: list[Config]) -> None:
     import driftwork.runs.launch
     import driftwork.tasks.plotting
 
-    if not all(
-        "class" not in c["model"] and issubclass(class_of(c, "model"), Solver) for c in configs
-    ):
+    if not all(issubclass(class_of(each, "model"), Solver) for each in configs):
         import driftwork.training.trainer  # noqa: F401
 
 

@@ -25,17 +25,21 @@ def options_of(taker: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
     In a user's method, any after the problem is an option, and its default may give its type.
     """
-    parameters = [*inspect.signature(taker, eval_str=True).parameters.values()]
-    shipped = taker.__module__.startswith("driftwork.")
-    own = {
-        each.name: each.replace(annotation=_type_of(each))
-        for each in parameters[0 if shipped else 1 :]
-        if each.kind is each.KEYWORD_ONLY
-        or (each.kind is each.POSITIONAL_OR_KEYWORD and not shipped)
-    }
-    if isinstance(taker, type) and any(each.kind is each.VAR_KEYWORD for each in parameters):
-        return options_of(taker.__mro__[1]) | own
-    return own
+    found: dict[str, inspect.Parameter] = {}
+    for owner in [c for c in getattr(taker, "__mro__", []) if "__init__" in vars(c)][:-1] or [
+        taker
+    ]:
+        parameters = [*inspect.signature(owner, eval_str=True).parameters.values()]
+        shipped = owner.__module__.startswith("driftwork.")
+        kinds = [
+            inspect.Parameter.KEYWORD_ONLY,
+            *[inspect.Parameter.POSITIONAL_OR_KEYWORD] * (not shipped),
+        ]
+        own = [each for each in parameters[0 if shipped else 1 :] if each.kind in kinds]
+        found = {each.name: each.replace(annotation=_type_of(each)) for each in own} | found
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            break
+    return found
 
 
 def _type_of(parameter: inspect.Parameter) -> Any:

@@ -49,7 +49,11 @@ def _with_own_files(overrides: dict[str, Any]) -> dict[str, Any]:
         ]:
             plain = _shipped()
             own = _composed((f"{group}={name}",), catalogue.own_folders())
-            own = {key: value for key, value in own.items() if value != plain.get(key)}
+            written = yaml.safe_load(catalogue.source(group, str(name))) or {}
+            is_global = "@package _global_" in catalogue.source(group, str(name))
+            own = {
+                k: v for k, v in own.items() if v != plain.get(k) or (is_global and k in written)
+            }
             # A model that has no class of its own keeps the shipped model's name.
             target = own.get(group, {}).get("_target_")
             if group == "model" and not catalogue.names_of(group, target):

@@ -56,7 +56,7 @@ def _group(key: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if (
         key == "logger"
         and len(options) == 1
-        and isinstance(inner := [*options.values()][0], Mapping)
+        and isinstance(inner := next(iter(options.values())), Mapping)
     ):
         return _group(key, inner)
     settings = {

@@ -5,6 +5,7 @@ import inspect
 import typing
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -61,6 +62,8 @@ def to_plain(value: Any) -> Any:
         return value.state_dict()
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, np.generic):
+        return value.item()
     if isinstance(value, dict):
         return {key: to_plain(each) for key, each in value.items()}
     return type(value)(map(to_plain, value)) if type(value) in (list, tuple) else value

@@ -13,7 +13,8 @@ def update_average(average: nn.Module, network: nn.Module, step: int) -> None:
     The rule does not use the planned length, so a run that is extended equals a longer one.
     After `set_ema_decay` it is an exponential average, which begins as the mean of all steps.
     """
-    kept, trained = [*average.parameters()], [*network.parameters()]
+    kept: list[torch.Tensor] = [*average.parameters()]
+    trained: list[torch.Tensor] = [*network.parameters()]
     if len(kept) != len(trained):
         raise InputError("The averaged network is another one: use model.module, or set_network.")
     decay = vars(average).get("ema_decay")

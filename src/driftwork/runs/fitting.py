@@ -44,7 +44,8 @@ def fit(
         )
     converged = isinstance(parts.method, Learner) and parts.method.converged
     stopped, spent = saved.get("stopped_by"), saved.get("totals", {}).get("train_seconds", 0)
-    if stopped == "trainer.max_time" and spent < (training.options.max_time or math.inf):
+    in_time = spent < (training.options.max_time or math.inf)
+    if in_time if stopped == "trainer.max_time" else not training.callbacks:
         stopped = None
     fitted = bool(saved) and (step == wanted or converged or bool(stopped))
     if fitted and folder.summary()["status"] == "finished" and folder.report.exists():

@@ -7,11 +7,13 @@ from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from driftwork.config import catalogue
 from driftwork.config.build import input_options, training_groups
 from driftwork.config.classes import TRAINING
 from driftwork.config.compose import Config
-from driftwork.config.overrides import assign, require_known
+from driftwork.config.overrides import assign, flatten, require_known
 from driftwork.config.secrets import HIDDEN, hidden_keywords, secret_keywords
 from driftwork.core.errors import InputError
 from driftwork.core.options import Input
@@ -52,6 +54,11 @@ def storable(config: Config) -> Config:
         assign(stored, key, f"{file.resolve()}{name}" if file else IN_MEMORY.get(mark, value))
     for key in secret_keywords(config):
         assign(stored, key, HIDDEN)
+    for key, value in flatten(stored):
+        try:
+            yaml.safe_dump(value)
+        except yaml.YAMLError as error:
+            raise InputError(f"{key} must be a plain value, which a run can store.") from error
     return stored
 
 

@@ -17,7 +17,10 @@ from driftwork.training.checkpoints import load_checkpoint
 from driftwork.training.job import Job
 from driftwork.training.signals import StopRequest
 
-_ONLY_OF_TRAINING = {"name", "class", "from", "module", "loss", "lr", "paths", "batch_size"}
+_ONLY_OF_TRAINING = {
+    "name", "class", "from", "module", "loss", "lr", "paths", "batch_size", "replay", "tolerance",
+    "patience",
+}  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +96,7 @@ class Training:
                 )
         # What that run prepared would take the place of an option that has been changed.
         theirs, ours = folder.config()["model"], parts.config["model"]
-        same = all(ours.get(key) == theirs[key] for key in theirs.keys() - _ONLY_OF_TRAINING)
+        same = all(ours[key] == theirs[key] for key in (ours.keys() & theirs) - _ONLY_OF_TRAINING)
         return state, same and parts.task.matches(folder.fingerprint())
 
 

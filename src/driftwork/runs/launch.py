@@ -5,9 +5,11 @@ import shutil
 import warnings
 from collections.abc import Mapping
 
+from driftwork.config import catalogue
 from driftwork.config.checks import convert
 from driftwork.config.compose import Config
 from driftwork.config.hardware import Place
+from driftwork.config.overrides import flatten
 from driftwork.config.secrets import hidden_keywords
 from driftwork.config.settings import defining, read_settings
 from driftwork.core.errors import InputError
@@ -129,14 +131,24 @@ def _require_same(
     record, old, new = folder.record(), defining(folder.config()), defining(stored)
     data = [key for key, (mark, _) in inputs.inputs_of(stored).items() if mark is Input.DATA]
     free = (*files, *data, *["steps"] * (not isinstance(parts.method, Solver)))
-    different = [k for k in new if k in old and old[k] != new[k] and not k.startswith(free)]
+    for group, name in parts.choices.items():
+        # An option that came after the run was made had its default there.
+        if "class" not in stored[group]:
+            defaults = catalogue.entry(group, name, catalogue.problem_kind(stored))
+            old = dict(flatten({group: defaults})) | old
+    keys = [*new, *(key for key in old if "class" in stored["model"] and key.startswith("model."))]
+    different = [
+        k for k in dict.fromkeys(keys) if old.get(k) != new.get(k) and not k.startswith(free)
+    ]
     different = [key for key in different if key.endswith(".name")] or different
     changed = [key for key in files if files[key] != record["files"].get(key)]
     tables = [key for key in changed if inputs.inputs_of(stored)[key][0] is not Input.CODE]
     # A few values cannot show every edit, such as a new mode.
     edited = provenance.edited(folder, parts.config) if _is_fitted_to_code(folder) else []
     if different:
-        reason = "; ".join(f"{key} was {old[key]} and is now {new[key]}" for key in different)
+        reason = "; ".join(
+            f"{key} was {old.get(key)} and is now {new.get(key)}" for key in different
+        )
     elif tables or not parts.task.matches(folder.fingerprint()):
         reason = (
             f"{new[[*changed, *data][0]] if changed or data else 'the problem'} has changed since"

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from driftwork.core.errors import InputError
+from driftwork.core.errors import InputError, RunError
 from driftwork.io.atomic import partial_of, replacing
 from driftwork.training.migrations import FORMAT_VERSION, migrate
 
@@ -22,6 +22,12 @@ def save_checkpoint(content: dict[str, Any], path: Path, keep_previous: bool = F
         except RuntimeError as error:
             # torch hides a failed write behind its own failure to close the archive.
             raise error.__context__ or error from None
+        file.flush()
+        if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(partial_of(path)):
+            raise RunError(
+                f"The state to be saved holds a {unsafe[0]}. Only tensors and plain values can be "
+                "read back safely."
+            )
         # A second name costs no write, and leaves no moment without the first. Some file systems
         # have none to give.
         with contextlib.suppress(OSError):

@@ -13,6 +13,7 @@ _RENAMED = {
     r".*/paths/hints": "features",
     r".*/start/chart": "data_transform",
     r".*/atlas": "preconditioner",
+    r".*/taught": "seen",
     r".*/height": "log_prob",
 }
 # The same for the parts of a weight's name.
@@ -51,7 +52,7 @@ def _by_attribute(key: str, state: Any) -> dict[str, Any]:
     elif state.keys() == {"warmup", "buffer"}:
         state["found"] = state.pop("warmup")
     elif "layout" not in state and state.keys() != {"sweeps", "converged"}:
-        names = {"scored": "layout", "taught": "progress", "assessment": "solution"}
+        names = {"scored": "layout", "seen": "progress", "assessment": "solution"}
         return {next((names[each] for each in names if each in state), "found"): state}
     return {name: value for name, value in state.items() if value is not None}
 

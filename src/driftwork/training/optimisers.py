@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Annotated
 
+from annotated_types import Len
 from torch import Tensor, optim
 
 from driftwork.core.options import Count, Natural, NonNegative, Positive, Probability, Share
@@ -12,12 +14,12 @@ def adamw(
     weights: Sequence[Tensor],
     *,
     lr: Positive | None,
-    betas: tuple[Share, Share],
+    betas: Annotated[list[Share], Len(2, 2)],
     eps: Positive,
     weight_decay: NonNegative,
 ) -> optim.Optimizer:
     assert lr
-    return optim.AdamW(weights, lr, betas, eps, weight_decay, fused=True)
+    return optim.AdamW(weights, lr, (betas[0], betas[1]), eps, weight_decay, fused=True)
 
 
 def sgd(

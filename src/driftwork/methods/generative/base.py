@@ -184,7 +184,10 @@ class Generative(Learner):
     ) -> Preparation:
         data = self.data
         if not (data.train and data.validation):
-            raise InputError("Training needs training rows, and held-out rows for validation.")
+            raise InputError(
+                "Training needs held-out rows too: give the Trainer a second DataLoader, "
+                "or use Dataset.of(x)."
+            )
         monitor.show("fitting a starting point", 0.0)
         both = [rows.first(self._fitted_rows, generator) for rows in (data.train, data.validation)]
         context = both[0].context[: None if data.conditional else 1]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Monitor
 from driftwork.core.options import Count, Function, Keywords, Natural, NonNegative, Positive
 from driftwork.core.random import derive_seed
@@ -37,7 +38,7 @@ _LEAST_REFRESHES, _PERSISTENCE = 60, 12
 class Progress:
     """`history` has the divergence at each refresh."""
 
-    taught: WarmupResult
+    seen: WarmupResult
     unseen: WarmupResult
     seed: int
     history: list[float]
@@ -99,12 +100,11 @@ class Distill(LearnedSampler):
         self.progress = Progress(first, second, derive_seed(generator.initial_seed(), "pool"), [])
 
     def start_from(self, state: dict[str, Any], same_problem: bool, *arguments: Any) -> None:
-        """On the same density it keeps its coordinates too, which `prepare` would choose anew."""
-        if same_problem:
-            self.load_state_dict(state)
-            self.progress.history.clear()
-        else:
-            super().start_from(state, same_problem, *arguments)
+        """It keeps its regions and their coordinates, without which its weights mean nothing."""
+        if not same_problem:
+            raise InputError("distill can go on from init= only with the same density and options.")
+        self.load_state_dict(state)
+        self.progress.history.clear()
 
     def optimiser(self) -> torch.optim.Optimizer:
         return Soap(self.proposal.network.parameters(), self.lr)
@@ -141,7 +141,7 @@ class Distill(LearnedSampler):
 
     @property
     def warmup(self) -> WarmupResult:
-        return self.progress.taught
+        return self.progress.seen
 
     def assess(self, n: int, generator: torch.Generator) -> Assessment:
         found, unseen = super().assess(n, generator), self.progress.unseen
