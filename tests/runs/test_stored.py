@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 import torch
 from cases import ROOT
@@ -43,10 +44,10 @@ def test_a_stored_run_opens_whole(name, figure, tolerance, cli, monkeypatch):
     assert cli(*use, "run=run")[0] == cli("compare", "run")[0] == 0
     if not isinstance(run.model, Solver):
         before = [each.detach().cpu().clone() for each in run.model.parameters()]
-        rows = run.folder.metrics.read_text()
+        rows = pd.read_csv(run.folder.metrics)
         run = driftwork.resume("run", then["steps"] + 8, quiet=True)
         assert (run.summary["status"], run.summary["steps"]) == ("finished", then["steps"] + 8)
-        assert run.folder.metrics.read_text().startswith(rows)
+        assert pd.read_csv(run.folder.metrics)[rows.columns][: len(rows)].equals(rows)
         # It has gone on from its weights, and has not begun again.
         pairs = zip(before, run.model.parameters(), strict=True)
         assert 0 < max(torch.dist(a, b.cpu(), torch.inf) for a, b in pairs) < 0.1

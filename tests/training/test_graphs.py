@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import driftwork
 from driftwork.core.random import stream
-from driftwork.runs.parts import Parts
+from driftwork.runs.jobs import Training
 from driftwork.training import graphs
 from driftwork.training.checkpoints import load_checkpoint
 
@@ -67,7 +67,7 @@ class Recording(TorchDispatchMode):
 @pytest.fixture
 def captures(device, monkeypatch):
     """Turns graphs on when it is called, and then lists those that are captured."""
-    found, real, job = [], graphs.capture, Parts.job
+    found, real, job = [], graphs.capture, Training.job
 
     def capture(work, generator):
         found.append(work)
@@ -79,7 +79,7 @@ def captures(device, monkeypatch):
 
     def turn_on():
         monkeypatch.setattr(graphs, "capture", capture)
-        monkeypatch.setattr(Parts, "job", lambda *a: dataclasses.replace(job(*a), graphs=True))
+        monkeypatch.setattr(Training, "job", lambda *a: dataclasses.replace(job(*a), graphs=True))
         if device.type == "cpu":
             monkeypatch.setattr(graphs, "aside", contextlib.nullcontext)
         return found

@@ -77,5 +77,5 @@ def command_help(command: Command, arguments: list[str]) -> str:
 def _section(title: str, group: str, names: list[str], kind: str | None = None) -> None:
     print(title)
     for name in names:
-        print(f"  {name:22}{catalogue.description(group, name, kind)}")
+        print(f"  {name:25} {catalogue.description(group, name, kind)}")
     print()

@@ -25,7 +25,10 @@ def searching(folder: str | Path | None) -> Iterator[None]:
     token = _own.set((Path(folder).expanduser().absolute(),) if folder else ())
     try:
         if folder and not any(map(own_options, groups())):
-            raise InputError(f"--config-dir {folder} has no file such as model/NAME.yaml.")
+            raise InputError(
+                f"--config-dir {folder} has no file such as model/NAME.yaml. A single file of settings is "
+                "experiment=FILE.yaml."
+            )
         for group in groups():
             for name in own_options(group).keys() & options(group):
                 raise InputError(f"{group}={name} is shipped. Rename {own_options(group)[name]}.")

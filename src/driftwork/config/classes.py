@@ -113,7 +113,9 @@ def model_options(model: type, base: type | None, inherited: dict[str, Any]) -> 
         default = (
             [*parameter.default] if isinstance(parameter.default, tuple) else parameter.default
         )
-        if name in inherited and name in before and before[name].default == parameter.default:
+        if name in before and before[name].default == parameter.default:
+            if name not in inherited:
+                continue
             options[name] = (
                 inherited[name] if name in named or inherited[name] != default else UNSET
             )

@@ -47,20 +47,19 @@ class Checkpointing(Callback):
         if self.module.accumulating:
             return
         job, step = self.job, trainer.global_step
+        planned = step == trainer.max_steps or self.module.converged
+        due = step % job.log_every == 0 or self.module.noteworthy or planned
+        values = self._record(step) if due else None
         # Clocks differ and a signal may reach one rank alone, but all must act at the same step.
         late, signal, over = job.method.team.largest(
             time.monotonic() - self.saved > _SECONDS_BETWEEN_SAVES,
             job.stop.received or 0,
             job.is_out_of_time(),
         )
-        last = step == trainer.max_steps or self.module.converged
-        if not last and (over or trainer.should_stop):
+        if not planned and (over or trainer.should_stop):
             self.stopped, trainer.should_stop = "trainer.max_time" if over else "a callback", True
-        last, values = last or trainer.should_stop, None
-        if step % job.log_every == 0 or self.module.noteworthy or last:
-            values = self.module.curves()
-            job.monitor.record(step, values)
-        self.ended = last
+            values = values if due else self._record(step)
+        self.ended = last = planned or trainer.should_stop
         if last or late or signal or (job.checkpoint_every and step % job.checkpoint_every == 0):
             self._save_if_sound(trainer)
         if signal:
@@ -87,6 +86,10 @@ class Checkpointing(Callback):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         checkpoint |= {"totals": self.job.totals(), "stopped_by": self.stopped}
+
+    def _record(self, step: int) -> dict[str, float]:
+        self.job.monitor.record(step, values := self.module.curves())
+        return values
 
     def _save_if_sound(self, trainer: Trainer) -> None:
         with self.job.uncounted():
