@@ -194,7 +194,7 @@ def test_a_users_own_file_of_settings_is_checked_and_shadows_nothing(cli):
     for text, cause in [
         ("model: {name: pis, lrr: 1}", "Did you mean 'model.lr'"),
         ("model: {name: pis, lr: abc}", "model.lr=abc"),
-        ("model: {name: pis, _target_: os.system}", "Unknown option"),
+        ("model: {name: pis, _target_: os.system}", "must be a class"),
         ("model: pis\n  steps: 3", "not YAML (line 2)"),
         ("", "should hold settings"),
     ]:

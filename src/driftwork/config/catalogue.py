@@ -26,8 +26,8 @@ def searching(folder: str | Path | None) -> Iterator[None]:
     try:
         if folder and not any(map(own_options, groups())):
             raise InputError(
-                f"--config-dir {folder} has no file such as model/NAME.yaml. A single file of settings is "
-                "experiment=FILE.yaml."
+                f"--config-dir {folder} has no file such as model/NAME.yaml. A single file of "
+                "settings is experiment=FILE.yaml."
             )
         for group in groups():
             for name in own_options(group).keys() & options(group):
