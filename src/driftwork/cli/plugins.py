@@ -19,10 +19,9 @@ from driftwork.cli.exits import exit_status
 from driftwork.config import catalogue
 from driftwork.config.compose import own_hydra, search_path
 from driftwork.config.secrets import given_in, scrubbed
-from driftwork.config.sweeps import SweepJob
+from driftwork.config.sweeps import SweepJob, Train
 from driftwork.core.errors import InputError, RunError
 
-Train = Callable[[list[str]], None]
 _EXTRAS = ("joblib", "submitit", "optuna")
 # A job's folder holds the run alone, and its messages are its own.
 _QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra.job.name=driftwork"]

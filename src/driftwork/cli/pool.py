@@ -8,7 +8,6 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from multiprocessing.connection import wait
 from typing import Any, TextIO
 
@@ -19,12 +18,10 @@ from driftwork.cli.exits import exit_status
 from driftwork.config.build import class_of
 from driftwork.config.compose import Config
 from driftwork.config.settings import read_settings
-from driftwork.config.sweeps import SweepJob
+from driftwork.config.sweeps import SweepJob, Train
 from driftwork.core.errors import Interrupted
 from driftwork.core.method import Solver
 from driftwork.training.signals import StopRequest
-
-Train = Callable[[list[str]], None]
 
 
 def run_all(

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 from driftwork.cli import plugins
 from driftwork.cli.comparing import show_comparison
 from driftwork.config.overrides import parse
-from driftwork.config.sweeps import SweepJob, job_name, placed
+from driftwork.config.sweeps import SweepJob, Train, job_name, placed
 from driftwork.core.errors import InputError, RunError, nearest
 from driftwork.runs.comparison import MERITS, find_runs
 from driftwork.runs.configure import configure
@@ -21,7 +21,7 @@ def search(
     node: DictConfig,
     metric: str | None,
     direction: str | None,
-    train: plugins.Train,
+    train: Train,
 ) -> None:
     """`metric` is a key of the summary. One by which `compare` ranks runs is maximised."""
     space = [each for each in arguments if _is_swept(each)]

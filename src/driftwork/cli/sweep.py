@@ -2,7 +2,6 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +13,7 @@ from driftwork.config.compose import Config
 from driftwork.config.overrides import parse
 from driftwork.config.secrets import given_in, scrubbed
 from driftwork.config.settings import read_settings
-from driftwork.config.sweeps import SweepJob, expand, placed
+from driftwork.config.sweeps import SweepJob, Train, expand, placed
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.options import Natural
 from driftwork.runs.configure import configure
@@ -24,7 +23,7 @@ OPTIONS = ("parallel=", "only=", "metric=")
 Parallel = Annotated[int, Interval(ge=1, le=256)]
 
 
-def sweep(arguments: list[str], train: Callable[[list[str]], None]) -> None:
+def sweep(arguments: list[str], train: Train) -> None:
     own = parse(each for each in arguments if each.startswith(OPTIONS))
     settings = [each for each in arguments if each.lstrip("+").startswith(("hydra/", "hydra."))]
     arguments = [e for e in arguments if e not in settings and not e.startswith(OPTIONS)]

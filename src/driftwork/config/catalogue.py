@@ -29,7 +29,7 @@ def searching(folder: str | Path | None) -> Iterator[None]:
                 f"--config-dir {folder} has no file such as model/NAME.yaml. A single file of "
                 "settings is experiment=FILE.yaml."
             )
-        for group in groups():
+        for group in filter(own_options, groups()):
             for name in own_options(group).keys() & options(group):
                 raise InputError(f"{group}={name} is shipped. Rename {own_options(group)[name]}.")
         yield

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from driftwork.config.overrides import parse
 from driftwork.config.secrets import given_in, scrubbed
 from driftwork.core.errors import InputError
 
+Train = Callable[[list[str]], None]
 MOST_JOBS = 10_000
 _LONGEST_NAME = 120
 

@@ -11,7 +11,7 @@ import yaml
 
 from driftwork.config import catalogue
 from driftwork.config.build import input_options, training_groups
-from driftwork.config.classes import TRAINING
+from driftwork.config.classes import TRAINING, is_own
 from driftwork.config.compose import Config
 from driftwork.config.overrides import assign, flatten, require_known
 from driftwork.config.secrets import HIDDEN, hidden_keywords, secret_keywords
@@ -36,7 +36,7 @@ def inputs_of(config: Config) -> dict[str, tuple[Input, Any]]:
 
 
 def _own_training_groups(config: Config) -> list[str]:
-    return [group for group in training_groups(config) if "class" in config[group]]
+    return [group for group in training_groups(config) if is_own(config, group)]
 
 
 def file_of(mark: Input, value: Any) -> Path | None:
@@ -121,9 +121,10 @@ def reconnect(
 
 def require_usable(config: Config, keys: Iterable[str], trust: bool, given: Container[str]) -> None:
     """Among these stored settings, code must be trusted or `given` again, as must any secret."""
+    named, hidden = inputs_of(config), hidden_keywords(config)
     for key in keys:
-        mark, value = inputs_of(config).get(key, (None, None))
-        if key in hidden_keywords(config):
+        mark, value = named.get(key, (None, None))
+        if key in hidden:
             raise InputError(
                 f"{key} looked like a secret, so the run did not keep it. Give it again."
             )
@@ -134,7 +135,7 @@ def require_usable(config: Config, keys: Iterable[str], trust: bool, given: Cont
             )
         if mark is Input.CODE and key not in given:
             group, name = key.split(".")[-2:]
-            first = next(each for each in inputs_of(config) if group in each.split("."))
+            first = next(each for each in named if group in each.split("."))
             keyword = group if key == first and (group != "model" or name == "class") else name
             _require_permission(key, keyword, file_of(mark, value), trust)
 

@@ -9,7 +9,7 @@ import torch
 from driftwork.core.errors import InputError
 from driftwork.core.method import SILENT, Agent, Monitor
 from driftwork.core.random import stream
-from driftwork.training.module import MethodModule
+from driftwork.training.base_module import MethodModule
 
 # Long enough to hide Lightning's cost for each call, and short enough to answer a signal.
 _SECONDS_A_CALL = 0.1

@@ -8,8 +8,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
 
 from driftwork.core.errors import EnvironmentFault, Interrupted
 from driftwork.core.options import Count, NonNegative
+from driftwork.training.base_module import MethodModule
 from driftwork.training.checkpoints import save_checkpoint
-from driftwork.training.module import MethodModule
 
 if TYPE_CHECKING:
     from driftwork.training.job import Job

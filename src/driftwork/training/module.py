@@ -1,144 +1,27 @@
-"""The Lightning module for a learner with one loss, and what it shares with an agent's."""
+"""The Lightning module for a learner with one loss."""
 
-import contextlib
 import itertools
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from driftwork.core.errors import InputError, RunError
 from driftwork.core.launcher import EAGER
-from driftwork.core.method import SILENT, Learner, Method, Monitor
-from driftwork.core.process_group import ALONE, ProcessGroup
+from driftwork.core.method import SILENT, Learner, Monitor
 from driftwork.core.random import seeded, stream
 from driftwork.nn.average import set_ema_decay
+from driftwork.training.base_module import MethodModule
 from driftwork.training.epochs import Epoch
-from driftwork.training.migrations import FORMAT_VERSION, migrate
 
 _WARMUP, _DECAY = 20, 1000
 _BLOWN_UP, _PATIENCE = 1e5, 10
 _MAX_NORM = 1.0
 # Long enough for a loss to move by more than its noise, and for a save to cost little.
 _EPOCH_STEPS = 100
-
-Trained = TypeVar("Trained", bound=Method)
-
-
-class MethodModule(LightningModule, Generic[Trained]):
-    """What the trainer needs of either kind of module. Neither needs a data loader.
-
-    Attributes:
-        noteworthy: Whether this step's curves are to be recorded, even if no row is due.
-        managed: Whether a run records its curves, in place of Lightning's loggers.
-        watched: Whether there are callbacks, which need epochs and curves. Those cost some time.
-        initial: The arguments of the method's `start_from`, which then replaces `prepare`.
-    """
-
-    managed = accumulating = converged = False
-    watched = True
-    initial: tuple[dict[str, Any], bool] | None = None
-
-    def __init__(self, method: Trained, seed: int = 0, monitor: Monitor = SILENT) -> None:
-        super().__init__()
-        self.method: Trained = method
-        self.seed, self.monitor = seed, monitor
-        self.noteworthy = self._prepared = False
-        self._fitting = contextlib.ExitStack()
-
-    def train_dataloader(self) -> Iterable[int]:
-        return itertools.count()
-
-    def setup(self, stage: str) -> None:
-        # Lightning calls no `teardown` after an exception.
-        self._fitting.close()
-        if self.trainer.world_size > 1 and self.method.team is ALONE:
-            self.method.team = ProcessGroup.of_all_ranks()
-        if self.trainer.precision == "bf16-mixed":
-            from driftwork.nn.precision import mixed
-
-            self._fitting.enter_context(mixed(self.method))
-        elif "16" in str(self.trainer.precision):
-            raise InputError(f"precision={self.trainer.precision} is too coarse: use bf16-mixed.")
-
-    def teardown(self, stage: str) -> None:
-        self._fitting.close()
-        self.method.team = ALONE
-
-    def on_fit_start(self) -> None:
-        method, team = self.method, self.method.team
-        if not self._prepared:
-            if not team.rank:
-                prepare = (
-                    partial(method.start_from, *self.initial) if self.initial else method.prepare
-                )
-                with seeded(self.device, self.seed, "prepare"):
-                    prepare(stream(self.seed, "prepare", device=self.device), self.monitor)
-            state = team.from_first(None if team.rank else method.state_dict())
-            if team.rank:
-                method.load_state_dict(state)
-            self._prepared = True
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = FORMAT_VERSION
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        migrate(checkpoint)
-        self._prepared = True
-
-    @contextlib.contextmanager
-    def stepping(self, *purpose: str | int) -> Iterator[None]:
-        """Seed what a user's dropout draws from, and leave autocast to the networks."""
-        with (
-            seeded(self.device, self.seed, self.global_rank, *purpose),
-            torch.autocast(self.device.type, enabled=False),
-        ):
-            yield
-
-    def average_gradients(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        weights = [each for group in optimizer.param_groups for each in group["params"]]
-        for each in weights:
-            each.grad = torch.zeros_like(each) if each.grad is None else each.grad
-        self.method.team.average([each.grad for each in weights])
-
-    def publish(self, values: Mapping[str, Tensor], step: int, logged: bool) -> None:
-        """Show these to the callbacks and schedulers and, if `logged`, to the loggers and the bar.
-
-        `self.log` would cost 0.4 ms for each at every step, or leave the callbacks old values.
-        """
-        trainer = self.trainer
-        trainer.callback_metrics.update(values)
-        if logged and not self.managed:
-            numbers = {name: float(value) for name, value in values.items()}
-            trainer.logged_metrics.update(values)
-            trainer.progress_bar_metrics.update(
-                {name: numbers[name] for name in ("loss", "return") if name in numbers}
-            )
-            for logger in trainer.loggers:
-                logger.log_metrics(numbers | {"epoch": self.current_epoch}, step)
-                logger.save()
-
-    def is_log_step(self, step: int) -> bool:
-        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
-        return bool(every) and step % every == 0
-
-    @abstractmethod
-    def curves(self) -> dict[str, float]:
-        """Scalars of the last step."""
-
-    @abstractmethod
-    def require_sound(self) -> None:
-        """Raise if the weights as they now are have diverged. Call it before saving them."""
-
-    def best(self) -> dict[str, Any] | None:
-        """The content of `best.ckpt`, if the method keeps one."""
-        return None
 
 
 class LearnerModule(MethodModule[Learner]):
@@ -182,6 +65,10 @@ class LearnerModule(MethodModule[Learner]):
         self._own_optimiser: torch.optim.Optimizer | None = None
         self._peak_rates: list[float] = []
         self._resumed, self._rate = False, math.nan
+
+    @property
+    def accumulating(self) -> bool:
+        return bool(self._accumulated)
 
     def train_dataloader(self) -> Iterable[int]:
         # A whole number is the length of an epoch, which Lightning then ends by itself.
@@ -233,7 +120,7 @@ class LearnerModule(MethodModule[Learner]):
             with self.stepping(*purpose):
                 generator = stream(self.seed, *purpose, device=self.device)
                 loss, curves, self._gradients = self.method.launcher.run(self._both_ways, generator)
-        self._accumulated[part], self.accumulating = {"loss": loss.detach(), **curves}, True
+        self._accumulated[part] = {"loss": loss.detach(), **curves}
         return loss
 
     @property
@@ -279,7 +166,7 @@ class LearnerModule(MethodModule[Learner]):
         with self.method.manual():
             super().optimizer_step(*args, **kwargs)
         self._gather_curves(step)
-        self.accumulating, self._rate = False, self._rates()[0]
+        self._rate = self._rates()[0]
         if self._peak_rates and self._rates() != self._schedule(step):
             # A callback has changed them, and they are its own from now on.
             self._peak_rates = []

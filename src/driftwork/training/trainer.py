@@ -19,10 +19,11 @@ from driftwork.core.errors import RunError
 from driftwork.core.launcher import EAGER
 from driftwork.core.method import Agent, Learner
 from driftwork.training.agent_module import AgentModule
+from driftwork.training.base_module import MethodModule
 from driftwork.training.callbacks import Checkpointing
 from driftwork.training.checkpoints import save_checkpoint
 from driftwork.training.graphs import Graphs
-from driftwork.training.module import LearnerModule, MethodModule
+from driftwork.training.module import LearnerModule
 from driftwork.training.strategy import JoinedDDP
 
 if TYPE_CHECKING:
